@@ -1,0 +1,1 @@
+"""nTSNTM, the nonparametric tree-structured neural topic model (Chen et al., ACL 2021)."""

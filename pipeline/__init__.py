@@ -1,0 +1,1 @@
+"""Where data lives and where work runs."""

@@ -1,0 +1,159 @@
+"""Settings as people write them, in YAML files and `key=value` pairs, and what is said when they are wrong."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from topictree.errors import InputError
+from topictree.pipeline.settings import NEVER_STORED, Settings
+from topictree.pipeline.storage import Location, require_format, without_credentials
+
+FORMAT = 1
+
+Given = dict[str, Any]
+"""Values by dotted name, such as `{"ntsntm.epochs": 20}`."""
+
+
+def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from setting_names(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def resolve(given: Given) -> Settings:
+    """Defaults, then presets, then what is given."""
+    try:
+        return Settings.model_validate(_nest(given))
+    except ValidationError as error:
+        raise InputError(_explain(error)) from None  # pydantic's own message would quote credentials
+
+
+def parse_overrides(pairs: Sequence[str]) -> Given:
+    given: Given = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        key = key.strip()
+        if not equals:
+            raise InputError(f"--set {key} has no value. Write it as --set {key}=VALUE.")
+        _require_known(key, "--set")
+        given |= _flatten({key: _typed(key, text)}, "--set")
+    return given
+
+
+def parse_config(file: Location, written_by_run: bool = False) -> Given:
+    """Read a user's settings file, or the settings that a run folder's config.yaml marks as given."""
+    try:
+        content = yaml.safe_load(file.read_bytes())
+    except yaml.YAMLError as error:
+        # The parser's own message quotes the line, which may hold a secret.
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}," if mark else ""
+        problem = getattr(error, "problem", None) or "it is not UTF-8 text"
+        raise InputError(f"{file}{where} is not valid YAML: {problem}. Correct the file.") from None
+    content = {} if content is None else content
+    if not isinstance(content, dict):
+        raise InputError(f"{file} should hold settings as `name: value` lines, grouped by section.")
+    if not written_by_run and "given" not in content:
+        return _flatten(content, str(file))
+    require_format(content, FORMAT, file)
+    chosen = content.pop("given", None) or []
+    del content["format"]
+    return {key: value for key, value in _flatten(content, str(file)).items() if _setting_of(key) in chosen}
+
+
+def render_config(settings: Settings, given: Given) -> str:
+    chosen = {_setting_of(key) or key for key in given if key.partition(".")[0] not in NEVER_STORED}
+    in_force = _scrubbed(settings.model_dump(mode="json", exclude=NEVER_STORED))
+    content = {"format": FORMAT, "given": sorted(chosen), **in_force}
+    header = "# Every setting in force. Later commands reuse those listed under `given`; change them with --set.\n"
+    return header + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_scrubbed(key): _scrubbed(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(inner) for inner in value]
+    is_url = isinstance(value, str) and value.partition("://")[0].isalnum()
+    return without_credentials(value) if is_url else value
+
+
+def _typed(key: str, text: str) -> Any:
+    """Read a value as YAML, unless the setting wants the text as typed: a field may be named `no` or `2020`."""
+    try:
+        value = yaml.safe_load(text)
+    except yaml.YAMLError:
+        return text
+    if key.startswith("storage.options."):
+        return value if isinstance(value, bool | dict) else text
+    if isinstance(value, str):
+        return value if text.lstrip()[:1] in "'\"" else text
+    if value is None and text.strip() not in ("", "null", "~"):
+        return text  # `#` starts a comment in YAML
+    return text if not _fits(key, value) and _fits(key, text) else value
+
+
+def _fits(key: str, value: Any) -> bool:
+    try:
+        Settings.model_validate(_nest({key: value}))
+    except ValidationError as error:
+        return all(len(problem["loc"]) <= key.count(".") for problem in error.errors())  # only rules across settings
+    return True
+
+
+def _setting_of(key: str) -> str | None:
+    """The setting that a key names, or names an entry of, as `storage.options.anon` does."""
+    if key.startswith("storage.options."):
+        return "storage.options"
+    return key if key in set(setting_names()) else None
+
+
+def _require_known(key: str, origin: str) -> None:
+    if _setting_of(key):
+        return
+    names = list(setting_names())
+    same_ending = [name for name in names if name.endswith("." + key.rpartition(".")[2])]
+    nearest = difflib.get_close_matches(key, same_ending or names, n=1, cutoff=0)[0]
+    raise InputError(f"Unknown setting {key!r} in {origin}. Did you mean {nearest}?")
+
+
+def _flatten(values: Mapping[Any, Any], origin: str, prefix: str = "") -> Given:
+    flat: Given = {}
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        is_section = any(known.startswith(f"{key}.") for known in setting_names())
+        if (is_section or key == "storage.options") and isinstance(value, dict | None):
+            flat |= _flatten(value or {}, origin, f"{key}.")
+        else:
+            _require_known(key, origin)
+            flat[key] = value
+    return flat
+
+
+def _nest(given: Given) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in given.items():
+        *sections, name = key.split(".")
+        inner = nested
+        for section in sections:
+            inner[section] = dict(inner[section]) if isinstance(inner.get(section), dict) else {}
+            inner = inner[section]
+        inner[name] = value
+    return nested
+
+
+def _explain(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    parts = [str(part) for part in problem["loc"]]
+    prefixes = (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+    key = next(filter(_setting_of, prefixes), None)
+    reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    if key is None:
+        return f"The {'.'.join(parts)} settings do not fit together: {reason}."
+    value = "" if key.startswith("storage.") else f" cannot be {problem['input']!r}"
+    return f"The setting {key}{value}: {reason[0].lower()}{reason[1:]}."

@@ -1,0 +1,1 @@
+"""The prepare stage: from raw corpora to bag-of-words shards."""

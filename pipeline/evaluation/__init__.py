@@ -1,0 +1,1 @@
+"""The evaluate stage: co-occurrence counted on the cluster, turned into metrics."""

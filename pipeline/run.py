@@ -1,0 +1,58 @@
+"""A run folder with the settings in force for it: the argument of every stage."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from topictree.errors import InputError
+from topictree.pipeline.configuration import Given, parse_config, parse_overrides, render_config, resolve
+from topictree.pipeline.settings import Settings
+from topictree.pipeline.staging import Staging
+from topictree.pipeline.storage import Location
+
+_CONFIG = "config.yaml"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Location
+    settings: Settings
+    given: Given
+    """The settings that the user chose, by dotted name."""
+
+    @classmethod
+    def open(cls, url: str, config: str | None = None, overrides: Sequence[str] = ()) -> Self:
+        """Layer `key=value` overrides on a settings file or, without one, on what this folder was given earlier."""
+        latest = parse_overrides(overrides)
+        base = {} if config is None else parse_config(Location.of(config))
+        storage = resolve({key: value for key, value in (base | latest).items() if key.startswith("storage.")}).storage
+        folder = Location.of(url, storage.options)
+        stored = folder / _CONFIG
+        if stored.exists():
+            if config is not None and Location.of(config) == stored:
+                parse_config(stored, written_by_run=True)  # the user's own file would be overwritten
+            elif config is None:
+                base = parse_config(stored, written_by_run=True)
+        elif folder.is_local and folder.filesystem.isfile(folder.path):
+            raise InputError(f"{folder} is a file. Name a folder for the run.")
+        return cls(folder, resolve(base | latest), base | latest)
+
+    def locate(self, url: str) -> Location:
+        """Any other path or URL, with this run's storage options."""
+        return Location.of(url, self.settings.storage.options)
+
+    def staging(self, name: str) -> Staging:
+        staging = Staging(self.folder, name)
+        staging.finish_publishing()
+        return staging
+
+    def save_settings(self) -> None:
+        """Call this once a stage has succeeded, so that settings which failed are not remembered."""
+        (self.folder / _CONFIG).write_bytes(render_config(self.settings, self.given).encode())
+
+
+def fingerprint(*parts: Any) -> str:
+    """A short hash of JSON values, to tell whether a stage's inputs have changed."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,64 @@
+"""Replace a stage's result only once the new one is complete, on stores that cannot rename a folder."""
+
+from dataclasses import dataclass
+
+from topictree.pipeline.storage import Location
+
+MANIFEST = "manifest.json"
+_JOURNAL = "publishing.json"
+
+
+@dataclass(frozen=True)
+class Staging:
+    """The folders behind `RUN/<name>`. Readers trust only a manifest, which goes first and comes back last."""
+
+    run: Location
+    name: str
+
+    @property
+    def result(self) -> Location:
+        return self.run / self.name
+
+    @property
+    def _work(self) -> Location:
+        return self.run / f".work-{self.name}"
+
+    @property
+    def draft(self) -> Location:
+        """Where the next result is built, laid out as it will be published."""
+        return self._work / "draft"
+
+    @property
+    def scratch(self) -> Location:
+        """For intermediate files. They outlive an interruption, and are deleted on publication."""
+        return self._work / "scratch"
+
+    def publish(self) -> None:
+        """Make the draft, which must hold a manifest, the result."""
+        (self._work / _JOURNAL).write_json({"format": 1, "files": self.draft.files()})
+        self.finish_publishing()
+
+    def finish_publishing(self) -> None:
+        """Complete a publication that was interrupted, if there is one."""
+        journal = self._work / _JOURNAL
+        if not journal.exists():
+            return
+        waiting = self.draft.files()
+        if MANIFEST in waiting:
+            (self.result / MANIFEST).remove()
+            for name in waiting:
+                if name != MANIFEST:
+                    (self.draft / name).move_to(self.result / name)
+            self._remove_stale(set(journal.read_json()["files"]))
+            (self.draft / MANIFEST).move_to(self.result / MANIFEST)
+        self.discard()
+
+    def discard(self) -> None:
+        self._work.remove()
+
+    def _remove_stale(self, current: set[str]) -> None:
+        """Only the subfolders that the stage fills are swept: a user's file beside them stays."""
+        subfolders = {name.partition("/")[0] for name in current if "/" in name}
+        for name in self.result.files():
+            if name not in current and name.partition("/")[0] in subfolders:
+                (self.result / name).remove()

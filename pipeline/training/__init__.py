@@ -1,0 +1,1 @@
+"""The train stage: both models, from shards to a published model folder."""

@@ -1,0 +1,30 @@
+"""What the train stage needs to know about a model. Each model's module defines one `TRAINER`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from topictree.models.fitted import FittedModel, History
+from topictree.models.rank import Rank
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.stored import Corpus
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.settings import Settings
+
+Fit = Callable[[Rank], tuple[FittedModel, History]]
+"""The training loop. It is sent to every rank; rank 0's result is stored."""
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """Its functions import torch or numba only when they run, which spares the client both."""
+
+    title: str
+    unit: str
+    """What the loop reports its progress in."""
+    uses_gpu: bool
+    plan: Callable[[Corpus, Settings, Cluster, Progress], Fit]
+    """Runs in the client: refuses what cannot be trained, and does the work that precedes the gang."""
+    load: Callable[[dict[str, NDArray[Any]]], FittedModel]
