@@ -1,0 +1,102 @@
+"""A real labelled corpus that needs no download: the docstrings of installed libraries, parsed and never imported."""
+
+import ast
+import json
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.run import fingerprint
+from topictree.pipeline.storage import Location
+
+PACKAGES = ("scipy", "numpy", "torch", "dask", "pyarrow")
+_MIN_WORDS = 15
+_MIN_DOCUMENTS_FOR_A_LABEL = 30
+_NOT_LIBRARY = {"tests", "testing", "test", "_vendor", "vendored", "__pycache__"}
+
+# What is left of a docstring without these is prose: examples up to the next blank line, reST roles, directives, URLs.
+_EXAMPLE = re.compile(r"^\s*>>>.*(?:\n.*\S.*)*", re.MULTILINE)
+_MARKUP = re.compile(r":math:`[^`]*`|:[\w:]+:(?=`)|\.\. [\w-]+::|https?://\S+|\\[a-zA-Z]+")
+_HEADING = re.compile(r"^\s*[A-Z][\w ]*(?:\n\s*[-=]{3,}|::?)\s*$", re.MULTILINE)
+_DOCUMENTED = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+
+
+@dataclass(frozen=True)
+class _Docstring:
+    id: str
+    text: str
+    subpackage: str | None
+
+
+def write_demo_corpus(run: Location, cluster: Cluster, progress: Progress) -> list[str]:
+    """Write a JSON Lines file for each package into the run folder, unless it is there, and return their URLs."""
+    folder = run / "demo-source" / fingerprint([version(package) for package in PACKAGES])
+    missing = [package for package in PACKAGES if not (folder / f"{package}.jsonl").exists()]
+    if missing:
+        with progress.step("Reading docstrings", "packages", len(missing)) as step:
+            # torch takes as long as the others together, so it must start first.
+            for _ in cluster.map(partial(_write_package, folder), sorted(missing, key=lambda name: name != "torch")):
+                step.advance(1)
+    return [(folder / f"{package}.jsonl").url for package in PACKAGES]
+
+
+def documents_of(package: str, root: Path) -> list[dict[str, object]]:
+    """Each distinct docstring, labelled with its package and, if that is public and not tiny, its subpackage."""
+    distinct = {found.text: found for found in _docstrings(package, root)}.values()
+    sizes = Counter(found.subpackage for found in distinct)
+    labelled = {name for name, size in sizes.items() if name and size >= _MIN_DOCUMENTS_FOR_A_LABEL}
+    return [
+        {
+            "id": found.id,
+            "text": found.text,
+            "labels": [package, found.subpackage] if found.subpackage in labelled else [package],
+        }
+        for found in distinct
+    ]
+
+
+def _write_package(folder: Location, package: str) -> None:
+    spec = find_spec(package)
+    assert spec is not None and spec.origin is not None, "every one of them is a dependency"  # noqa: PT018
+    lines = (json.dumps(document) + "\n" for document in documents_of(package, Path(spec.origin).parent))
+    (folder / f"{package}.jsonl").write_bytes("".join(lines).encode())
+
+
+def _docstrings(package: str, root: Path) -> Iterator[_Docstring]:
+    for file in sorted(root.rglob("*.py")):
+        parts = file.relative_to(root).parts
+        is_private = len(parts) > 1 and parts[0].startswith("_")
+        if _NOT_LIBRARY.intersection(parts):
+            continue
+        subpackage = None if is_private or len(parts) == 1 else f"{package}.{parts[0]}"
+        for node in _documented(_parse(file)):
+            prose = ast.get_docstring(node) or ""
+            for pattern in (_EXAMPLE, _HEADING, _MARKUP):
+                prose = pattern.sub(" ", prose)
+            if len(prose.split()) >= _MIN_WORDS:
+                name = f"{package}/{'/'.join(parts)}:{getattr(node, 'lineno', 0)}"
+                yield _Docstring(name, " ".join(prose.split()), subpackage)
+
+
+def _parse(file: Path) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return ast.parse(file.read_bytes())
+        except SyntaxError:  # libraries ship modules for newer Pythons
+            return ast.Module([], [])
+
+
+def _documented(node: _DOCUMENTED) -> Iterator[_DOCUMENTED]:
+    yield node
+    if isinstance(node, ast.Module | ast.ClassDef):
+        for child in node.body:
+            if isinstance(child, _DOCUMENTED):
+                yield from _documented(child)

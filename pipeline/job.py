@@ -1,0 +1,54 @@
+"""The whole job: every stage in turn, each skipped when its result is up to date."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.prepare import PrepareSummary, prepare
+from topictree.pipeline.corpus.preview import Preview, preview
+from topictree.pipeline.corpus.stored import Corpus
+from topictree.pipeline.evaluation.evaluate import EvaluateSummary, evaluate
+from topictree.pipeline.evaluation.stored import read_metrics
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.run import Run
+from topictree.pipeline.training.train import TrainSummary, is_up_to_date, models_for, train
+
+
+@dataclass(frozen=True)
+class JobSummary:
+    prepare: PrepareSummary
+    train: dict[str, TrainSummary]
+    evaluate: EvaluateSummary
+
+    def as_text(self) -> str:
+        return "\n".join(stage.as_text() for stage in (self.prepare, *self.train.values(), self.evaluate))
+
+
+@dataclass(frozen=True)
+class DryRun:
+    prepare: Preview
+    stages_to_run: list[str]
+
+    def as_text(self) -> str:
+        stages = ", ".join(self.stages_to_run) or "none; all are up to date"
+        return f"{self.prepare.as_text()}\nStages that would run: {stages}."
+
+
+def run_job(run: Run, sources: Sequence[str], cluster: Cluster, progress: Progress) -> JobSummary:
+    prepared = prepare(run, sources, cluster, progress)
+    trained = {name: train(run, name, cluster, progress) for name in models_for(Corpus.open(run.folder))}
+    return JobSummary(prepared, trained, evaluate(run, cluster, progress))
+
+
+def dry_run(run: Run, sources: Sequence[str], prepare_only: bool = False) -> DryRun:
+    """What the job would read and redo. Nothing is written."""
+    seen = preview(run, sources)
+    if prepare_only:
+        return DryRun(seen, [] if seen.up_to_date else ["prepare"])
+    if not seen.up_to_date:
+        return DryRun(seen, ["prepare", "train ntsntm", "train treelad (if there are labels)", "evaluate"])
+    corpus = Corpus.open(run.folder)
+    stages = [f"train {name}" for name in models_for(corpus) if not is_up_to_date(run, name, corpus)]
+    if stages or not read_metrics(run.folder).keys() >= set(models_for(corpus)):
+        stages.append("evaluate")
+    return DryRun(seen, stages)

@@ -1,0 +1,113 @@
+"""One rank's share of the corpus: read once from the store, then streamed from memory or the worker's disk."""
+
+from collections.abc import Iterator, MutableMapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topictree.models.documents import Documents
+from topictree.pipeline.corpus.stored import BAG_COLUMNS, Corpus, Shard, as_documents
+
+
+class ArrayCache(MutableMapping[str, NDArray[Any]]):
+    """Arrays in memory up to a budget, and in files beyond it.
+
+    The first to come stay in memory. Training visits them in a cycle, which is the worst case for evicting the oldest.
+    """
+
+    def __init__(self, folder: Path, budget_bytes: int) -> None:
+        self._folder, self._free_bytes = folder, budget_bytes
+        self._held: dict[str, NDArray[Any] | Path] = {}
+        self._files_written = 0
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        held = self._held[name]
+        return np.load(held) if isinstance(held, Path) else held
+
+    def __setitem__(self, name: str, array: NDArray[Any]) -> None:
+        if name in self._held:
+            del self[name]
+        if array.nbytes <= self._free_bytes:
+            self._free_bytes -= array.nbytes
+            self._held[name] = array
+        else:
+            self._files_written += 1
+            self._held[name] = file = self._folder / f"{self._files_written}.npy"
+            np.save(file, array)
+
+    def __delitem__(self, name: str) -> None:
+        held = self._held.pop(name)
+        if isinstance(held, Path):
+            held.unlink()
+        else:
+            self._free_bytes += held.nbytes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._held)
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+
+class CachedBlocks(Sequence[Documents]):
+    def __init__(self, cache: ArrayCache, name: str) -> None:
+        self._cache, self._name = cache, name
+        self._count = 0
+
+    def append(self, block: Documents) -> None:
+        for field in fields(Documents):
+            self._cache[f"{self._name}/{self._count}/{field.name}"] = getattr(block, field.name)
+        self._count += 1
+
+    @overload
+    def __getitem__(self, index: int) -> Documents: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Documents]: ...
+    def __getitem__(self, index: int | slice) -> Documents | list[Documents]:
+        chosen = range(self._count)[index]
+        if isinstance(chosen, range):
+            return [self[one] for one in chosen]
+        return Documents(*(self._cache[f"{self._name}/{chosen}/{field.name}"] for field in fields(Documents)))
+
+    def __len__(self) -> int:
+        return self._count
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive rows of one shard."""
+
+    shard: Shard
+    start: int
+    stop: int
+    first_position: int
+    """The row number of `start` in the whole corpus."""
+
+
+def stretches_of_rank(shards: Sequence[Shard], rank: int, size: int) -> Iterator[Stretch]:
+    """Ranks get equal ranges of rows rather than whole shards, so any number of shards divides evenly."""
+    rows = sum(shard.rows for shard in shards)
+    own_start, own_stop = rows * rank // size, rows * (rank + 1) // size
+    offset = 0
+    for shard in shards:
+        start, stop = max(own_start - offset, 0), min(own_stop - offset, shard.rows)
+        if start < stop:
+            yield Stretch(shard, start, stop, offset + start)
+        offset += shard.rows
+
+
+def load_share(corpus: Corpus, rank: int, size: int, cache: ArrayCache) -> tuple[CachedBlocks, CachedBlocks]:
+    """A rank's non-empty training and validation documents."""
+    blocks = {split: CachedBlocks(cache, f"documents/{split}") for split in ("train", "validation")}
+    for stretch in stretches_of_rank(corpus.manifest.shards, rank, size):
+        rows = corpus.read_shard(stretch.shard, ["split", *BAG_COLUMNS])[stretch.start : stretch.stop]
+        documents = as_documents(rows, stretch.first_position)
+        splits = rows["split"].to_numpy()
+        for split, cached in blocks.items():
+            chosen = np.flatnonzero((splits == split) & (np.diff(documents.word_starts) > 0))
+            if len(chosen):
+                cached.append(documents.take(chosen))
+    return blocks["train"], blocks["validation"]

@@ -1,0 +1,79 @@
+"""Write a model's folder. These functions run on workers, so that neither weights nor documents reach the client."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pyarrow as pa
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from topictree.models.fitted import FittedModel, History
+from topictree.models.tree import TopicTree
+from topictree.pipeline.corpus.stored import Corpus, Shard
+from topictree.pipeline.run import fingerprint
+from topictree.pipeline.settings import DocumentSettings
+from topictree.pipeline.storage import Location
+from topictree.pipeline.training.placement import Placer
+from topictree.pipeline.training.stored import FORMAT, TREE, WEIGHTS
+from topictree.pipeline.training.trainer import Trainer
+
+_NODE_SCHEMA = pa.schema(
+    {
+        "model_id": pa.string(),
+        "id": pa.int32(),
+        "parent": pa.int32(),
+        "level": pa.int32(),
+        "label": pa.string(),
+        "share": pa.float64(),
+        "words": pa.list_(pa.string()),
+        "weights": pa.list_(pa.float64()),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Identity:
+    model_id: str
+    weights_sha256: str
+
+
+@dataclass(frozen=True)
+class ModelWriter:
+    folder: Location
+    corpus: Corpus
+    trainer: Trainer
+    settings: DocumentSettings
+
+    def write_model(self, model: FittedModel, history: History) -> Identity:
+        arrays = {name: np.array(array, order="C", copy=None) for name, array in model.to_arrays().items()}
+        weights = safetensors.numpy.save(arrays, metadata={"topictree_format": str(FORMAT)})
+        (self.folder / WEIGHTS).write_bytes(weights)
+        (self.folder / "history.json").write_json({"format": FORMAT, "history": history})
+        vocabulary, labels = self.corpus.vocabulary(), self.corpus.labels()
+        (self.folder / "vocabulary.parquet").write_table(vocabulary)
+        (self.folder / "labels.parquet").write_table(labels)
+        checksum = hashlib.sha256(weights).hexdigest()
+        return Identity(fingerprint(checksum, vocabulary["word"].to_pylist(), labels["label"].to_pylist()), checksum)
+
+    def write_documents(self, model_id: str, shard: Shard) -> NDArray[np.float64]:
+        """Returns how many of the shard's tokens each node explains."""
+        model = self._stored_model()
+        labels = self.corpus.labels()["label"].combine_chunks()
+        kept_fields = self.corpus.manifest.kept_fields
+        placer = Placer(model, model_id, model.topics().parents, labels, kept_fields, self.settings)
+        rows, node_tokens = placer.place(self.corpus.read_shard(shard))
+        (self.folder / "documents" / shard.name).write_table(rows)
+        return node_tokens
+
+    def write_tree(self, model_id: str, node_tokens: NDArray[np.float64]) -> None:
+        words, labels = self.corpus.vocabulary()["word"].to_pylist(), self.corpus.labels()["label"].to_pylist()
+        shares = node_tokens / node_tokens.sum()
+        tree = TopicTree.from_topics(model_id, self._stored_model().topics(), shares, words, labels)
+        (self.folder / TREE).write_json(tree.to_json())
+        nodes = [{"model_id": model_id, **asdict(node)} for node in tree.nodes]
+        (self.folder / "nodes.parquet").write_table(pa.Table.from_pylist(nodes, _NODE_SCHEMA))
+
+    def _stored_model(self) -> FittedModel:
+        """Results come from the model as it was stored, so that they equal what it gives when reloaded."""
+        return self.trainer.load(safetensors.numpy.load((self.folder / WEIGHTS).read_bytes()))

@@ -1,0 +1,81 @@
+"""Place the documents of a shard in a trained tree: the rows of `documents/*.parquet`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from topictree.models.fitted import FittedModel, Placement
+from topictree.models.tree import best_paths
+from topictree.pipeline.corpus.stored import as_documents
+from topictree.pipeline.settings import DocumentSettings
+
+_ROWS_AT_ONCE = 4096
+_WEIGHTS_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True)
+class Placer:
+    model: FittedModel
+    model_id: str
+    parents: NDArray[np.int64]
+    labels: pa.Array
+    kept_fields: list[str]
+    settings: DocumentSettings
+
+    def place(self, shard: pa.Table) -> tuple[pa.Table, NDArray[np.float64]]:
+        """A row for each row of the shard, and how many of its tokens each node explains."""
+        step = max(1, min(_ROWS_AT_ONCE, _WEIGHTS_AT_ONCE // len(self.parents)))
+        parts = [self._place_rows(shard[start : start + step]) for start in range(0, max(len(shard), 1), step)]
+        return pa.concat_tables(rows for rows, _ in parts), np.sum([tokens for _, tokens in parts], axis=0)
+
+    def _place_rows(self, rows: pa.Table) -> tuple[pa.Table, NDArray[np.float64]]:
+        documents = as_documents(rows)
+        known = documents.token_counts()
+        unknown = rows["unknown_token_count"].to_numpy()
+        has_words = known > 0
+        placement = self.model.place(documents)
+        weights = np.where(has_words[:, None], placement.weights, 0)
+
+        nodes, ranked = _rank(weights)
+        kept = (ranked >= self.settings.min_weight) & (ranked > 0)
+        kept[:, 0] = has_words
+        paths = [path if ok else [] for path, ok in zip(best_paths(weights, self.parents), has_words, strict=True)]
+        columns = {
+            "id": rows["id"],
+            "model_id": pa.repeat(self.model_id, len(rows)),
+            "status": pa.array(np.where(has_words, "ok", "empty"), pa.string()),
+            "token_count": known + unknown,
+            "unknown_token_count": unknown,
+            "node_ids": _lists(kept, nodes[kept]),
+            "weights": _lists(kept, ranked[kept]),
+            "path": pa.array(paths, pa.list_(pa.int32())),
+            **self._label_columns(placement, has_words),
+            "split": rows["split"],
+            **{name: rows[name] for name in self.kept_fields},
+        }
+        return pa.table(columns), known.astype(np.float64) @ weights
+
+    def _label_columns(self, placement: Placement, has_words: NDArray[np.bool_]) -> dict[str, pa.Array]:
+        if placement.label_scores is None:
+            return {}
+        label_ids, scores = _rank(placement.label_scores)
+        listed = has_words[:, None] & (np.arange(scores.shape[1]) < self.settings.max_labels)
+        predicted = listed & (scores > placement.label_threshold)
+        return {
+            "labels": _lists(listed, self.labels.take(label_ids[listed])),
+            "label_scores": _lists(listed, scores[listed]),
+            "predicted_labels": _lists(predicted, self.labels.take(label_ids[predicted])),
+        }
+
+
+def _rank(values: NDArray[np.float32]) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """Each row's columns and values, largest first."""
+    order = np.argsort(-values, axis=1, kind="stable")
+    return order.astype(np.int32), np.take_along_axis(values, order, axis=1).astype(np.float32)
+
+
+def _lists(kept: NDArray[np.bool_], values: pa.Array | NDArray[np.generic]) -> pa.Array:
+    """`values` cut into a list for each row of `kept`."""
+    return pa.ListArray.from_arrays(np.r_[0, kept.sum(axis=1).cumsum()].astype(np.int32), values)
