@@ -1,7 +1,52 @@
 """Settings of TREE-LAD."""
 
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
 from topictree.models.settings import Section
+
+TreeRule = Literal["cover", "arborescence"]
+Subtree = Literal["paths", "descendants", "branches"]
 
 
 class TreeLADSettings(Section):
-    sweeps: int = 50
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "paper": {
+            "tree_rule": "arborescence",
+            "subtree": "paths",
+            "path_assumption": "minimal",
+            "child_concentration": 0.1,
+            "stop_probability": 0.3,
+            "stop_concentration": 10.0,
+            "root_smoothing": 0.1,
+            "parent_strength": 1000.0,
+        }
+    }
+
+    preset: Literal["default", "paper"] = "default"
+    """`paper` takes the poster's tree, with α = 0.1, m = 0.3, π = 10, β = 0.1 and γ = 1000."""
+    sampler: Literal["ad-lda", "exact"] = "ad-lda"
+    """`ad-lda` is faster and approximate. `exact` is the poster's, and gives one result on any number of workers."""
+    sweeps: int = Field(50, ge=1)
+    """How many times each training token is assigned anew."""
+    burn_in: float = Field(0.5, ge=0, lt=1)
+    """The share of the sweeps that is discarded. The final topics are the average over the rest."""
+    tree_rule: TreeRule = "cover"
+    """How labels are arranged. `cover` puts under the root the labels that between them cover the documents;
+    `arborescence` is the poster's maximum spanning tree, in which frequent labels adopt the others."""
+    subtree: Subtree = "paths"
+    """The nodes that a training document may use: the `paths` from the root to its labels, those and the labels'
+    `descendants`, or the whole top-level `branches` that hold its labels."""
+    path_assumption: Literal["minimal", "maximal"] = "minimal"
+    """What a topic learns from a child: one count for each word that the child uses, or all the child's counts."""
+    child_concentration: float = Field(0.03, ge=1e-6, le=1e6)
+    """α. The smaller it is, the fewer of a node's children one document uses."""
+    stop_probability: float = Field(0.3, ge=1e-6, le=1 - 1e-6)
+    """m, the prior chance that a token stays at a node instead of moving on to a child."""
+    stop_concentration: float = Field(3.0, ge=1e-6, le=1e6)
+    """π. The larger it is, the closer each document keeps to `stop_probability`."""
+    root_smoothing: float = Field(0.1, ge=1e-6, le=1e6)
+    """β, the count that the root's topic gives every word before it sees any."""
+    parent_strength: float = Field(300.0, ge=1e-6, le=1e9)
+    """γ, the number of tokens that a parent's topic is worth to each child's."""

@@ -1,0 +1,85 @@
+"""A trained TREE-LAD model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topictree.models.documents import Documents
+from topictree.models.fitted import Placement, Topics
+from topictree.models.treelad.prior import DocumentPrior
+from topictree.models.treelad.tree import LabelTree
+
+
+@dataclass(frozen=True, eq=False)
+class FittedTreeLAD:
+    tree: LabelTree
+    word_probabilities: NDArray[np.float32]
+    """φ, nodes × words."""
+    initial_weights: NDArray[np.float32]
+    """Where inference starts for every document: each node's share of the training tokens."""
+    prior: DocumentPrior
+    inference_steps: int
+    label_threshold: float = 0.0
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
+        return cls(
+            LabelTree(arrays["parents"], arrays["label_nodes"]),
+            arrays["word_probabilities"],
+            arrays["initial_weights"],
+            DocumentPrior(*(arrays[name].item() for name in DocumentPrior._fields)),
+            arrays["inference_steps"].item(),
+            arrays["label_threshold"].item(),
+        )
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        return {
+            "parents": self.tree.parents,
+            "label_nodes": self.tree.label_nodes,
+            "word_probabilities": self.word_probabilities,
+            "initial_weights": self.initial_weights,
+            **{name: np.array(value, np.float64) for name, value in self.prior._asdict().items()},
+            "inference_steps": np.array(self.inference_steps, np.int64),
+            "label_threshold": np.array(self.label_threshold, np.float64),
+        }
+
+    def topics(self) -> Topics:
+        return Topics(self.tree.parents, self.tree.node_labels(), self.word_probabilities)
+
+    def place(self, documents: Documents) -> Placement:
+        weights = self._weights(documents)
+        return Placement(weights, self._label_scores(weights), self.label_threshold)
+
+    @cached_property
+    def _topics_by_word(self) -> NDArray[np.float32]:
+        return np.ascontiguousarray(self.word_probabilities.T)
+
+    def _weights(self, documents: Documents) -> NDArray[np.float32]:
+        # Imported late, so that reading a model's topics does not load numba.
+        from topictree.models.treelad.compiling import bags, frozen
+        from topictree.models.treelad.placement_kernel import infer_weights
+
+        size = len(self.tree)
+        weights = np.tile(self.initial_weights, (len(documents), 1))
+        infer_weights(
+            *bags(documents, self.word_probabilities.shape[1]),
+            frozen(self._topics_by_word, np.float32),
+            frozen(self.tree.parents, np.int64),
+            np.bincount(self.tree.parents[1:], minlength=size).astype(np.float64) * self.prior.child_concentration,
+            self.prior.pseudo_counts(),
+            self.inference_steps,
+            np.empty(size, np.float32),
+            np.empty((3, size)),
+            weights,
+        )
+        return weights
+
+    def _label_scores(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The geometric mean of a node's own weight and its subtree's: one favours leaves, the other their parents."""
+        own = np.ascontiguousarray(weights.T)
+        scores = np.sqrt(own * self.tree.subtree_sums(own))[self.tree.label_nodes]
+        scores[self.tree.label_nodes < 0] = 0
+        return np.ascontiguousarray(scores.T)

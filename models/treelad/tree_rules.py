@@ -1,0 +1,94 @@
+"""The two rules that arrange labels in a tree."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topictree.models.rank import Rank
+from topictree.models.treelad.arborescence import maximum_arborescence
+from topictree.models.treelad.cooccurrence import Cooccurrence
+from topictree.models.treelad.settings import TreeRule
+from topictree.models.treelad.tree import LabelTree
+
+# Without a floor, one stray document would lift a label to the root, and the tree would flatten as the corpus grew.
+_LEAST_SHARE_NEWLY_COVERED = 0.1
+
+
+def build_tree(rank: Rank, cooccurrence: Cooccurrence, rule: TreeRule) -> LabelTree:
+    """The same tree on every rank, however the documents are divided. Labels that never occur are left out."""
+    frequencies = cooccurrence.frequencies()
+    by_frequency = np.argsort(-frequencies, kind="stable")[: np.count_nonzero(frequencies)]
+    if rule == "cover":
+        parents = _cover_parents(cooccurrence, by_frequency, greedy_cover(rank, cooccurrence))
+    else:
+        parents = _arborescence_parents(cooccurrence, by_frequency)
+    return LabelTree.from_parents({label: parents[label] for label in by_frequency.tolist()}, len(frequencies))
+
+
+def _arborescence_parents(cooccurrence: Cooccurrence, by_frequency: NDArray[np.int64]) -> dict[int, int]:
+    """Part I of the poster: the edge from i to j weighs P(i | j), and the root's edge to j weighs P(j)."""
+    frequencies = cooccurrence.frequencies()
+    # Ties go to the lowest vertex. Rare labels come first, so that a parent beats a grandparent.
+    labels = np.concatenate([[-1], by_frequency[::-1]])
+    vertex_of = np.zeros(len(frequencies), np.int64)
+    vertex_of[labels[1:]] = np.arange(1, len(labels))
+
+    def incoming(vertex: int) -> NDArray[np.float64]:
+        label = labels[vertex]
+        companions, shared = cooccurrence.companions(label)
+        weights = np.full(len(labels), -np.inf)
+        weights[vertex_of[companions]] = shared / frequencies[label]
+        weights[0] = frequencies[label] / cooccurrence.labelled
+        return weights
+
+    parents = labels[maximum_arborescence(len(labels), incoming)[1:]]
+    return dict(zip(labels[1:].tolist(), parents.tolist(), strict=True))
+
+
+def _cover_parents(
+    cooccurrence: Cooccurrence, by_frequency: NDArray[np.int64], newly_covered: NDArray[np.int64]
+) -> dict[int, int]:
+    """The cover hangs from the root. Any other label takes its likeliest parent in the cover or more frequent."""
+    place = np.zeros(len(newly_covered), np.int64)
+    place[by_frequency] = np.arange(len(by_frequency))
+    in_cover = newly_covered >= _LEAST_SHARE_NEWLY_COVERED * cooccurrence.frequencies()
+    parents = dict.fromkeys(by_frequency.tolist(), -1)
+    for label in by_frequency[~in_cover[by_frequency]].tolist():
+        companions, shared = cooccurrence.companions(label)
+        shared = shared * (in_cover[companions] | (place[companions] < place[label]))
+        if shared.any():
+            likeliest = companions[shared == shared.max()]
+            parents[label] = int(likeliest[place[likeliest].argmax()])  # the rarest: a parent beats a grandparent
+    return parents
+
+
+def greedy_cover(rank: Rank, cooccurrence: Cooccurrence) -> NDArray[np.int64]:
+    """Take the label on the most documents not yet covered, until all are. Returns how many each newly covered."""
+    keys = [f"uncovered-{index}" for index in range(len(rank.training))]
+    for key, block in zip(keys, rank.training, strict=True):
+        rows = np.repeat(np.arange(len(block), dtype=np.int32), np.diff(block.label_starts))
+        rank.state[key] = np.stack([rows, block.label_ids])
+    gains = cooccurrence.frequencies()
+    newly_covered = np.zeros_like(gains)
+    while gains.any():
+        taken = _next_picks(gains, cooccurrence)
+        newly_covered[taken] = gains[taken]
+        gains = np.zeros_like(gains)
+        for key in keys:
+            rows, labels = uncovered = rank.state[key]
+            rank.state[key] = uncovered = uncovered[:, ~np.isin(rows, rows[taken[labels]], kind="table")]
+            gains += np.bincount(uncovered[1], minlength=len(gains))
+        rank.group.sum_in_place(gains)
+    for key in keys:
+        del rank.state[key]
+    return newly_covered
+
+
+def _next_picks(gains: NDArray[np.int64], cooccurrence: Cooccurrence) -> NDArray[np.bool_]:
+    """The best labels in turn, for as long as taking the earlier ones cannot have changed the next one's gain."""
+    taken, stale = np.zeros((2, len(gains)), np.bool_)
+    for label in np.argsort(-gains, kind="stable").tolist():
+        if stale[label] or not gains[label]:
+            break
+        taken[label] = True
+        stale[cooccurrence.companions(label)[0]] = True
+    return np.asarray(taken)

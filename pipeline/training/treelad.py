@@ -1,0 +1,55 @@
+"""TREE-LAD in the train stage: count label co-occurrence on the cluster, then sample as a gang."""
+
+from functools import partial
+
+import numpy as np
+
+from topictree.errors import InputError
+from topictree.models.fitted import FittedModel, History
+from topictree.models.rank import Rank
+from topictree.models.treelad.cooccurrence import Cooccurrence
+from topictree.models.treelad.model import FittedTreeLAD
+from topictree.models.treelad.settings import TreeLADSettings
+from topictree.models.treelad.tree_rules import build_tree
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.stored import BAG_COLUMNS, Corpus, Shard, as_documents
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.settings import Settings
+from topictree.pipeline.training.trainer import Fit, Trainer
+
+
+def count_cooccurrence(corpus: Corpus, cluster: Cluster, progress: Progress) -> Cooccurrence:
+    """Over the documents that the sampler will see: those of the training split that have a known word."""
+    with progress.step("Counting pairs of labels", "documents", corpus.rows) as step:
+        count = partial(_count_in_shard, corpus)
+        return cluster.reduce(count, corpus.manifest.shards, Cooccurrence.total, lambda shard: step.advance(shard.rows))
+
+
+def _count_in_shard(corpus: Corpus, shard: Shard) -> Cooccurrence:
+    rows = corpus.read_shard(shard, ["split", *BAG_COLUMNS])
+    documents = as_documents(rows)
+    chosen = (rows["split"].to_numpy() == "train") & (np.diff(documents.word_starts) > 0)
+    return Cooccurrence.count(documents.take(np.flatnonzero(chosen)), corpus.manifest.label_count)
+
+
+def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progress) -> Fit:
+    cooccurrence = count_cooccurrence(corpus, cluster, progress) if corpus.manifest.label_count else None
+    if cooccurrence is None or not cooccurrence.labelled:
+        raise InputError(
+            f"TREE-LAD needs labels, and no training document in {corpus.folder} has one. Prepare the corpus again "
+            "with corpus.label_field set to the field that holds them, or train with --model ntsntm."
+        )
+    if unseen := np.count_nonzero(cooccurrence.frequencies() == 0):
+        progress.note(f"Labels that no training document has, and that TREE-LAD leaves out: {unseen}.")
+    return partial(_fit, cooccurrence, corpus.manifest.vocabulary_size, settings.treelad, settings.seed)
+
+
+def _fit(
+    cooccurrence: Cooccurrence, vocabulary_size: int, settings: TreeLADSettings, seed: int, rank: Rank
+) -> tuple[FittedModel, History]:
+    from topictree.models.treelad.training import fit
+
+    return fit(rank, build_tree(rank, cooccurrence, settings.tree_rule), vocabulary_size, settings, seed)
+
+
+TRAINER = Trainer(title="TREE-LAD", unit="tokens", uses_gpu=False, plan=_plan, load=FittedTreeLAD.from_arrays)
