@@ -9,7 +9,7 @@ from topictree.models.documents import Documents
 from topictree.models.rank import Rank
 from topictree.models.treelad.compiling import bags, frozen
 from topictree.models.treelad.prior import DocumentPrior
-from topictree.models.treelad.sampling_kernel import LOG_UNIT, SLOT, assign_tokens
+from topictree.models.treelad.sampling_kernel import LOG_UNIT, Workspace, assign_tokens
 from topictree.models.treelad.settings import TreeLADSettings
 from topictree.models.treelad.topics import TopicState
 from topictree.models.treelad.tree import LabelTree
@@ -21,9 +21,7 @@ class Sampler:
     def __init__(self, rank: Rank, tree: LabelTree, vocabulary_size: int, settings: TreeLADSettings, seed: int) -> None:
         self._rank, self._tree, self._settings, self._seed = rank, tree, settings, seed
         self.topics = TopicState(tree, vocabulary_size, settings)
-        self.slots = np.zeros(len(tree), SLOT)
-        """The kernel's working space."""
-        self._marks, self._slot_of = np.zeros((2, len(tree)), np.int64)
+        self.workspace = Workspace.for_nodes(len(tree))
         self._opens = {
             "paths": np.full(len(tree), -1),
             "descendants": np.arange(len(tree)),
@@ -43,10 +41,8 @@ class Sampler:
             on_block(int(figures[1]))
         self._merge_counts()
         self._rank.group.sum_in_place(figures)
-        if self._settings.sampler == "exact":
-            self.topics.draw(self._seed, number, self._rank.group)
-        else:
-            self.topics.take_means()
+        burnt_in = number > self._settings.burn_in * self._settings.sweeps
+        self.topics.update(self._seed, number, self._rank.group, keep=burnt_in)
         return float(figures[0] * LOG_UNIT / max(figures[1], 1))
 
     def assign(self, index: int, block: Documents, sweep: int) -> tuple[int, int]:
@@ -57,7 +53,6 @@ class Sampler:
             assignments = np.empty(block.counts.sum(), node_type)
         else:
             assignments = np.require(self.assignments(index), requirements=["WRITEABLE", "ENSUREARRAY"])
-        collapsed = settings.sampler == "ad-lda"
         log_likelihood = assign_tokens(
             *bags(block, topics.counts.shape[1]),
             frozen(block.label_starts, np.int64),
@@ -67,15 +62,13 @@ class Sampler:
             frozen(self._tree.parents, np.int64),
             self._opens,
             topics.counts,
-            topics.pseudo_counts if collapsed else topics.probabilities,
-            topics.totals if collapsed else np.ones(len(self._tree)),
+            topics.weights,
+            topics.totals,
             DocumentPrior.of(settings).pseudo_counts(),
-            collapsed,
+            settings.sampler == "ad-lda",
             sweep == 0,
             np.random.SeedSequence(self._seed, spawn_key=[sweep]).generate_state(1, np.uint64)[0],
-            self._marks,
-            self._slot_of,
-            self.slots,
+            *self.workspace,
         )
         self._rank.state[_key(index)] = assignments
         return log_likelihood, len(assignments)

@@ -38,15 +38,11 @@ def _sample(
 
     report(0)
     history: History = []
-    topic_sums = np.zeros_like(sampler.topics.probabilities)
     for sweep in range(1, settings.sweeps + 1):
         history.append({"sweep": sweep, "log_likelihood": sampler.sweep(sweep, report)})
-        if sweep > settings.burn_in * settings.sweeps:
-            sampler.topics.add_means_to(topic_sums)
         done += tokens
         report(0)
 
-    topic_sums /= topic_sums.sum(axis=1, keepdims=True)
     node_tokens = sampler.topics.counts.sum(axis=1, dtype=np.int64) + 1
     shares = (node_tokens / node_tokens.sum()).astype(np.float32)
-    return FittedTreeLAD(tree, topic_sums, shares, DocumentPrior.of(settings), _INFERENCE_STEPS), history
+    return FittedTreeLAD(tree, sampler.topics.average(), shares, DocumentPrior.of(settings), _INFERENCE_STEPS), history
