@@ -1,9 +1,11 @@
 """The Dask cluster that a command works on, and the two ways in which stages spread tasks over it."""
 
 import logging
+import operator
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from topictree.errors import InputError, TopicTreeError
@@ -43,10 +45,35 @@ class Cluster:
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
         """Run `task` on each item, and yield each small result as it comes."""
-        futures = self.client.map(task, items, pure=False)
-        item_of = dict(zip(futures, items, strict=True))
+        for index, result in self._results(task, items):
+            yield items[index], result
+
+    def gather(
+        self,
+        task: Callable[[Item], Result],
+        items: Sequence[Item],
+        on_done: Callable[[Item], None] = lambda item: None,
+    ) -> list[Result]:
+        """Like `map`, but the results are in the items' order."""
+        results = {}
+        for index, result in self._results(task, items):
+            results[index] = result
+            on_done(items[index])
+        return [results[index] for index in range(len(items))]
+
+    def _results(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[int, Result]]:
+        if not items:
+            return
+        futures = self._submit(task, items)
+        index_of = {future.key: index for index, future in enumerate(futures)}
         for future in self._as_finished(futures):
-            yield item_of[future], future.result()
+            yield index_of[future.key], future.result()
+
+    def _submit(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list["Future[Any]"]:
+        """Bound to their task, items stay opaque: Dask would search them for keys, and hash them for a name."""
+        name = f"{getattr(getattr(task, 'func', task), '__name__', 'task').lstrip('_')}-{uuid.uuid4().hex}"
+        keys = [f"{name}-{index}" for index in range(len(items))]
+        return self.client.map(operator.call, [partial(task, item) for item in items], key=keys)
 
     def reduce(
         self,
@@ -56,11 +83,13 @@ class Cluster:
         on_done: Callable[[Item], None] = lambda item: None,
     ) -> Result:
         """Run `task` on each item and `combine` the results in a tree on the workers, always in the same order."""
-        level = self.client.map(task, items, pure=False)
+        level = self._submit(task, items)
         item_of = {future.key: item for future, item in zip(level, items, strict=True)}
         finished = self._as_finished(level)
         while len(level) > 1:
-            level = self.client.map(combine, [level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN)], pure=False)
+            level = self.client.map(
+                combine, [level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN)], pure=False
+            )
         for future in finished:
             on_done(item_of[future.key])
         result: Result = level[0].result()
@@ -95,14 +124,15 @@ class Cluster:
             silence_logs=logging.CRITICAL,
         )
         self._opened.enter_context(local)
-        return self._opened.enter_context(Client(local, set_as_default=False))
+        client: Client = self._opened.enter_context(Client(local, set_as_default=False))
+        return client
 
     def _join(self, scheduler: str) -> "Client":
         from distributed import Client
 
         address = without_credentials(scheduler)
         try:
-            client = self._opened.enter_context(Client(scheduler, set_as_default=False))
+            client: Client = self._opened.enter_context(Client(scheduler, set_as_default=False))
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {address}: {error}. Check --scheduler.") from error
         try:

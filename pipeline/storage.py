@@ -4,11 +4,11 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import fsspec
 import pyarrow as pa
@@ -19,6 +19,9 @@ from fsspec.implementations.local import LocalFileSystem
 from topictree.errors import InputError, TopicTreeError
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "abfs": "azure", "az": "azure"}
+_STORE_LIBRARIES = {"aiobotocore", "aiohttp", "azure", "botocore", "fsspec", "gcsfs", "google"}
+_CREDENTIALS_ADVICE = "Check the credentials, in storage.options or in the environment of the client and the workers."
+_BLOCK_BYTES = 8 << 20
 
 
 def without_credentials(url: str) -> str:
@@ -82,18 +85,54 @@ class Location:
     def is_local(self) -> bool:
         return isinstance(self.filesystem, LocalFileSystem)
 
+    @property
+    def is_seekable(self) -> bool:
+        """Not every web server sends part of a file."""
+        return not self.url.startswith(("http://", "https://"))
+
+    @property
+    def path_advice(self) -> str:
+        in_bucket = split_protocol(self.url)[0] in _EXTRAS
+        return "Check the path, and that its bucket exists." if in_bucket else "Check the path."
+
+    def beside(self, path: str) -> Self:
+        """Another file in the same store, as `filesystem` spells it."""
+        if self.url.endswith(self.path):
+            other = replace(self, url=self.url.removesuffix(self.path) + path)
+        else:
+            other = replace(self, url=self.filesystem.unstrip_protocol(path))
+        vars(other)["_resolved"] = (self.filesystem, path)  # resolving takes longer than reading a small file
+        return other
+
     @contextmanager
     def explaining(self, verb: str) -> Iterator[None]:
         """Turn the store's errors into a sentence that names this location."""
         try:
             yield
         except (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
-            raise InputError(f"Cannot {verb} {self}: {error.strerror or error}. Check the path.") from error
-        except PermissionError as error:
-            reason = error.strerror or error
-            raise InputError(f"Cannot {verb} {self}: {reason}. Check permissions and credentials.") from error
-        except OSError as error:
-            raise TopicTreeError(f"Cannot {verb} {self}: {error.strerror or error}.") from error
+            raise InputError(f"Cannot {verb} {self}: {self._reason(error)}. {self.path_advice}") from self._cause(error)
+        except Exception as error:
+            library = type(error).__module__.partition(".")[0]
+            if not isinstance(error, OSError) and library not in _STORE_LIBRARIES:
+                raise
+            failure = f"Cannot {verb} {self}: {self._reason(error)}."
+            if isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
+                advice = "Check its permissions." if self.is_local else _CREDENTIALS_ADVICE
+                raise InputError(f"{failure} {advice}") from self._cause(error)
+            if type(error).__name__ == "ParamValidationError" or getattr(error, "status", None) in (401, 403, 404):
+                raise InputError(f"{failure} Check the URL.") from self._cause(error)
+            advice = "" if self.is_local else " Check that the store is running and that its address is right."
+            raise TopicTreeError(failure + advice) from self._cause(error)
+
+    def _reason(self, error: Exception) -> str:
+        if isinstance(error, FileNotFoundError) and "bucket" not in str(error).replace(self.path, ""):
+            return "there is no such file"
+        reason = " ".join(map(without_credentials, str(getattr(error, "strerror", None) or error).split()))
+        return reason.rstrip(".") or type(error).__name__
+
+    def _cause(self, error: Exception) -> Exception | None:
+        """Workers log a failure's causes, and a store's own message may quote a signed URL."""
+        return error if str(self) == self.url else None
 
     def exists(self) -> bool:
         with self.explaining("look for"):
@@ -107,6 +146,28 @@ class Location:
     def read_bytes(self) -> bytes:
         with self.explaining("read"):
             return bytes(self.filesystem.cat_file(self.path))
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """For reading a file that may be larger than memory."""
+        with self.explaining("read"):
+            if self.is_local:
+                with open(self.path, "rb") as file:
+                    yield file
+            else:
+                with self.filesystem.open(self.path, "rb", block_size=_BLOCK_BYTES * self.is_seekable) as file:
+                    yield file
+
+    def read_many(self, paths: Sequence[str], ranges: Sequence[tuple[int, int]] | None = None) -> list[bytes]:
+        """Files in this store, or a range of bytes from each, all at once where the store allows."""
+        starts, ends = map(list, zip(*ranges, strict=True)) if ranges else ([None] * len(paths), [None] * len(paths))
+        with self.explaining("read"):
+            contents = self.filesystem.cat_ranges(list(paths), starts, ends, on_error="return")
+        for path, content in zip(paths, contents, strict=True):
+            if isinstance(content, Exception):
+                with self.beside(path).explaining("read"):
+                    raise content
+        return list(contents)
 
     def write_bytes(self, content: bytes) -> None:
         with self.explaining("write"):

@@ -39,6 +39,21 @@ class Shard(BaseModel, frozen=True):
     sha256: str
 
 
+@dataclass(frozen=True)
+class StoredFile:
+    size: int
+    sha256: str
+
+    @classmethod
+    def of(cls, content: bytes) -> Self:
+        return cls(len(content), hashlib.sha256(content).hexdigest())
+
+    @classmethod
+    def write(cls, file: Location, content: bytes) -> Self:
+        file.write_bytes(content)
+        return cls.of(content)
+
+
 class Manifest(BaseModel, frozen=True):
     format: int = FORMAT
     fingerprint: str

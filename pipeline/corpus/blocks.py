@@ -1,0 +1,193 @@
+"""The one pass over the raw text. It leaves blocks of tokenised documents in scratch, each with its own word list."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from topictree.pipeline.corpus.bundles import read_bundle, write_bundle
+from topictree.pipeline.corpus.draws import draw
+from topictree.pipeline.corpus.kept import KeptTypes, kept_column
+from topictree.pipeline.corpus.reading.parts import Part
+from topictree.pipeline.corpus.reading.reader import Reading
+from topictree.pipeline.corpus.reading.records import Document, Findings, Rejection
+from topictree.pipeline.corpus.reading.values import as_text
+from topictree.pipeline.corpus.rejections import REJECTION_SCHEMA
+from topictree.pipeline.corpus.sample import Cutoff, in_sample
+from topictree.pipeline.corpus.splits import CLAIMS, claim_code
+from topictree.pipeline.corpus.text.bags import Bags
+from topictree.pipeline.corpus.text.tokenizer import Tokenizer
+from topictree.pipeline.storage import Location
+
+BLOCK_CHARACTERS = 16_000_000
+_RECORD_OVERHEAD = 300
+"""What holding any record costs, in characters, so that many empty ones also fill a block."""
+
+
+def batched(outcomes: Iterator[Document | Rejection]) -> Iterator[tuple[list[Document], list[Rejection]]]:
+    """As many as fit in memory comfortably. A larger document ends its batch."""
+    documents: list[Document] = []
+    rejections: list[Rejection] = []
+    size = 0
+    for outcome in outcomes:
+        size += _RECORD_OVERHEAD
+        if isinstance(outcome, Rejection):
+            rejections.append(outcome)
+        else:
+            documents.append(outcome)
+            size += len(outcome.text) + 16 * (len(outcome.labels) + len(outcome.counts or ())) + len(outcome.id)
+            if outcome.kept:
+                size += sum(len(as_text(value)) for value in outcome.kept.values())
+        if size >= BLOCK_CHARACTERS:
+            yield documents, rejections
+            documents, rejections, size = [], [], 0
+    if documents or rejections:
+        yield documents, rejections
+
+
+@dataclass(frozen=True)
+class Block:
+    origins: pa.Table
+    """id, its draws, what the data says of the split, and where the record is."""
+    words: Bags
+    labels: Bags
+    carried: pa.Table
+    """The excerpt and the kept fields."""
+
+    @classmethod
+    def of(
+        cls, documents: list[Document], tokenizer: Tokenizer, excerpt_length: int, kept_columns: list[str]
+    ) -> tuple[Self, KeptTypes]:
+        ids = [document.id for document in documents]
+        draws = draw(ids)
+        origins = {
+            "id": pa.array(ids, pa.string()),
+            "order": np.ascontiguousarray(draws["order"]),
+            "split_draw": np.ascontiguousarray(draws["split"]),
+            "claim": pa.array([claim_code(document.split, document.named_split) for document in documents], pa.int8()),
+            "source": pa.array([document.source for document in documents], pa.string()).dictionary_encode(),
+            "record": pa.array([document.record for document in documents], pa.int64()),
+            "line": pa.array([document.line for document in documents], pa.int64()),
+        }
+        texts = [tokenizer.strip(document.text) for document in documents]
+        carried = {"excerpt": pa.array([text[:excerpt_length] for text in texts], pa.string())}
+        kinds = {}
+        for name in kept_columns:
+            carried[name], kinds[name] = kept_column([(document.kept or {}).get(name) for document in documents])
+        labels = Bags.of_counts([dict.fromkeys(document.labels, 1) for document in documents])
+        words = _words(documents, texts, tokenizer)
+        return cls(pa.table(origins), words, labels, pa.table(carried)), KeptTypes.of(kinds)
+
+    def write(self, file: Location) -> None:
+        write_bundle(file, [self.origins, *_bag_tables(self.words), *_bag_tables(self.labels), self.carried])
+
+    @classmethod
+    def read(cls, file: Location, carried: bool = True) -> Self:
+        tables = read_bundle(file, range(6 if carried else 5))
+        return cls(tables[0], _bags(*tables[1:3]), _bags(*tables[3:5]), tables[5] if carried else pa.table({}))
+
+    @staticmethod
+    def read_origins(file: Location) -> pa.Table:
+        return read_bundle(file, range(1))[0]
+
+
+def _words(documents: list[Document], texts: list[str], tokenizer: Tokenizer) -> Bags:
+    from topictree.pipeline.corpus.text.sequences import Sequences  # spares the client numba
+
+    if all(document.counts is None for document in documents):
+        return Sequences.of(texts, tokenizer).bags()
+    pairs = zip(documents, texts, strict=True)
+    return Bags.of_counts([document.counts or Counter(tokenizer.tokens(text)) for document, text in pairs])
+
+
+def _bag_tables(bags: Bags) -> list[pa.Table]:
+    return [pa.table({"word": bags.words}), pa.table({"ids": bags.id_lists(), "counts": bags.count_lists()})]
+
+
+def _bags(words: pa.Table, rows: pa.Table) -> Bags:
+    ids, counts = rows["ids"].chunk(0), rows["counts"].chunk(0)
+    starts = ids.offsets.to_numpy().astype(np.int64)
+    return Bags(words["word"].combine_chunks(), starts, ids.values.to_numpy(), counts.values.to_numpy())
+
+
+class BlockInfo(msgspec.Struct, frozen=True):
+    name: str
+    """Its file's name within the scratch folder."""
+    documents: int
+    entries: int
+    """Distinct words and labels, summed over its documents."""
+    distinct_words: int
+    distinct_labels: int
+    carried_bytes: int
+    kept_types: KeptTypes
+
+
+class PartResult(msgspec.Struct):
+    """Stored last, so that it marks the part as done."""
+
+    blocks: list[BlockInfo] = []
+    rejection_files: list[str] = []
+    rejected: int = 0
+    first_rejection: Rejection | None = None
+    outside_sample: int = 0
+    documents_by_claim: list[int] = msgspec.field(default_factory=lambda: [0] * len(CLAIMS))
+    findings: Findings = msgspec.field(default_factory=Findings)
+    reused: int = 0
+
+    def add(self, other: "PartResult") -> None:
+        self.blocks += other.blocks
+        self.rejection_files += other.rejection_files
+        self.rejected += other.rejected
+        self.first_rejection = self.first_rejection or other.first_rejection
+        self.outside_sample += other.outside_sample
+        self.documents_by_claim = np.add(self.documents_by_claim, other.documents_by_claim).tolist()
+        self.findings.add(other.findings)
+        self.reused += other.reused
+
+
+@dataclass(frozen=True)
+class Job:
+    part: Part
+    name: str
+    """A hash of all that the result depends on."""
+    cutoff: Cutoff | None
+
+
+def tokenise_part(reading: Reading, tokenizer: Tokenizer, scratch: Location, job: Job) -> PartResult:
+    done = scratch / f"{job.name}.json"
+    if done.exists():
+        try:
+            return msgspec.structs.replace(msgspec.json.decode(done.read_bytes(), type=PartResult), reused=1)
+        except msgspec.DecodeError:
+            pass  # cut short by a power failure, so read the part again
+    settings, result = reading.settings, PartResult()
+    outcomes = reading.documents(job.part, result.findings)
+
+    def sampled(cutoff: Cutoff) -> Iterator[Document | Rejection]:
+        for outcome, chosen in in_sample(outcomes, cutoff):
+            result.outside_sample += not chosen
+            if chosen:
+                yield outcome
+
+    for index, (documents, rejections) in enumerate(batched(sampled(job.cutoff) if job.cutoff else outcomes)):
+        name = f"{job.name}-{index}"
+        if rejections:
+            rows = pa.Table.from_pylist([msgspec.structs.asdict(one) for one in rejections], REJECTION_SCHEMA)
+            write_bundle(scratch / f"{name}.rejected", [rows])
+            first = rejections[0]
+            result.add(PartResult([], [f"{name}.rejected"], len(rejections), first))
+        if documents:
+            block, kept_types = Block.of(documents, tokenizer, settings.excerpt_length, settings.all_kept_columns)
+            block.write(scratch / name)
+            sizes = len(block.words.words), len(block.labels.words), block.carried.nbytes
+            info = BlockInfo(name, len(documents), len(block.words.ids) + len(block.labels.ids), *sizes, kept_types)
+            claims = np.bincount(block.origins["claim"].to_numpy(), minlength=len(CLAIMS)).tolist()
+            result.add(PartResult([info], documents_by_claim=claims))
+            del block
+        documents.clear()  # before the next batch is read
+    done.write_bytes(msgspec.json.encode(result))
+    return result

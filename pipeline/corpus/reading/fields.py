@@ -1,0 +1,183 @@
+"""From a record's fields to a document, by the names that the settings give."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from topictree.pipeline.corpus.reading.conditions import Condition
+from topictree.pipeline.corpus.reading.names import SPLIT_NAMES
+from topictree.pipeline.corpus.reading.open_file import OpenFile
+from topictree.pipeline.corpus.reading.records import Broken, Document, Findings
+from topictree.pipeline.corpus.reading.values import as_labels, as_text, as_texts, plain
+from topictree.pipeline.corpus.settings import USUAL_LABEL_DELIMITERS, ReadingSettings
+
+Path = tuple[str, tuple[str, ...]]
+"""A record's own key, and the names to follow within its value."""
+
+_MAX_REMEMBERED_LAYOUTS = 256
+
+
+def canonical(name: str) -> str:
+    """Names that differ only in case, spaces, hyphens and underscores mean the same field."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def wanted_fields(settings: ReadingSettings) -> list[str]:
+    single = [settings.id_field, settings.label_field, settings.split_field]
+    conditions = [Condition.parse(text).field for text in settings.filter]
+    return [*settings.text_fields, *filter(None, single), *settings.kept_columns.values(), *conditions]
+
+
+def find_field(field: str, keys: Collection[str]) -> Path | None:
+    """The longest start of a dotted name that is among the keys, since a key may itself hold dots."""
+    names = field.split(".")
+    for length in range(len(names), 0, -1):
+        start = ".".join(names[:length])
+        key = start if start in keys else next((key for key in keys if canonical(key) == canonical(start)), None)
+        if key is not None:
+            return key, tuple(names[length:])
+    return None
+
+
+def listed(keys: Iterable[str]) -> str:
+    names = [key[:40] for key in keys]
+    return ", ".join(names[:20]) + (", …" if len(names) > 20 else "") or "none"
+
+
+def no_text_field(settings: ReadingSettings, keys: Iterable[str]) -> str:
+    wanted = " or ".join(map(repr, settings.text_fields))
+    return f"has no field {wanted}; set corpus.text_field to one of its fields ({listed(keys)})"
+
+
+class _Absent(Exception):
+    pass
+
+
+def _follow(value: Any, names: tuple[str, ...]) -> Any:
+    """Through a list, a name leads to that field of each element."""
+    if isinstance(value, pa.StructScalar) and names and (path := find_field(".".join(names), list(value))):
+        return _follow(value[path[0]], path[1])  # which keeps its type
+    if not names:
+        return value
+    if isinstance(value, pa.Scalar):
+        value = value.as_py()
+    if value is None:
+        return None
+    if isinstance(value, list):
+        return [_follow_or_none(inner, names) if isinstance(inner, dict) else None for inner in value]
+    if isinstance(value, dict) and (path := find_field(".".join(names), value)):
+        return _follow(value[path[0]], path[1])
+    raise _Absent
+
+
+def _follow_or_none(value: Any, names: tuple[str, ...]) -> Any:
+    try:
+        return _follow(value, names)
+    except _Absent:
+        return None
+
+
+class FieldMap:
+    def __init__(self, settings: ReadingSettings, fixed_fields: bool, findings: Findings) -> None:
+        """With `fixed_fields`, the format names its own fields, and settings meant for other files do no harm."""
+        self._settings, self._fixed_fields, self._findings = settings, fixed_fields, findings
+        self._texts, self._kept = settings.text_fields, settings.kept_columns
+        self._conditions = [Condition.parse(text) for text in settings.filter]
+        self._wanted = wanted_fields(settings)
+        self._layouts: dict[tuple[str, ...], list[tuple[str, Path]]] = {}
+
+    def document(self, fields: dict[str, Any], file: OpenFile, record: int, line: int) -> Document | None:
+        """None if the filter turns the record away."""
+        settings, values = self._settings, self._values(fields)
+        for condition in self._conditions:
+            if not condition.holds([text.strip() for text in as_texts(values.get(condition.field), condition.field)]):
+                return None
+
+        counts = fields.get("counts") if self._fixed_fields else None
+        text = values.get(self._texts[0])
+        if type(text) is not str or len(self._texts) > 1:
+            text = "" if counts is not None else self._joined_text(values, fields)
+        name = values.get(settings.id_field)
+        if type(name) is not str:
+            name = self._single(name, settings.id_field)
+        labels = values.get(settings.label_field)
+        if type(labels) is str and "," in labels and settings.label_delimiters == USUAL_LABEL_DELIMITERS:
+            file.remark("commas were taken as part of a label. If they separate labels, set corpus.label_delimiters.")
+        labels = [] if labels is None else as_labels(labels, str(settings.label_field), settings.label_delimiters)
+        split = values.get(settings.split_field)
+        if split is not None:
+            split = self._split(split)
+        kept = None
+        if self._kept:
+            kept = {column: _checked(values.get(field)) for column, field in self._kept.items()}
+        return Document(
+            name or f"{file.name}:{record}", text, counts, labels, split, None, kept, file.name, record, line
+        )
+
+    def _values(self, fields: dict[str, Any]) -> dict[str | None, Any]:
+        keys = tuple(fields)
+        layout = self._layouts.get(keys)
+        if layout is None:
+            if len(self._layouts) >= _MAX_REMEMBERED_LAYOUTS:
+                self._layouts.clear()
+            layout = self._layouts[keys] = self._layout(fields)
+        values: dict[str | None, Any] = {}
+        for field, (key, inner) in layout:
+            if not inner:
+                values[field] = fields[key]
+                continue
+            try:
+                values[field] = _follow(fields[key], inner)
+            except _Absent:
+                continue
+            self._findings.fields.add(field)
+        return values
+
+    def _layout(self, keys: Collection[str]) -> list[tuple[str, Path]]:
+        settings = self._settings
+        paths = {field: path for field in self._wanted if (path := find_field(field, keys))}
+        self._findings.fields.update(field for field, (_, inner) in paths.items() if not inner)
+        self._findings.other_fields = self._findings.other_fields or list(keys)[:100]
+        if self._fixed_fields:
+            text_field = None if paths.keys() & self._texts else self._texts[0]
+            own = {"text": text_field, "id": settings.id_field, "labels": settings.label_field}
+            for key, field in (own | {"split": settings.split_field}).items():
+                if field and key in keys:
+                    paths.setdefault(field, (key, ()))
+        return list(paths.items())
+
+    def _joined_text(self, values: dict[str | None, Any], fields: dict[str, Any]) -> str:
+        present = [field for field in self._texts if field in values]
+        if not present:
+            raise Broken(no_text_field(self._settings, _dotted_names(fields)))
+        return "\n".join(filter(None, (" ".join(as_texts(values[field], field)) for field in present)))
+
+    @staticmethod
+    def _single(value: Any, field: str | None) -> str:
+        if isinstance(value, list):
+            raise Broken(f"has a list in {field!r}, where one value belongs")
+        return "" if value is None else "".join(as_texts(value, str(field)))
+
+    def _split(self, value: Any) -> str | None:
+        name = (value if type(value) is str else self._single(value, self._settings.split_field)).strip().lower()
+        if name and name not in SPLIT_NAMES:
+            raise Broken(
+                f"has the split {as_text(value)[:40]!r}, not train, validation or test; "
+                "set corpus.split_field to null to ignore the field"
+            )
+        return SPLIT_NAMES.get(name)
+
+
+def _checked(value: Any) -> Any:
+    return plain(value) if isinstance(value, list | dict) else value
+
+
+def _dotted_names(fields: dict[str, Any]) -> list[str]:
+    return [
+        name
+        for key, value in fields.items()
+        for name in ([f"{key}.{inner}" for inner in value] if isinstance(value, dict) and value else [key])
+    ]

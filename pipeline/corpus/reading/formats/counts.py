@@ -1,0 +1,106 @@
+"""Word counts that already exist: `index:count` lines and UCI bag of words."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from topictree.errors import InputError
+from topictree.pipeline.corpus.reading.open_file import OpenFile
+from topictree.pipeline.corpus.reading.records import Broken, Damaged, Records
+
+_MAX_COUNT = 2**31 - 1
+_MAX_EMPTY_IN_A_ROW = 1_000_000
+_LABELLED_LINE = re.compile(r"^[ \t]*[^\s:#]+[ \t]+\S+:", re.MULTILINE)
+
+
+class _Words:
+    def __init__(self, file: OpenFile, first_index: int) -> None:
+        if file.settings.index_vocabulary is None:
+            raise InputError(f"{file.shown} holds word indices. Set corpus.vocabulary to the file of their words.")
+        self._words, self._first = file.word_list(file.settings.index_vocabulary), first_index
+
+    def add(self, counts: dict[str, int], index: str, count: str) -> None:
+        try:
+            place, amount = int(index) - self._first, float(count)
+        except ValueError:
+            raise Broken(f"has {f'{index}:{count}'[:40]!r} where an index and a count belong") from None
+        if not 0 <= place < len(self._words):
+            raise Broken(
+                f"has the index {index}, but the vocabulary's words are numbered from {self._first} to "
+                f"{len(self._words) - 1 + self._first}; check corpus.vocabulary and corpus.first_index"
+            )
+        word = self._words[place]
+        total = counts.get(word, 0) + amount
+        if not (amount >= 0 and amount.is_integer() and total <= _MAX_COUNT):
+            raise Broken(f"has the count {count}, but topic models need whole numbers from 0 to 2 billion, not weights")
+        if amount:
+            counts[word] = int(total)
+
+
+def read_svmlight(file: OpenFile) -> Records:
+    words = _Words(file, file.settings.first_index)
+    # Without a label to hold its place, a document with no words is a blank line.
+    blank_is_document = not _LABELLED_LINE.search(file.opening())
+    for line in file.lines():
+        if isinstance(line, Broken):
+            yield file.line, line
+        elif (cells := line.partition("#")[0].split()) or (blank_is_document and "#" not in line):
+            yield file.line, _svmlight_record(cells, words)
+
+
+def _svmlight_record(cells: list[str], words: _Words) -> dict[str, Any] | Broken:
+    labels = cells.pop(0).split(",") if cells and ":" not in cells[0] else []
+    counts: dict[str, int] = {}
+    try:
+        for cell in cells:
+            index, _, count = cell.partition(":")
+            if index != "qid":
+                words.add(counts, index, count)
+    except Broken as problem:
+        return problem
+    return {"counts": counts, "labels": labels}
+
+
+def read_uci(file: OpenFile) -> Records:
+    """Three lines that give the numbers of documents, words and entries; then lines of `document word count`."""
+    words, rows = _Words(file, 1), _rows(file)
+    header = [cell for _, row in zip(range(3), rows, strict=False) for cell in row]
+    if len(header) != 3 or not all(cell.isdecimal() for cell in header):
+        raise InputError(f"{file.shown} does not start with the three totals of a UCI file. Check corpus.format.")
+    documents, _, entries = map(int, header)
+    current, line, seen = 1, file.line + 1, 0
+    counts: dict[str, int] | Broken = {}
+
+    def finish(following: int) -> Records:
+        if following - current > _MAX_EMPTY_IN_A_ROW:
+            raise Damaged(f"leaves more than {_MAX_EMPTY_IN_A_ROW:,} documents in a row empty")
+        for number in range(current, following):
+            own = counts if number == current else {}
+            yield line, own if isinstance(own, Broken) else {"id": str(number), "counts": own}
+
+    for row in rows:
+        seen += 1
+        if len(row) != 3 or not row[0].isdecimal():
+            counts, line = Broken("is not `document word count`"), file.line
+            continue
+        document = int(row[0])
+        if not current <= document <= documents:
+            file.line -= 1
+            raise Damaged(f"names document {document}, but documents must ascend from 1 to {documents}")
+        if document > current:
+            yield from finish(document)
+            current, line, counts = document, file.line, {}
+        if isinstance(counts, dict):
+            try:
+                words.add(counts, row[1], row[2])
+            except Broken as problem:
+                counts, line = problem, file.line
+    if seen < entries:
+        raise Damaged(f"is truncated: its header promises {entries:,} entries, and it has {seen:,}")
+    yield from finish(documents + 1)
+
+
+def _rows(file: OpenFile) -> Iterator[list[str]]:
+    for line in file.lines():
+        if row := ["unreadable"] if isinstance(line, Broken) else line.split():
+            yield row

@@ -1,0 +1,142 @@
+"""JSON Lines, and JSON arrays or objects laid out in any way."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from topictree.pipeline.corpus.reading.open_file import OpenFile, too_large
+from topictree.pipeline.corpus.reading.records import Broken, Damaged, Numeral, Records
+
+_FAST = msgspec.json.Decoder(float_hook=Numeral)
+# Also takes what other programs write although JSON forbids it: NaN, raw tabs and half a surrogate pair.
+_LENIENT = json.JSONDecoder(parse_float=Numeral, strict=False)
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NOT_SPACE = re.compile(r"\S")
+_TOO_DEEP = "is nested too deeply, by about a thousand levels or more"
+_LONGEST_LITERAL = 16
+
+
+def read_json_lines(file: OpenFile) -> Records:
+    for line in file.lines():
+        if isinstance(line, Broken):
+            yield file.line, line
+            continue
+        try:
+            value = _FAST.decode(line)
+        except (ValueError, RecursionError):
+            if not (stripped := line.strip().strip("\x1a")):
+                continue
+            value = _decode_leniently(stripped)
+        yield file.line, value if type(value) is dict else _not_an_object(value)
+
+
+def _decode_leniently(line: str) -> Any:
+    try:
+        return _without_surrogates(_LENIENT.decode(line))
+    except json.JSONDecodeError as error:
+        return Broken(f"is not valid JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1})")
+    except ValueError:
+        return Broken("has a number with thousands of digits")
+    except RecursionError:
+        return Broken(_TOO_DEEP)
+
+
+def _not_an_object(value: Any) -> Broken:
+    return value if isinstance(value, Broken) else Broken("is not a JSON object with named fields")
+
+
+def _without_surrogates(value: Any) -> Any:
+    if type(value) is str:
+        return _SURROGATE.sub("\ufffd", value)
+    if isinstance(value, list):
+        return [_without_surrogates(inner) for inner in value]
+    if isinstance(value, dict):
+        return {_without_surrogates(key): _without_surrogates(inner) for key, inner in value.items()}
+    return value
+
+
+def read_json(file: OpenFile) -> Records:
+    """After a syntax error there is no telling where the next record starts, so the rest of the file is lost."""
+    text = _Window(file)
+    while first := text.peek():
+        if first != "[":
+            yield text.take_record()
+            continue
+        text.at += 1
+        while text.peek() != "]":
+            yield text.take_record()
+            if text.peek() not in (",", "]"):
+                raise text.damaged("is truncated, or lacks a comma or the closing bracket")
+            text.at += text.peek() == ","
+        text.at += 1
+
+
+class _Window:
+    """The part of a JSON file that holds the current record."""
+
+    def __init__(self, file: OpenFile) -> None:
+        self._file = file
+        self._chunks: Iterator[str] = file.chunks()
+        self._text = ""
+        self.at = self._counted_to = 0
+
+    def peek(self) -> str:
+        """The next character that is not a space; nothing at the end."""
+        while not (found := _NOT_SPACE.search(self._text, self.at)):
+            self.at = len(self._text)
+            if not self._extend():
+                return ""
+        self.at = found.start()
+        return found[0]
+
+    def take_record(self) -> tuple[int, dict[str, Any] | Broken]:
+        self.peek()
+        while True:
+            try:
+                value, end = _LENIENT.raw_decode(self._text, self.at)
+                if _SURROGATE_ESCAPE.search(self._text, self.at, end):
+                    value = _without_surrogates(value)
+            except json.JSONDecodeError as error:
+                unfinished = error.msg.startswith("Unterminated") or error.pos > len(self._text) - _LONGEST_LITERAL
+                if unfinished and len(self._text) - self.at > self._file.settings.max_characters:
+                    raise self.damaged(too_large(self._file.settings)) from error
+                if unfinished and self._extend():
+                    continue
+                raise self.damaged(
+                    f"starts a record that is not valid JSON ({error.msg.removesuffix(' at')})"
+                ) from error
+            except (RecursionError, ValueError) as error:
+                raise self.damaged(_TOO_DEEP if isinstance(error, RecursionError) else "has a huge number") from error
+            if len(self._text) - end > _LONGEST_LITERAL or type(value) is dict or not self._extend():
+                break  # otherwise a number may go on in the next chunk
+        line, size, self.at = self._count_lines() + 1, end - self.at, end
+        if size > self._file.settings.max_characters:
+            return line, Broken(too_large(self._file.settings))
+        return line, value if type(value) is dict else _not_an_object(value)
+
+    def damaged(self, reason: str) -> Damaged:
+        self._count_lines()
+        return Damaged(f"{reason}, and nothing after this can be read")
+
+    def _count_lines(self) -> int:
+        self._file.line += self._text.count("\n", self._counted_to, self.at)
+        self._counted_to = self.at
+        return self._file.line
+
+    def _extend(self) -> bool:
+        """Doubles what is held, so that a long record is parsed only a few times."""
+        self._count_lines()
+        held = len(self._text) - self.at
+        more, size = [], 0
+        for chunk in self._chunks:
+            more.append(chunk)
+            size += len(chunk)
+            if size >= min(held, self._file.settings.max_characters - held):
+                break
+        if more:
+            self._text, self.at, self._counted_to = "".join([self._text[self.at :], *more]), 0, 0
+        return bool(more)

@@ -1,0 +1,69 @@
+"""The way in for every stage that reads raw documents: list the sources, plan the parts, read each on a worker."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.reading.parts import PART_BYTES, Part, batch_files, likely_text_bytes
+from topictree.pipeline.corpus.reading.reader import Reading
+from topictree.pipeline.corpus.reading.records import Findings
+from topictree.pipeline.corpus.reading.side_files import locate_side_files
+from topictree.pipeline.corpus.reading.sources import Source, describe_file, find_sources
+from topictree.pipeline.corpus.reading.splitting import number_stretches, propose_stretches, survey
+from topictree.pipeline.corpus.settings import CorpusSettings
+from topictree.pipeline.storage import Location
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Holds a name, size and version for each file, and no documents."""
+
+    sources: list[Source]
+    reading: Reading
+    findings: Findings
+    """What listing the files has met."""
+
+    @classmethod
+    def find(
+        cls,
+        urls: Sequence[str],
+        settings: CorpusSettings,
+        options: Mapping[str, Any],
+        left_out: Collection[Location] = (),
+    ) -> Self:
+        """`left_out` is for folders that the command writes, in case they lie within a source."""
+        findings, side_files = Findings(), locate_side_files(settings, options)
+        locations = [Location.of(url, options) for url in urls]
+        sources = find_sources(locations, settings.include, [*left_out, *side_files.values()], findings)
+        is_lone_file = sum(len(source.files) for source in sources) == 1
+        return cls(sources, Reading(settings, side_files, is_lone_file), findings)
+
+    def side_file_versions(self) -> dict[str, Any]:
+        return {str(location): describe_file(location)[1:] for location in self.reading.side_files.values()}
+
+    def batches(self, part_bytes: int = PART_BYTES) -> list[Part]:
+        """Parts of whole files, which take no cluster to plan."""
+        return [part for source in self.sources for part in batch_files(source, part_bytes)]
+
+    def parts(self, cluster: Cluster, part_bytes: int = PART_BYTES) -> list[Part]:
+        """The same on any number of workers, in the order of the files."""
+        batches = self.batches(part_bytes)
+        large = [index for index, part in enumerate(batches) if likely_text_bytes(part.source.files[0]) > part_bytes]
+        proposals = cluster.gather(partial(propose_stretches, self.reading, part_bytes), [batches[i] for i in large])
+        divided = {
+            index: [Part(batches[index].source, stretch) for stretch in stretches]
+            for index, stretches in zip(large, proposals, strict=True)
+            if len(stretches) > 1
+        }
+        in_bytes = {index: parts for index, parts in divided.items() if _format(parts) != "parquet"}
+        rough = [part for parts in in_bytes.values() for part in parts]
+        surveys = iter(cluster.gather(partial(survey, self.reading), rough))
+        for index, parts in in_bytes.items():
+            divided[index] = number_stretches(batches[index], [next(surveys) for _ in parts])
+        return [part for index, batch in enumerate(batches) for part in divided.get(index, [batch])]
+
+
+def _format(parts: list[Part]) -> str | None:
+    return parts[0].stretch.format if parts[0].stretch else None

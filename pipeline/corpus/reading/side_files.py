@@ -1,0 +1,67 @@
+"""The files that settings name: vocabularies, stop words and labels."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from topictree.errors import InputError
+from topictree.pipeline.corpus.reading.containers import Stream
+from topictree.pipeline.corpus.reading.open_file import OpenFile
+from topictree.pipeline.corpus.reading.records import Broken, Findings
+from topictree.pipeline.corpus.settings import CorpusSettings, ReadingSettings
+from topictree.pipeline.storage import Location
+
+_WORD_AND_COUNT = re.compile(r"(\S+)[ \t]+\d+")
+
+
+def locate_side_files(settings: CorpusSettings, options: Mapping[str, Any]) -> dict[str, Location]:
+    """By their names in the settings. Relative paths are resolved here, in the client."""
+    names = [settings.vocabulary, settings.stop_words_file]
+    for reading in settings.all_readings:
+        names += [reading.index_vocabulary, reading.label_file]
+    return {name: Location.of(name, options) for name in names if name}
+
+
+def read_words(file: Location) -> list[str]:
+    """One a line. Where every line is a word and its count, as some vocabularies are published, the counts go."""
+    lines = [line for _, line in _lines(file)]
+    counted = [_WORD_AND_COUNT.fullmatch(line) for line in lines]
+    return [found[1] for found in counted if found] if all(counted) else lines
+
+
+def read_vocabulary(file: Location) -> list[str]:
+    words, seen = read_words(file), set()
+    if not words:
+        raise InputError(f"The vocabulary {file} is empty. Put one word on each line.")
+    for word in words:
+        if word in seen:
+            raise InputError(f"The vocabulary {file} lists {word!r} twice. Remove one.")
+        seen.add(word)
+    return words
+
+
+def read_labels(file: Location) -> dict[str, tuple[str, ...]]:
+    """Each id's labels, from lines of `label id`, with or without a final 1."""
+    labels: dict[str, tuple[str, ...]] = {}
+    shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # few combinations occur, so ids share them
+    for number, line in _lines(file):
+        cells = line.split("\t") if "\t" in line else line.split()
+        if len(cells) < 2 or cells[2:] not in ([], ["1"]):
+            raise InputError(f"{file}, line {number}, is not `label id 1`. Correct it, or check corpus.label_file.")
+        own = (*labels.get(cells[1], ()), cells[0])
+        labels[cells[1]] = shared.setdefault(own, own)
+    return labels
+
+
+def _lines(location: Location) -> Iterator[tuple[int, str]]:
+    with location.open() as content:
+        try:
+            stream = Stream(content.read).decompressed()
+            file = OpenFile("", str(location), stream, ReadingSettings(), Findings(), lambda name: [])
+            for line in file.lines():
+                if isinstance(line, Broken):
+                    raise line
+                if stripped := line.strip():
+                    yield file.line, stripped
+        except Broken as problem:
+            raise InputError(f"{location} {problem}.") from problem

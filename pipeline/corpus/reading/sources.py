@@ -1,0 +1,165 @@
+"""From paths, globs, folders and URLs to a list of files."""
+
+import os
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from topictree.errors import InputError
+from topictree.pipeline.corpus.reading.names import is_companion, is_system_file, matches
+from topictree.pipeline.corpus.reading.records import Findings
+from topictree.pipeline.storage import Location
+
+_WILDCARD = re.compile(r"[*?\[]")
+_VERSION_KEYS = ("ETag", "etag", "md5Hash", "generation", "mtime", "LastModified", "last_modified", "updated")
+
+
+class File(NamedTuple):
+    path: str
+    """As its filesystem spells it."""
+    size: int
+    """-1 where the store does not say."""
+    version: str
+    """Changes when the file does. Empty where the store cannot tell."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Some files in one store."""
+
+    location: Location
+    base: str
+    """The deepest folder that holds the files of all sources. Documents are named relative to it."""
+    files: list[File]
+
+    def name(self, file: File) -> str:
+        path = file.path.partition("?")[0] if _is_web(file.path) else file.path
+        return well_formed(path[len(self.base) :].lstrip("/"))
+
+    def locate(self, file: File) -> Location:
+        return self.location.beside(file.path)
+
+
+def well_formed(name: str) -> str:
+    """Names that are not UTF-8 reach Python with surrogates, which nothing can store."""
+    return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def is_wanted(relative: str, shown: str, include: Sequence[str], findings: Findings) -> bool:
+    """Whether to read a file that was found in a folder or an archive."""
+    if include:
+        return any(matches(relative, pattern) for pattern in include) and not re.search(r"(^|/)\.", relative)
+    if is_companion(relative) or is_system_file(relative):
+        if not re.search(r"(^|/)(\.|__MACOSX/|_SUCCESS$)", relative):
+            findings.remark("left out, as the name is not a document's. corpus.include chooses the files.", shown)
+        return False
+    return True
+
+
+def find_sources(
+    locations: Sequence[Location], include: Sequence[str], left_out: Collection[Location], findings: Findings
+) -> list[Source]:
+    """Each file once, in a fixed order. Nothing at or below `left_out` is found in folders or by globs."""
+    if not locations:
+        raise InputError("No source is given. Name a file, folder, glob or URL.")
+    sources, seen = [], set[str]()
+    for location in locations:
+        avoided = tuple(f"{other.path}/" for other in left_out if other.filesystem is location.filesystem)
+        with location.explaining("read"):
+            source = _list(location, include, avoided, findings)
+        if len(locations) > 1:
+            source = replace(source, files=[file for file in source.files if file.path not in seen])
+            seen.update(file.path for file in source.files)
+        sources.append(source)
+    levels = zip(*(source.base.split("/") for source in sources), strict=False)
+    base = "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+    return [replace(source, base=base) for source in sources]
+
+
+def describe_file(location: Location) -> File:
+    with location.explaining("read"):
+        return _file(location.path, location.filesystem.info(location.path))
+
+
+def _list(location: Location, include: Sequence[str], avoided: tuple[str, ...], findings: Findings) -> Source:
+    path, filesystem = location.path, location.filesystem
+    wildcard = None if _is_web(path) else _WILDCARD.search(path)
+    try:
+        info = filesystem.info(path)  # a name that exists is never a pattern, whatever brackets it has
+    except FileNotFoundError:
+        if not wildcard:
+            raise InputError(f"{location} does not exist. {location.path_advice}") from None
+        base, found = _glob(location)
+    else:
+        if info["type"] == "other" and not info.get("islink"):
+            raise InputError(f"{location} is a pipe or device, which workers cannot read. Save it as a file first.")
+        if info["type"] != "directory":
+            return Source(
+                location, posixpath.dirname(path.partition("?")[0] if _is_web(path) else path), [_file(path, info)]
+            )
+        base, found = path, _walk(location, path)
+
+    avoided = tuple(prefix for prefix in avoided if not f"{base}/".startswith(prefix))
+    source = Source(location, base, [])
+    for file in sorted(found):
+        name = source.name(file)
+        if not f"{file.path}/".startswith(avoided) and is_wanted(name, name, include, findings):
+            source.files.append(file)
+    if not source.files:
+        advice = "Check it and corpus.include." if include else "Check the path or pattern."
+        raise InputError(f"{location} {'matches' if wildcard else 'holds'} no file of documents. {advice}")
+    return source
+
+
+def _glob(location: Location) -> tuple[str, Iterator[File]]:
+    filesystem, base = location.filesystem, posixpath.dirname(location.path)
+    while _WILDCARD.search(base) and not filesystem.isdir(base):
+        base = posixpath.dirname(base)
+    pattern = _WILDCARD.sub(r"[\g<0>]", base) + location.path[len(base) :]
+    try:
+        found = filesystem.glob(pattern, detail=True)
+    except ValueError as error:
+        raise InputError(f"{location} is not a valid pattern: {error}.") from error
+
+    def files() -> Iterator[File]:
+        for path, info in found.items():
+            yield from _walk(location, path) if info["type"] == "directory" else [_file(path, info)]
+
+    return base, iter(set(files()))
+
+
+def _walk(location: Location, folder: str) -> Iterator[File]:
+    if location.is_local:
+        return _walk_local(folder, ())
+    found = location.filesystem.find(folder, detail=True)
+    return (_file(path, info) for path, info in found.items() if not path.endswith("/"))
+
+
+def _walk_local(folder: str, above: tuple[str, ...]) -> Iterator[File]:
+    """fsspec would hold a kilobyte for each file, and not follow links to folders."""
+    real = os.path.realpath(folder)
+    if real in above:
+        return
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir():
+                yield from _walk_local(entry.path, (*above, real))
+            elif entry.is_file():
+                status = entry.stat()
+                yield File(entry.path.replace(os.sep, "/"), status.st_size, str(status.st_mtime))
+            elif not os.path.exists(entry.path):
+                raise InputError(f"{entry.path} is a link to nothing. Repair or remove it.")
+
+
+def _file(path: str, info: dict[str, Any]) -> File:
+    version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
+    return File(path, -1 if info.get("size") is None else info["size"], version)
+
+
+def _is_web(path: str) -> bool:
+    return path.startswith(("http://", "https://"))

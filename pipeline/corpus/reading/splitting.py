@@ -1,0 +1,134 @@
+"""Divide a large uncompressed file among workers, so that ids and line numbers are those of reading it whole."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import IO
+
+from topictree.pipeline.corpus.reading.containers import Stream
+from topictree.pipeline.corpus.reading.detection import READERS, detect_format
+from topictree.pipeline.corpus.reading.formats import parquet, published, tables
+from topictree.pipeline.corpus.reading.open_file import OpenFile
+from topictree.pipeline.corpus.reading.parts import Part, Stretch
+from topictree.pipeline.corpus.reading.reader import PartReader, Reading
+from topictree.pipeline.corpus.reading.records import Broken, Damaged, Findings
+from topictree.pipeline.corpus.settings import FormatName
+
+_WINDOW_BYTES = 1 << 20
+_MAX_PARTS_OF_A_ROW_GROUP = 8  # each must decode the group up to its own rows
+
+FirstStart = Callable[[list[str]], int | None]
+"""Among lines from a file's middle, one that starts a record."""
+
+_RECORD_STARTS: dict[FormatName, FirstStart] = {
+    "jsonl": lambda lines: 0,
+    "lines": lambda lines: 0,
+    "svmlight": lambda lines: 0,
+    "reuters": partial(published.first_start, is_start=published.starts_story),
+    "wikitext": partial(published.first_start, is_start=published.starts_article),
+    "rcv1": partial(published.first_start, is_start=published.starts_rcv1_record),
+}
+
+
+@dataclass(frozen=True)
+class Survey:
+    stretch: Stretch
+    lines: int
+    records: int
+    ends_cleanly: bool
+    """False if the stretch may stop within a quoted cell."""
+
+
+def propose_stretches(reading: Reading, part_bytes: int, part: Part) -> list[Stretch]:
+    """Evenly spaced, and not yet on records' boundaries. None for a file that can only be streamed."""
+    (file,) = part.source.files
+    name, location = part.source.name(file), part.source.locate(file)
+    if not location.is_seekable:
+        return []
+    with location.open() as content:
+        try:
+            stream = Stream(content.read)
+            if stream.decompressed() is not stream or stream.is_tar or name.lower().endswith(".zip"):
+                return []
+            opened = PartReader(reading, Findings()).open(name, str(location), stream)
+            kind = detect_format(opened)
+            if kind == "parquet":
+                return _row_stretches(content, file.size, part_bytes)
+        except Damaged:
+            return []  # reading it will say why
+    if kind not in (*_RECORD_STARTS, "csv", "tsv") or "\n".encode(opened.encoding) != b"\n":
+        return []
+    count = -(-file.size // part_bytes)
+    offsets = [file.size * index // count for index in range(count + 1)]
+    return [Stretch(kind, start, stop, stop - start) for start, stop in pairwise(offsets)]
+
+
+def _row_stretches(content: IO[bytes], size: int, part_bytes: int) -> list[Stretch]:
+    with parquet.open_parquet(content) as opened:
+        groups = [opened.metadata.row_group(index) for index in range(opened.num_row_groups)]
+    cuts, rows, waiting_bytes = {0}, 0, 0
+    for group in groups:
+        waiting_bytes += group.total_byte_size
+        if waiting_bytes >= part_bytes:
+            count = min(-(-group.total_byte_size // part_bytes), _MAX_PARTS_OF_A_ROW_GROUP)
+            cuts.update(rows + group.num_rows * index // count for index in range(1, count + 1))
+            waiting_bytes = 0
+        rows += group.num_rows
+    return [
+        Stretch("parquet", start, stop, size * (stop - start) // rows, lines_skipped=start, records_skipped=start)
+        for start, stop in pairwise(sorted(cuts | {rows}))
+    ]
+
+
+def survey(reading: Reading, part: Part) -> Survey:
+    """Move both ends of a proposed stretch on to where a record starts, and count what lies between."""
+    (file,), stretch = part.source.files, part.stretch
+    assert stretch is not None
+    name, location, reader = part.source.name(file), part.source.locate(file), PartReader(reading, Findings())
+    with location.open() as content:
+        whole = reader.open(name, str(location), Stream(content.read))
+        first_start, header_lines = _record_starts(whole, stretch.format)
+        header_bytes = sum(map(len, whole.stream.head.splitlines(keepends=True)[:header_lines]))
+        start, stop = (
+            max(_boundary(content, offset, file.size, whole.encoding, first_start), header_bytes)
+            for offset in (stretch.start, stretch.stop)
+        )
+        stretch = Stretch(stretch.format, start, max(stop, start), max(stop - start, 0), header_bytes)
+        opened = reader.open_stretch(name, str(location), content, stretch)
+        records, is_clean = 0, start <= stop
+        for _, fields in READERS[stretch.format](opened):
+            records += 1
+            is_clean &= not (isinstance(fields, Broken) and str(fields) == tables.BAD_QUOTE)
+    return Survey(stretch, opened.line - header_lines, records, is_clean)
+
+
+def _record_starts(file: OpenFile, kind: FormatName) -> tuple[FirstStart, int]:
+    if kind in _RECORD_STARTS:
+        return _RECORD_STARTS[kind], 0
+    header = tables.find_header(file, list(file.opening().split("\n")), tabs=kind == "tsv")
+    return partial(tables.first_row_boundary, header=header, settings=file.settings), header.lines
+
+
+def _boundary(content: IO[bytes], offset: int, size: int, encoding: str, first_start: FirstStart) -> int:
+    """Depends on the offset alone, so the stretches on both sides of it agree."""
+    while 0 < offset < size:
+        content.seek(offset)
+        partial_line, *lines = content.read(_WINDOW_BYTES).split(b"\n")
+        index = first_start([line.decode(encoding, "replace") + "\n" for line in lines[:-1]]) if lines else None
+        if index is not None:
+            return offset + sum(len(line) + 1 for line in (partial_line, *lines[:index]))
+        offset += _WINDOW_BYTES
+    return min(offset, size)
+
+
+def number_stretches(part: Part, surveys: list[Survey]) -> list[Part]:
+    """If any cut is in doubt, the file is read whole, which is always right."""
+    if not all(surveyed.ends_cleanly for surveyed in surveys):
+        return [part]
+    parts, lines, records = [], 0, 0
+    for surveyed in surveys:
+        if surveyed.stretch.size:
+            parts.append(Part(part.source, replace(surveyed.stretch, lines_skipped=lines, records_skipped=records)))
+        lines, records = lines + surveyed.lines, records + surveyed.records
+    return parts

@@ -1,0 +1,78 @@
+"""The values that fields hold, as text, labels and plain Python."""
+
+import ast
+import json
+import re
+from typing import Any
+
+import pyarrow as pa
+
+from topictree.pipeline.corpus.reading.records import Broken, Numeral
+
+MAX_NESTING = 32
+MAX_LABELS_PER_DOCUMENT = 1000
+MAX_LABEL_LENGTH = 1000
+
+_LIST_IN_TEXT = re.compile(r"""\[\s*(\]|['"\d].*\])""", re.DOTALL)
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """With Python's own numbers in place of numerals."""
+    if depth > MAX_NESTING:
+        raise Broken(f"has a field that is nested more than {MAX_NESTING} levels deep")
+    if isinstance(value, Numeral):
+        return float(value)
+    if isinstance(value, list | tuple):
+        return [plain(inner, depth + 1) for inner in value]
+    if isinstance(value, dict):
+        return {key: plain(inner, depth + 1) for key, inner in value.items()}
+    return value
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, pa.Scalar):
+        value = value.as_py()
+    if value is None:
+        return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, bool | list | dict):
+        return json.dumps(plain(value), ensure_ascii=False, default=str)
+    return str(value)
+
+
+def as_texts(value: Any, field: str) -> list[str]:
+    """A single value, or those of a flat list. Nulls and NaN, which pandas writes for them, are left out."""
+    if isinstance(value, pa.Scalar):
+        value = value.as_py()
+    values = value if isinstance(value, list) else [value]
+    if any(isinstance(inner, list | dict | tuple) for inner in values):
+        raise Broken(f"has nested values in {field!r}; name the part to use, as in {field}.name")
+    return [as_text(inner) for inner in values if inner is not None and inner == inner]
+
+
+def as_labels(value: Any, field: str, delimiters: str) -> list[str]:
+    if isinstance(value, str) and not isinstance(value, Numeral):
+        value = _cut_labels(value.strip(), delimiters)
+    if isinstance(value, list) and len(value) > MAX_LABELS_PER_DOCUMENT:
+        raise Broken(f"has more than {MAX_LABELS_PER_DOCUMENT:,} labels; check corpus.label_field")
+    try:
+        labels = [str.strip(label) for label in value]
+    except TypeError:
+        labels = [label.strip() for label in as_texts(value, field)]
+    else:
+        if not isinstance(value, list):
+            labels = [label.strip() for label in as_texts(value, field)]
+    if labels and max(map(len, labels)) > MAX_LABEL_LENGTH:
+        raise Broken(f"has a label of more than {MAX_LABEL_LENGTH:,} characters; check corpus.label_field")
+    return [label for label in labels if label] if "" in labels else labels
+
+
+def _cut_labels(text: str, delimiters: str) -> list[Any]:
+    if len(text) < 100_000 and _LIST_IN_TEXT.fullmatch(text):  # as pandas writes a list into a table's cell
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                return list(parse(text))
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+    return re.split(f"[{re.escape(delimiters)}]", text, maxsplit=MAX_LABELS_PER_DOCUMENT) if delimiters else [text]

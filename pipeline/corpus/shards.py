@@ -1,0 +1,102 @@
+"""The last two passes: number each block's words by the vocabulary, and shuffle the documents into shards."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from topictree.pipeline.corpus.blocks import Block, BlockInfo
+from topictree.pipeline.corpus.bundles import read_partition, write_bundle, write_partitions
+from topictree.pipeline.corpus.draws import bucket
+from topictree.pipeline.corpus.groups import Group
+from topictree.pipeline.corpus.kept import as_type
+from topictree.pipeline.corpus.rejections import REJECTION_SCHEMA
+from topictree.pipeline.corpus.selection import Selected, Selection
+from topictree.pipeline.corpus.stored import SHARD_SCHEMA, SPLITS, StoredFile
+from topictree.pipeline.storage import Location
+
+_SHARD_DOCUMENTS = 16_384
+_SHARD_BYTES = 32 << 20
+
+
+def count_shards(blocks: Sequence[BlockInfo]) -> int:
+    """Follows from the documents alone, and not from the files that they came in."""
+    documents = sum(block.documents for block in blocks)
+    size = sum(8 * block.entries + block.carried_bytes for block in blocks)
+    return min(max(-(-documents // _SHARD_DOCUMENTS), -(-size // _SHARD_BYTES)), documents)
+
+
+def shard_name(number: int) -> str:
+    return f"{number:05}.parquet"
+
+
+def encode(block: Block, words: pa.Array, labels: pa.Array, kept: pa.Schema) -> pa.Table:
+    """A block's rows in the shards' columns, all but the split."""
+    known, unknown = block.words.under(words)
+    columns = {
+        "id": block.origins["id"],
+        "word_ids": known.id_lists(),
+        "counts": known.count_lists(),
+        "label_ids": block.labels.under(labels)[0].id_lists(),
+        "excerpt": block.carried["excerpt"],
+        "unknown_token_count": unknown,
+    }
+    return pa.table(columns | {field.name: as_type(block.carried[field.name], field.type) for field in kept})
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    selection: Selection
+    exchange: Location
+    shard_count: int
+    kept: pa.Schema
+    draft: Location
+
+    def scatter(self, group: Group) -> tuple[Location, Location | None]:
+        """Returns the file of the group's rows by shard, and that of the repeats it dropped."""
+        words = (self.draft / "vocabulary.parquet").read_table(["word"])["word"].combine_chunks()
+        labels = (self.draft / "labels.parquet").read_table(["label"])["label"].combine_chunks()
+        tables, dropped = [], []
+        for selected in self.selection.read(group, carried=True):
+            rows = encode(selected.block, words, labels, self.kept)
+            rows = rows.add_column(1, "split", pa.array(SPLITS).take(selected.splits))
+            rows = rows.add_column(0, "order", pa.array(selected.order))
+            if not selected.is_kept.all():
+                rows = rows.filter(selected.is_kept)
+                dropped.append(_dropped_repeats(selected))
+            tables.append(rows)
+        rows, file = pa.concat_tables(tables), self.exchange / f"rows-{group.number}"
+        write_partitions(file, rows, bucket(rows.column(0).to_numpy(), self.shard_count), self.shard_count)
+        if not dropped:
+            return file, None
+        write_bundle(listed := self.exchange / f"dropped-{group.number}", [pa.concat_tables(dropped)])
+        return file, listed
+
+    def assemble(self, files: list[Location], number: int) -> tuple[StoredFile | None, Counter[str]]:
+        """Returns the shard unless it has no rows, and its rows, tokens and each split's non-empty documents."""
+        rows = read_partition(files, number)
+        if not len(rows):
+            return None, Counter()
+        rows = rows.remove_column(0).take(np.argsort(rows.column(0).to_numpy(), kind="stable")).combine_chunks()
+        rows = pa.Table.from_arrays(rows.columns, schema=pa.schema([*SHARD_SCHEMA, *self.kept]))
+        sink = pa.BufferOutputStream()
+        pq.write_table(rows, sink, compression="zstd", use_dictionary=["split"], write_statistics=["split"])
+        stored = StoredFile.write(self.draft / "shards" / shard_name(number), sink.getvalue().to_pybytes())
+
+        totals = Counter(rows["split"].filter(pc.greater(pc.list_value_length(rows["word_ids"]), 0)).to_pylist())
+        totals["tokens"] = pc.sum(pc.list_flatten(rows["counts"])).as_py() or 0
+        totals["unknown_tokens"] = pc.sum(rows["unknown_token_count"]).as_py() or 0
+        totals["rows"] = len(rows)
+        return stored, totals
+
+
+def _dropped_repeats(selected: Selected) -> pa.Table:
+    dropped = selected.block.origins.filter(~selected.is_kept)
+    reasons = [f"has the repeated id {name!r}" for name in dropped["id"].to_pylist()]
+    return pa.table(
+        [dropped["source"].cast(pa.string()), dropped["record"], reasons, dropped["line"]], REJECTION_SCHEMA.names
+    ).cast(REJECTION_SCHEMA)

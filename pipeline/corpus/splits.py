@@ -1,0 +1,58 @@
+"""Which documents are for training, validation and testing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topictree.pipeline.corpus.settings import CorpusSettings
+from topictree.pipeline.corpus.stored import SPLITS
+
+TRAIN, VALIDATION, TEST, UNSAID = range(4)
+MIN_DOCUMENTS_TO_HOLD_OUT = 20
+
+CLAIMS: list[tuple[str | None, str | None]] = [
+    *((None, split) for split in (*SPLITS, None)),
+    *((split, None) for split in SPLITS),
+]
+"""What the data can say of a document: the split in its record or, failing that, in its file's name."""
+_CODES = {
+    (given, named): CLAIMS.index((given, None if given else named))
+    for given in (*SPLITS, None)
+    for named in (*SPLITS, None)
+}
+
+
+def claim_code(given: str | None, named: str | None) -> int:
+    return _CODES[given, named]
+
+
+@dataclass(frozen=True)
+class SplitRule:
+    split_of_claim: tuple[int, ...]
+    validation_share: float
+    test_share: float
+    follows_names: bool
+
+    @classmethod
+    def choose(cls, documents_by_claim: Sequence[int], settings: CorpusSettings) -> Self:
+        met = [claim for claim, count in zip(CLAIMS, documents_by_claim, strict=True) if count]
+        named = {name for _, name in met if name}
+        # A lone test.csv, or a folder of articles on trains, says nothing about splits.
+        follows_names = "train" in named and len(named) > 1
+        said = [given or (name if follows_names else None) for given, name in CLAIMS]
+        splits = tuple(SPLITS.index(split) if split else UNSAID for split in said)
+        totals = np.bincount(splits, documents_by_claim)
+        enough = totals[TRAIN] + totals[UNSAID] >= MIN_DOCUMENTS_TO_HOLD_OUT
+        validation_share = settings.validation_share if enough and not totals[VALIDATION] else 0
+        return cls(splits, validation_share, settings.test_share if enough else 0, follows_names)
+
+    def apply(self, claims: NDArray[np.int8], draws: NDArray[np.uint64]) -> NDArray[np.int8]:
+        """The two shares come from opposite ends of the draws, so changing one leaves the other's documents alone."""
+        splits, uniform = np.array(self.split_of_claim, np.int8)[claims], draws / 2.0**64
+        splits[(splits == UNSAID) & (1 - uniform < self.test_share)] = TEST
+        splits[splits == UNSAID] = TRAIN
+        splits[(splits == TRAIN) & (uniform < self.validation_share)] = VALIDATION
+        return splits

@@ -1,0 +1,60 @@
+"""Documents as counts of words, or of labels, numbered against a list of their own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Bags:
+    """Document d holds `words[i]` for each i in `ids[starts[d]:starts[d + 1]]`, each of them once."""
+
+    words: pa.Array
+    starts: NDArray[np.int64]
+    ids: NDArray[np.int32]
+    counts: NDArray[np.int32]
+
+    @classmethod
+    def of_counts(cls, documents: Sequence[Mapping[str, int]]) -> Self:
+        numbered = pa.array(chain.from_iterable(documents), pa.large_string()).dictionary_encode()
+        counts = np.fromiter(chain.from_iterable(own.values() for own in documents), np.int32, len(numbered))
+        return cls(numbered.dictionary, starts_of([len(own) for own in documents]), numbered.indices.to_numpy(), counts)
+
+    def totals(self, rows: NDArray[np.int64]) -> pa.Table:
+        """word, document_count and token_count over some documents, for the words that occur in them."""
+        from topictree.pipeline.corpus.text.kernels import total_words
+
+        documents, tokens = total_words(*self._for_kernel(), rows, len(self.words))
+        return pa.table({"word": self.words, "document_count": documents, "token_count": tokens}).filter(documents > 0)
+
+    def under(self, vocabulary: pa.Array) -> tuple["Bags", NDArray[np.int64]]:
+        """The same documents with the vocabulary's ids, ascending, and each one's count of other tokens."""
+        from topictree.pipeline.corpus.text.kernels import renumber_words
+
+        new_ids = pc.index_in(self.words, vocabulary.cast(pa.large_string())).fill_null(-1).to_numpy().copy()
+        starts, ids, counts, unknown = renumber_words(*self._for_kernel(), new_ids, len(vocabulary))
+        return Bags(vocabulary, starts, ids, counts), unknown
+
+    def id_lists(self) -> pa.Array:
+        return pa.ListArray.from_arrays(pa.array(self.starts, pa.int32()), self.ids)
+
+    def count_lists(self) -> pa.Array:
+        return pa.ListArray.from_arrays(pa.array(self.starts, pa.int32()), self.counts)
+
+    def _for_kernel(self) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int64]]:
+        """Always read-only, because numba would compile once more for writable arrays."""
+        ids, counts, starts = self.ids.view(), self.counts.view(), self.starts.view()
+        ids.flags.writeable = counts.flags.writeable = starts.flags.writeable = False
+        return ids, counts, starts
+
+
+def starts_of(lengths: Sequence[int] | NDArray[np.integer]) -> NDArray[np.int64]:
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    starts[1:] = np.cumsum(lengths)
+    return starts
