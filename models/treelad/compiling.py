@@ -1,6 +1,7 @@
 """How kernels are compiled and fed. numba compiles again for each new mix of types, and checks no bounds."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,8 +16,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def compiled(reorder_sums: bool = False) -> Callable[[Function], Function]:
     """`reorder_sums` lets a dot product use vector instructions."""
     fastmath = {"reassoc", "contract", "nsz"} if reorder_sums else False
-    decorator = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=fastmath)
-    return cast(Callable[[Function], Function], decorator)
+
+    def decorate(function: Function) -> Function:
+        kernel = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath)
+        with suppress(RuntimeError):  # with no writable folder, as in some containers, each process compiles anew
+            kernel.enable_caching()
+        return cast(Function, kernel)
+
+    return decorate
 
 
 def frozen(values: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:

@@ -57,4 +57,4 @@ def infer_weights(
                     reach /= within + stay + move
                     onward[node] = reach * (below[node] + move) / (below[node] + child_mass[node])
                     reach *= own[node] + stay
-                weight[node] = reach + 1e-20  # its product with any φ stays a normal float32, which is the fast kind
+                weight[node] = reach + 1e-15  # its product with any φ stays a normal float32, which is the fast kind

@@ -28,15 +28,15 @@ _SLOT = np.dtype(
 LOG_UNIT = 2.0**-20
 """Log-likelihoods are counted in whole units, so that their sum does not depend on its order."""
 
-LEAST_WEIGHT = 1e-15
-"""No word may have weight 0 at a node, through rounding or through a Dirichlet draw that underflows."""
+_LEAST_WEIGHT = 1e-15
+"""Taking a token out of a float32 weight can round the rest, which is never 0, to 0 or less."""
 
 _ON_PATH, _OPEN = 1, 2
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Workspace(NamedTuple):
-    """The kernel's working space, made here because allocating it there would double the time to compile."""
+    """The kernel's working space, made here because allocating it there would lengthen compilation."""
 
     indices: NDArray[np.uint32]
     values: NDArray[np.float64]
@@ -179,7 +179,7 @@ def assign_tokens(
                 word_weights[index] = weights[nodes[index], word]
             for _ in range(counts[entry]):
                 at = old = slot_of[assignments[token]]
-                word_weights[old] = max(word_weights[old] - live, LEAST_WEIGHT)
+                word_weights[old] = max(word_weights[old] - live, _LEAST_WEIGHT)
                 slots[old].own -= 1
                 slots[old].total -= live
                 while at != top:

@@ -40,13 +40,13 @@ class TreeLADSettings(Section):
     `descendants`, or the whole top-level `branches` that hold its labels."""
     path_assumption: Literal["minimal", "maximal"] = "minimal"
     """What a topic learns from a child: one count for each word that the child uses, or all the child's counts."""
-    child_concentration: float = Field(0.03, ge=1e-6, le=1e6)
+    child_concentration: float = Field(0.01, ge=1e-6, le=1e6)
     """α. The smaller it is, the fewer of a node's children one document uses."""
-    stop_probability: float = Field(0.3, ge=1e-6, le=1 - 1e-6)
+    stop_probability: float = Field(0.5, ge=1e-6, le=1 - 1e-6)
     """m, the prior chance that a token stays at a node instead of moving on to a child."""
-    stop_concentration: float = Field(3.0, ge=1e-6, le=1e6)
+    stop_concentration: float = Field(2.0, ge=1e-6, le=1e6)
     """π. The larger it is, the closer each document keeps to `stop_probability`."""
     root_smoothing: float = Field(0.1, ge=1e-6, le=1e6)
     """β, the count that the root's topic gives every word before it sees any."""
-    parent_strength: float = Field(300.0, ge=1e-6, le=1e9)
+    parent_strength: float = Field(200.0, ge=1e-6, le=1e9)
     """γ, the number of tokens that a parent's topic is worth to each child's."""

@@ -1,0 +1,163 @@
+"""Whole training runs in one process, and the model that they yield."""
+
+from collections import UserDict
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from sklearn.metrics import f1_score, label_ranking_average_precision_score
+
+from tests.models.treelad.planted import PARENTS, VOCABULARY_SIZE, own_words, plant, train
+from topictree.models.documents import Documents
+from topictree.models.rank import Rank
+from topictree.models.treelad.model import FittedTreeLAD
+
+SAMPLERS = ["ad-lda", "exact"]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return train(Rank([plant(600).documents()], [plant(200, seed=1).documents()]))[0]
+
+
+@pytest.fixture(scope="module")
+def unseen():
+    return plant(200, seed=2)
+
+
+def truth(planted):
+    return np.array([[label in own for label in range(len(PARENTS))] for own in planted.labels])
+
+
+def micro_f1(model, planted, threshold):
+    return f1_score(truth(planted), model.place(planted.documents()).label_scores > threshold, average="micro")
+
+
+def assert_same(first, second):
+    for name, array in first.to_arrays().items():
+        np.testing.assert_array_equal(array, second.to_arrays()[name], err_msg=name)
+
+
+def assert_sound(model, documents):
+    topics, placement = model.topics().word_probabilities, model.place(documents)
+    assert topics.min() > 0
+    np.testing.assert_allclose(topics.sum(axis=1), 1, rtol=1e-4)
+    np.testing.assert_allclose(placement.weights.sum(axis=1), 1, rtol=1e-4)
+    assert np.isfinite(placement.label_scores).all()
+
+
+def test_unseen_documents_get_their_labels_from_words_alone(model, unseen):
+    placement = model.place(Documents.from_matrix(unseen.counts))
+    assert label_ranking_average_precision_score(truth(unseen), placement.label_scores) > 0.97
+    assert f1_score(truth(unseen), placement.label_scores > placement.label_threshold, average="micro") > 0.93
+    misled = model.place(Documents.from_matrix(unseen.counts, unseen.labels[::-1]))
+    np.testing.assert_array_equal(misled.weights, placement.weights)
+
+
+def test_weights_are_the_shares_of_the_planted_topics(unseen):
+    # The planted topics share no words, so their parents are worth little to them.
+    model, _ = train(Rank([plant(600).documents()]), parent_strength=5)
+    planted_tokens = np.array([unseen.counts[:, own_words(label)].sum(axis=1) for label in model.topics().label_ids]).T
+    assert np.abs(model.place(unseen.documents()).weights - planted_tokens / 60).sum(axis=1).mean() < 0.2
+
+
+def test_a_document_is_placed_the_same_alone_in_a_batch_and_after_reloading(model, unseen):
+    documents = unseen.documents()
+    batch = model.place(documents)
+    reloaded = FittedTreeLAD.from_arrays(safetensors.numpy.load(safetensors.numpy.save(model.to_arrays())))
+    for row in (0, 1, 57, 199):
+        alone = reloaded.place(documents.take(np.array([row])))
+        np.testing.assert_array_equal(alone.weights[0], batch.weights[row])
+        np.testing.assert_array_equal(alone.label_scores[0], batch.label_scores[row])
+        assert alone.label_threshold == batch.label_threshold
+
+
+def test_empty_documents_and_empty_batches_are_placed(model):
+    assert_sound(model, Documents.from_matrix(np.zeros((2, VOCABULARY_SIZE))))
+    assert model.place(Documents.from_matrix(np.zeros((0, VOCABULARY_SIZE)))).label_scores.shape == (0, len(PARENTS))
+
+
+def test_threshold_has_the_best_f1_on_the_validation_documents():
+    validation = plant(200, seed=1)
+    validation.labels = [own[:1] for own in validation.labels]  # calls for a higher threshold than training would
+    model, _ = train(Rank([plant(600).documents()], [validation.documents()]))
+    best = max(micro_f1(model, validation, threshold) for threshold in np.linspace(0, 0.6, 60))
+    assert micro_f1(model, validation, model.label_threshold) > best - 0.005
+
+
+@pytest.mark.parametrize("validation", [[], [plant(1, seed=1).documents()], [Documents.from_matrix(np.ones((30, 5)))]])
+def test_threshold_is_sound_without_enough_labelled_validation_documents(validation, unseen):
+    model, _ = train(Rank([plant(600).documents()], validation))
+    assert micro_f1(model, unseen, model.label_threshold) > 0.93
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_history_has_a_rising_log_likelihood_for_each_sweep_and_progress_ends_whole(sampler):
+    reports = []
+    rank = Rank([plant(200).documents()], report=lambda done, total: reports.append((done, total)))
+    _, history = train(rank, sampler=sampler, sweeps=12)
+    assert [entry["sweep"] for entry in history] == list(range(1, 13))
+    assert history[0]["log_likelihood"] + 0.1 < history[-1]["log_likelihood"] < 0
+    assert reports == sorted(reports)
+    assert reports[-1] == (12 * 200 * 60, 12 * 200 * 60)
+
+
+def test_topics_are_the_average_of_the_sweeps_after_burn_in():
+    def topics(sweeps, burn_in):
+        return train(Rank([plant(50).documents()]), sweeps=sweeps, burn_in=burn_in)[0].word_probabilities
+
+    np.testing.assert_allclose(topics(4, 0.5), (topics(3, 0.9) + topics(4, 0.9)) / 2, rtol=1e-4)
+    assert not np.allclose(topics(3, 0.9), topics(4, 0.9), rtol=0.01)
+
+
+class OnDisk(UserDict):
+    """Like a file, it forgets a change that is not assigned again."""
+
+    def __getitem__(self, key):
+        return self.data[key].copy()
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_the_seed_decides_the_model_and_blocks_and_storage_do_not(sampler):
+    documents = plant(90).documents()
+    blocks = [documents.take(rows) for rows in np.split(np.arange(90), [1, 40])]
+    whole, _ = train(Rank([documents]), sampler=sampler, sweeps=5)
+    assert_same(whole, train(Rank(blocks, state=OnDisk()), sampler=sampler, sweeps=5)[0])
+    other, _ = train(Rank([documents]), sampler=sampler, sweeps=5, seed=1)
+    assert not np.array_equal(whole.word_probabilities, other.word_probabilities)
+
+
+def test_unlabelled_documents_teach_the_topics_words_that_labelled_ones_lack():
+    planted = plant(600)
+    new_word = np.array([10 * (index % 2 and 10 in own) for index, own in enumerate(planted.labels)])
+    labels = [[] if index % 2 else own for index, own in enumerate(planted.labels)]
+    documents = Documents.from_matrix(np.column_stack([planted.counts, new_word]), labels)
+    topics = train(Rank([documents]), vocabulary_size=VOCABULARY_SIZE + 1)[0].topics()
+    assert topics.label_ids[topics.word_probabilities[:, -1].argmax()] == 10
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize(
+    "label_sets",
+    [[[0]] * 6, [[0], [1], [2]] * 2, [[0, 1, 2]] * 6, [[0], [0], [0, 1], [2], [], []], [[1]], [list(range(40))] * 2],
+    ids=["one label", "one each", "inseparable", "seen once", "one document", "many together"],
+)
+def test_odd_labellings_give_a_sound_model(label_sets, sampler, preset):
+    documents = Documents.from_matrix(plant(len(label_sets)).counts, label_sets)
+    model, history = train(Rank([documents]), label_count=41, sampler=sampler, preset=preset, sweeps=3)
+    seen = {label for own in label_sets for label in own}
+    assert sorted(model.topics().label_ids) == [-1, *sorted(seen)]
+    assert np.isfinite(history[-1]["log_likelihood"])
+    assert_sound(model, documents)
+    assert set(np.flatnonzero(model.place(documents).label_scores.any(axis=0))) == seen
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("value", [1e-6, 1e6])
+def test_extreme_hyperparameters_give_a_sound_model(value, sampler):
+    documents = plant(40).documents()
+    names = ["child_concentration", "stop_concentration", "root_smoothing", "parent_strength"]
+    model, history = train(Rank([documents]), sampler=sampler, sweeps=3, **dict.fromkeys(names, value))
+    assert np.isfinite(history[-1]["log_likelihood"])
+    assert_sound(model, documents)

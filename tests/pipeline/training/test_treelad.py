@@ -1,0 +1,164 @@
+"""TREE-LAD from raw text to a model folder, on real worker processes."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import safetensors.numpy
+
+from tests.models.treelad.planted import PARENTS, VOCABULARY_SIZE, WORDS_PER_NODE, own_words, plant, tree_of
+from topictree.errors import InputError
+from topictree.models.rank import Rank
+from topictree.models.treelad.settings import TreeLADSettings
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.prepare import prepare
+from topictree.pipeline.corpus.stored import Corpus
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.run import Run
+from topictree.pipeline.settings import ClusterSettings
+from topictree.pipeline.training.gang import run_gang
+from topictree.pipeline.training.train import train
+from topictree.pipeline.training.treelad import count_cooccurrence
+
+QUIET = Progress(quiet=True)
+
+
+def records_of(planted):
+    words = np.array([f"w{word}" for word in range(VOCABULARY_SIZE)])
+    return [
+        {"id": str(index), "text": " ".join(np.repeat(words, counts)), "labels": [f"L{label}" for label in labels]}
+        for index, (counts, labels) in enumerate(zip(planted.counts, planted.labels, strict=True))
+    ]
+
+
+def prepared(folder, cluster, records, *overrides):
+    """Three files, so that there is more than one shard to reduce."""
+    (folder / "source").mkdir()
+    for part, rows in enumerate(np.array_split(np.array(records), min(3, len(records)))):
+        (folder / "source" / f"{part}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    run = Run.open(str(folder / "run"), overrides=["corpus.tokenizer=whitespace", *overrides])
+    prepare(run, [str(folder / "source")], cluster, QUIET)
+    return run
+
+
+def nodes_in(folder):
+    return json.loads((folder / "run/treelad/tree.json").read_text())["nodes"]
+
+
+@pytest.mark.parametrize(
+    ("sort", "overrides"),
+    [(False, []), (True, []), (True, ["treelad.sampler=exact", "treelad.tree_rule=arborescence"])],
+    ids=["shuffled", "sorted", "sorted, the poster's tree and sampler"],
+)
+def test_recovers_a_planted_tree(tmp_path, cluster, sort, overrides):
+    records = records_of(plant(900, sort=sort))
+    train(prepared(tmp_path, cluster, records, *overrides), "treelad", cluster, QUIET)
+
+    nodes = nodes_in(tmp_path)
+    label_of = {node["id"]: int(node["label"][1:]) if node["label"] else -1 for node in nodes}
+    assert {label_of[node["id"]]: label_of[node["parent"]] for node in nodes[1:]} == dict(enumerate(PARENTS))
+    for node in nodes:
+        assert set(node["words"][:WORDS_PER_NODE]) == {f"w{word}" for word in own_words(label_of[node["id"]])}
+    rows = pq.read_table(tmp_path / "run/treelad/documents").to_pylist()
+    right = [set(row["predicted_labels"]) == set(records[int(row["id"])]["labels"]) for row in rows]
+    assert len(right) == len(records)
+    assert np.mean(right) > 0.8
+
+
+@pytest.mark.parametrize("sampler_name", ["ad-lda", "exact"])
+@pytest.mark.parametrize("first_rank_share", [70, 0, 200])
+def test_merged_counts_equal_a_recount_after_every_sweep(cluster, sampler_name, first_rank_share):
+    documents = plant(200, sort=True).documents()
+    tree = tree_of([documents], len(PARENTS))
+    shares = [
+        [documents.take(block) for block in np.array_split(rows, 2) if len(block)]
+        for rows in np.split(np.arange(200), [first_rank_share])
+    ]
+    shape = (len(tree), VOCABULARY_SIZE)
+
+    def sweep_and_recount(member):
+        from topictree.models.treelad.sampler import Sampler
+
+        rank = Rank(shares[member.group.rank], group=member.group)
+        sampler = Sampler(rank, tree, shape[1], TreeLADSettings(sampler=sampler_name), seed=0)
+        merged, recounted = np.zeros((2, 6, *shape), int)
+        for sweep in range(6):
+            sampler.sweep(sweep)
+            merged[sweep] = sampler.topics.counts
+            for index, block in enumerate(rank.training):
+                np.add.at(recounted[sweep], (sampler.assignments(index), np.repeat(block.word_ids, block.counts)), 1)
+        return merged, recounted
+
+    (first_merged, first_own), (second_merged, second_own) = run_gang(cluster, sweep_and_recount, ClusterSettings())
+    np.testing.assert_array_equal(first_merged, first_own + second_own)
+    np.testing.assert_array_equal(second_merged, first_merged)
+    assert (first_merged.sum(axis=(1, 2)) == documents.counts.sum()).all()
+    assert np.diff(first_merged, axis=0).any(axis=(1, 2)).all()
+
+
+def test_exact_gives_the_same_files_on_one_two_and_three_workers(tmp_path, cluster):
+    records = records_of(plant(300, sort=True))
+    for record in records[::7]:
+        record["labels"] = []
+    corpus = prepared(tmp_path, cluster, records).folder
+
+    def files(on):
+        folder = tmp_path / f"on-{len(on.worker_addresses())}"
+        run = Run.open(str(folder), overrides=["treelad.sampler=exact", "treelad.sweeps=6"])
+        train(run, "treelad", on, QUIET, corpus_run=corpus)
+        assert json.loads((folder / "treelad/manifest.json").read_text())["ranks"] == len(on.worker_addresses())
+        return [(folder / "treelad" / name).read_bytes() for name in ("model.safetensors", "history.json", "tree.json")]
+
+    on_two = files(cluster)
+    with Cluster(workers=3) as other:
+        assert files(other) == on_two
+        other.client.retire_workers(other.worker_addresses()[1:], close_workers=True)
+        assert files(other) == on_two
+
+
+def test_only_training_documents_with_words_shape_the_tree(tmp_path, cluster):
+    records = [
+        {"text": "a b", "labels": ["x", "y"], "split": "train"},
+        {"text": "a c", "labels": ["x"], "split": "train"},
+        {"text": "b c", "labels": [], "split": "train"},
+        {"text": "", "labels": ["y", "z"], "split": "train"},
+        {"text": "a b", "labels": ["y", "z"], "split": "validation"},
+        {"text": "a b", "labels": ["y", "z"], "split": "test"},
+        {"text": "c c", "labels": ["x"], "split": "train"},
+    ]
+    run = prepared(tmp_path, cluster, records)
+    corpus = Corpus.open(run.folder)
+    order = [corpus.labels()["label"].to_pylist().index(label) for label in "xyz"]
+    counted = count_cooccurrence(corpus, cluster, QUIET)
+    assert counted.pairs.toarray()[np.ix_(order, order)].tolist() == [[3, 1, 0], [1, 1, 0], [0, 0, 0]]
+    assert counted.labelled == 3
+    train(run, "treelad", cluster, QUIET)
+    assert [(node["label"], node["parent"]) for node in nodes_in(tmp_path)] == [(None, None), ("x", 0), ("y", 1)]
+
+
+@pytest.mark.parametrize("sampler_name", ["ad-lda", "exact"])
+def test_one_document_trains_on_two_workers(tmp_path, cluster, sampler_name):
+    records = [{"text": "a b b", "labels": ["x"], "split": "train"}]
+    train(prepared(tmp_path, cluster, records, f"treelad.sampler={sampler_name}"), "treelad", cluster, QUIET)
+    assert [node["label"] for node in nodes_in(tmp_path)] == [None, "x"]
+    arrays = safetensors.numpy.load_file(tmp_path / "run/treelad/model.safetensors")
+    np.testing.assert_allclose(arrays["word_probabilities"].sum(axis=1), 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize("test_labels", [[], ["x"]], ids=["none at all", "none in training"])
+def test_a_corpus_without_labels_is_refused_with_the_way_out(tmp_path, cluster, test_labels):
+    records = [{"text": "a b", "labels": [], "split": "train"}, {"text": "a", "labels": test_labels, "split": "test"}]
+    run = prepared(tmp_path, cluster, records)
+    with pytest.raises(InputError, match=r"needs labels.*corpus\.label_field"):
+        train(run, "treelad", cluster, QUIET)
+    assert not (tmp_path / "run/treelad").exists()
+
+
+def test_the_client_needs_neither_numba_nor_torch():
+    check = (
+        "import sys, topictree.pipeline.training.treelad; sys.exit('numba' in sys.modules or 'torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
