@@ -1,7 +1,11 @@
 """The Dask cluster that a command works on, and the two ways in which stages spread tasks over it."""
 
+import atexit
+import gc
 import logging
 import operator
+import os
+import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -19,6 +23,12 @@ Result = TypeVar("Result")
 
 _FAN_IN = 8
 _WORKER_WAIT_SECONDS = 120
+_WORKER_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    # With Dask's own values, every array is fresh from the kernel and pays for its page faults.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
 
 
 class Cluster:
@@ -108,13 +118,19 @@ class Cluster:
             yield future
 
     def _start_local(self) -> "Client":
+        method = _start_worker_template()
+        import dask.config
         from dask.system import CPU_COUNT
         from distributed import Client, LocalCluster
 
+        tuning = {"distributed.worker.multiprocessing-method": method, "distributed.worker.profile.enabled": False}
+        self._opened.enter_context(dask.config.set(tuning))
+        atexit.register(gc.freeze)  # Python would spend a third of a second collecting Dask's modules as it exits
         local = LocalCluster(
             n_workers=self._workers or CPU_COUNT,
             threads_per_worker=1,
             processes=True,
+            env=os.environ | _WORKER_ENVIRONMENT,  # the template's may be from an earlier cluster
             host="127.0.0.1",
             # Even without a dashboard there are HTTP servers, which would listen on every interface.
             dashboard_address="127.0.0.1:0",
@@ -140,3 +156,20 @@ class Cluster:
         except TimeoutError as error:
             raise TopicTreeError(f"No worker joined {address} in {_WORKER_WAIT_SECONDS} s. Start one.") from error
         return client
+
+
+def _start_worker_template() -> str:
+    """Returns how to start workers. The template does its imports while the client does its own."""
+    if sys.platform != "linux":
+        return "spawn"  # elsewhere, system libraries do not survive a fork
+    from multiprocessing import forkserver
+
+    before = {name: os.environ.get(name) for name in _WORKER_ENVIRONMENT}
+    os.environ.update(_WORKER_ENVIRONMENT)
+    try:
+        forkserver.set_forkserver_preload(["topictree.pipeline.worker_template"])
+        forkserver.ensure_running()
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})
+    return "forkserver"

@@ -1,5 +1,6 @@
 """Files on a local disk or in object storage, behind one interface. A file appears whole or not at all."""
 
+import io
 import json
 import os
 import re
@@ -170,16 +171,23 @@ class Location:
         return list(contents)
 
     def write_bytes(self, content: bytes) -> None:
+        with self.create() as file:
+            file.write(content)
+
+    @contextmanager
+    def create(self) -> Iterator[IO[bytes]]:
+        """A seekable file that takes this one's place if the block succeeds. For object storage it is in memory."""
         with self.explaining("write"):
             if not self.is_local:
-                self.filesystem.pipe_file(self.path, content)
+                yield (content := io.BytesIO())
+                self.filesystem.pipe_file(self.path, content.getvalue())
                 return
             folder, name = os.path.split(self.path)
             os.makedirs(folder, exist_ok=True)
             partial = os.path.join(folder, f".{name}.{uuid.uuid4().hex}.partial")
             try:
                 with open(partial, "wb") as file:
-                    file.write(content)
+                    yield file
                 os.replace(partial, self.path)
             finally:
                 with suppress(FileNotFoundError):

@@ -1,6 +1,5 @@
 """Scratch files of several Arrow tables, any of which can be read alone. Workers exchange rows through them."""
 
-import io
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -16,23 +15,37 @@ _OFFSET = np.dtype("<i8")
 def write_bundle(file: Location, tables: Sequence[pa.Table]) -> None:
     """The offset of each table and of the end, then the tables in Arrow's stream format."""
     options = pa.ipc.IpcWriteOptions(compression=None if file.is_local else "lz4", use_threads=False)
-    content = io.BytesIO()
-    offsets = [content.seek(_OFFSET.itemsize * (len(tables) + 1))]
-    for table in tables:
-        with pa.ipc.new_stream(content, table.schema, options=options) as writer:
-            writer.write_table(table)
-        offsets.append(content.tell())
-    content.seek(0)
-    content.write(np.array(offsets, _OFFSET).tobytes())
-    file.write_bytes(content.getvalue())
+    with file.create() as content:
+        offsets = [content.seek(_OFFSET.itemsize * (len(tables) + 1))]
+        for table in tables:
+            with pa.ipc.new_stream(content, table.schema, options=options) as writer:
+                writer.write_table(table)
+            offsets.append(content.tell())
+        content.seek(0)
+        content.write(np.array(offsets, _OFFSET).tobytes())
 
 
 def write_partitions(file: Location, table: pa.Table, partition_of_row: NDArray[np.integer], count: int) -> None:
     """Rows keep their order within a partition."""
     if count > 1:
-        table = table.take(np.argsort(partition_of_row, kind="stable"))
+        table = take_rows(table, np.argsort(partition_of_row, kind="stable"))
     ends = np.cumsum(np.bincount(partition_of_row.astype(np.int64), minlength=count))
     write_bundle(file, [table.slice(start, end - start) for start, end in pairwise([0, *ends])])
+
+
+def take_rows(table: pa.Table, rows: NDArray[np.intp]) -> pa.Table:
+    """`table.take`, four times as fast on lists of integers, which Arrow would copy one integer at a time."""
+    return pa.Table.from_arrays([_take(column.combine_chunks(), rows) for column in table.columns], schema=table.schema)
+
+
+def _take(column: pa.Array, rows: NDArray[np.intp]) -> pa.Array:
+    if column.type != pa.list_(pa.int32()) or column.null_count or column.values.null_count or not len(column.values):
+        return column.take(rows)
+    offsets = pa.py_buffer((column.offsets.to_numpy().astype(np.int64) + column.values.offset) * 4)
+    as_bytes = pa.Array.from_buffers(pa.large_binary(), len(column), [None, offsets, column.values.buffers()[1]])
+    _, offsets, values = as_bytes.take(rows).buffers()
+    starts = (np.frombuffer(offsets, np.int64, len(rows) + 1) // 4).astype(np.int32)
+    return pa.ListArray.from_arrays(starts, np.frombuffer(values, np.int32, starts[-1]))
 
 
 def read_bundle(file: Location, tables: range) -> list[pa.Table]:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from topictree.pipeline.corpus.blocks import Block, BlockInfo
-from topictree.pipeline.corpus.bundles import read_partition, write_bundle, write_partitions
+from topictree.pipeline.corpus.bundles import read_partition, take_rows, write_bundle, write_partitions
 from topictree.pipeline.corpus.draws import bucket
 from topictree.pipeline.corpus.groups import Group
 from topictree.pipeline.corpus.kept import as_type
@@ -21,6 +21,13 @@ from topictree.pipeline.storage import Location
 
 _SHARD_DOCUMENTS = 16_384
 _SHARD_BYTES = 32 << 20
+_PARQUET_OPTIONS = {
+    "compression": "zstd",
+    "use_dictionary": ["split"],
+    "write_statistics": ["split"],
+    # The quickest to write and to read, of the encodings that every reader knows.
+    "column_encoding": dict.fromkeys(("word_ids.list.element", "counts.list.element"), "DELTA_BINARY_PACKED"),
+}
 
 
 def count_shards(blocks: Sequence[BlockInfo]) -> int:
@@ -81,10 +88,10 @@ class Shuffle:
         rows = read_partition(files, number)
         if not len(rows):
             return None, Counter()
-        rows = rows.remove_column(0).take(np.argsort(rows.column(0).to_numpy(), kind="stable")).combine_chunks()
+        rows = take_rows(rows.remove_column(0), np.argsort(rows.column(0).to_numpy(), kind="stable"))
         rows = pa.Table.from_arrays(rows.columns, schema=pa.schema([*SHARD_SCHEMA, *self.kept]))
         sink = pa.BufferOutputStream()
-        pq.write_table(rows, sink, compression="zstd", use_dictionary=["split"], write_statistics=["split"])
+        pq.write_table(rows, sink, **_PARQUET_OPTIONS)
         stored = StoredFile.write(self.draft / "shards" / shard_name(number), sink.getvalue().to_pybytes())
 
         totals = Counter(rows["split"].filter(pc.greater(pc.list_value_length(rows["word_ids"]), 0)).to_pylist())

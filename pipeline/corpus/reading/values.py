@@ -52,17 +52,16 @@ def as_texts(value: Any, field: str) -> list[str]:
 
 
 def as_labels(value: Any, field: str, delimiters: str) -> list[str]:
-    if isinstance(value, str) and not isinstance(value, Numeral):
+    if isinstance(value, pa.Scalar):
+        value = value.as_py()
+    if type(value) is str:
         value = _cut_labels(value.strip(), delimiters)
-    if isinstance(value, list) and len(value) > MAX_LABELS_PER_DOCUMENT:
+    if type(value) is list and len(value) > MAX_LABELS_PER_DOCUMENT:
         raise Broken(f"has more than {MAX_LABELS_PER_DOCUMENT:,} labels; check corpus.label_field")
     try:
-        labels = [str.strip(label) for label in value]
+        labels = list(map(str.strip, value if type(value) is list else [value]))
     except TypeError:
-        labels = [label.strip() for label in as_texts(value, field)]
-    else:
-        if not isinstance(value, list):
-            labels = [label.strip() for label in as_texts(value, field)]
+        labels = list(map(str.strip, as_texts(value, field)))
     if labels and max(map(len, labels)) > MAX_LABEL_LENGTH:
         raise Broken(f"has a label of more than {MAX_LABEL_LENGTH:,} characters; check corpus.label_field")
     return [label for label in labels if label] if "" in labels else labels

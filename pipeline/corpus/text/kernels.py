@@ -13,6 +13,9 @@ Starts = NDArray[np.int64]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKED_BYTES = 16
+_LOW_BYTES = np.array([256 ** min(length, 8) - 1 for length in range(_PACKED_BYTES + 1)], np.uint64)
+_HIGH_BYTES = np.array([256 ** max(length - 8, 0) - 1 for length in range(_PACKED_BYTES + 1)], np.uint64)
+_CACHED_ENTRIES = 30_000
 
 
 def _compiled(function: Function) -> Function:
@@ -26,7 +29,7 @@ def _compiled(function: Function) -> Function:
 def number_pieces(
     text: Bytes,
     text_starts: Starts,
-    folded: Bytes,
+    folding: Bytes,
     slots: Ids,
     keys: NDArray[np.uint64],
     spellings: Bytes,
@@ -34,43 +37,54 @@ def number_pieces(
     pieces: Ids,
     piece_starts: Starts,
 ) -> int:
-    """Cut each document at the bytes that `folded` maps to 0, and number the distinct pieces from 0.
+    """Cut each document at the bytes that `folding` maps to 0, and number the distinct pieces from 0.
 
     `slots` is an empty hash table whose size is a power of two. Returns how many pieces are distinct, or -1 if `keys`
     has too few rows. A piece's key is its bytes, or a hash of them when it is too long to pack.
     """
-    one, byte_bits = np.uint64(1), np.uint64(8)
-    mask = np.uint64(len(slots) - 1)
-    distinct, written = 0, np.uint64(0)
+    u64, one = np.uint64, np.uint64(1)
+    longest = 0
     for document in range(len(text_starts) - 1):
-        at, end = np.uint64(text_starts[document]), np.uint64(text_starts[document + 1])
-        while at < end:
-            begin, high, low = at, np.uint64(0), np.uint64(0)
-            while at < end and folded[text[at]]:
-                high = (high << byte_bits) | (low >> np.uint64(56))
-                low = (low << byte_bits) | np.uint64(folded[text[at]])
-                at += one
-            length = int(np.int64(at - begin))
-            at += one
-            if length == 0:
-                continue
-            first = int(np.int64(begin))
-            if length > _PACKED_BYTES:
-                low = np.uint64(0)  # no packed key ends in a zero byte
-                for i in range(first, first + length):
-                    high = (high ^ np.uint64(folded[text[i]])) * np.uint64(0x100000001B3)
+        longest = max(longest, text_starts[document + 1] - text_starts[document])
+    packed = np.zeros(longest // 8 + 4, np.uint64)
+    folded, edges = packed.view(np.uint8), np.empty(longest + 2, np.uint32)
+    mask, distinct, written = u64(len(slots) - 1), 0, u64(0)
 
-            mixed = (low ^ (high * np.uint64(0xC2B2AE3D27D4EB4F))) * np.uint64(0x9E3779B97F4A7C15)
-            slot = ((mixed ^ (mixed >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask
+    for document in range(len(text_starts) - 1):
+        # Finding all edges first, without a branch, costs less than mispredicting the end of every word.
+        own = text[text_starts[document] : text_starts[document + 1]]
+        edge_count, was_inside = u64(0), False
+        for i in range(u64(len(own))):
+            folded[i] = byte = folding[own[i]]
+            edges[edge_count] = i
+            edge_count += u64((byte != 0) != was_inside)
+            was_inside = byte != 0
+        edges[edge_count] = len(own)
+
+        for i in range((edge_count + one) >> one):
+            first = u64(edges[i + i])
+            length = u64(edges[i + i + one]) - first
+            word, shift = first >> u64(3), (first & u64(7)) << u64(3)
+            low = (packed[word] >> shift) | (packed[word + one] << one << (u64(63) - shift))
+            high = (packed[word + one] >> shift) | (packed[word + u64(2)] << one << (u64(63) - shift))
+            if length <= _PACKED_BYTES:
+                low, high = low & _LOW_BYTES[length], high & _HIGH_BYTES[length]
+            else:
+                low, high = u64(0), u64(0)  # no packed key starts with a zero byte
+                for at in range(first, first + length):
+                    high = (high ^ u64(folded[at])) * u64(0x100000001B3)
+
+            mixed = (low ^ (high * u64(0xC2B2AE3D27D4EB4F))) * u64(0x9E3779B97F4A7C15)
+            slot = ((mixed ^ (mixed >> u64(32))) * u64(0x9E3779B97F4A7C15) >> u64(32)) & mask
             while slots[slot]:
-                piece = np.uint64(slots[slot]) - one
+                piece = u64(slots[slot]) - one
                 if keys[piece, 0] == low and keys[piece, 1] == high:
                     if length <= _PACKED_BYTES:
                         break
-                    stored = spelling_starts[piece]
-                    same = spelling_starts[piece + one] - stored == length
-                    for i in range(length):
-                        same = same and spellings[stored + i] == folded[text[first + i]]
+                    stored = u64(spelling_starts[piece])
+                    same = u64(spelling_starts[piece + one]) - stored == length
+                    for at in range(length):
+                        same = same and spellings[stored + at] == folded[first + at]
                     if same:
                         break
                 slot = (slot + one) & mask
@@ -78,9 +92,9 @@ def number_pieces(
             if not slots[slot]:
                 if distinct == len(keys):
                     return -1
-                stored = spelling_starts[distinct]
-                for i in range(length):
-                    spellings[stored + i] = folded[text[first + i]]
+                stored = u64(spelling_starts[distinct])
+                for at in range(length):
+                    spellings[stored + at] = folded[first + at]
                 keys[distinct, 0], keys[distinct, 1] = low, high
                 distinct += 1
                 spelling_starts[distinct] = stored + length
@@ -147,32 +161,39 @@ def renumber_words(
 ) -> tuple[Starts, Ids, Ids, Starts]:
     """Bags under `new_ids`, ascending within each document, and how many of each one's tokens have the new id -1.
 
-    Going by word and then back by document sorts in linear time.
+    Going by word and then back by document sorts in linear time. It takes as many documents at once as fit in cache.
     """
     document_count = len(starts) - 1
-    word_ends = np.zeros(word_count + 2, np.int64)  # unknown words take place 0
-    for word in ids:
-        word_ends[new_ids[word] + 2] += 1
-    for word in range(word_count + 1):
-        word_ends[word + 1] += word_ends[word]
-
-    by_word = np.empty((len(ids), 2), np.int32)
     new_starts, unknown = np.zeros(document_count + 1, np.int64), np.zeros(document_count, np.int64)
-    for document in range(document_count):
-        known = 0
-        for i in range(starts[document], starts[document + 1]):
-            place = new_ids[ids[i]] + 1
-            by_word[word_ends[place], 0], by_word[word_ends[place], 1] = document, counts[i]
-            word_ends[place] += 1
-            known += place > 0
-            unknown[document] += counts[i] * (place == 0)
-        new_starts[document + 1] = new_starts[document] + known
+    sorted_ids, sorted_counts = np.empty(len(ids), np.int32), np.empty(len(ids), np.int32)
+    by_word, ends = np.empty((len(ids), 3), np.uint32), np.empty(document_count, np.uint64)
+    word_ends = np.empty(word_count + 2, np.uint32)  # unknown words take place 0
+    last = 0
+    while last < document_count:
+        first, last = last, last + 1
+        while last < document_count and starts[last] - starts[first] < max(word_count, _CACHED_ENTRIES):
+            last += 1
+        for place in range(word_count + 2):
+            word_ends[place] = 0
+        for word in ids[starts[first] : starts[last]]:
+            word_ends[np.uint32(new_ids[np.uint32(word)] + 2)] += 1
+        for place in range(word_count + 1):
+            word_ends[place + 1] += word_ends[place]
 
-    sorted_ids, sorted_counts = np.empty(new_starts[-1], np.int32), np.empty(new_starts[-1], np.int32)
-    ends = new_starts.copy()
-    for word in range(word_count):
-        for i in range(word_ends[word], word_ends[word + 1]):
-            document = by_word[i, 0]
-            sorted_ids[ends[document]], sorted_counts[ends[document]] = word, by_word[i, 1]
-            ends[document] += 1
-    return new_starts, sorted_ids, sorted_counts, unknown
+        for document in range(first, last):
+            known = others = 0
+            for i in range(np.uint64(starts[document]), np.uint64(starts[document + 1])):
+                own = np.uint32(new_ids[np.uint32(ids[i])] + 1)
+                at = word_ends[own]
+                by_word[at, 0], by_word[at, 1], by_word[at, 2] = document, own - 1, counts[i]
+                word_ends[own] = at + 1
+                known += own > 0
+                others += counts[i] * (own == 0)
+            ends[document], unknown[document] = new_starts[document], others
+            new_starts[document + 1] = new_starts[document] + known
+
+        for i in range(np.uint64(word_ends[0]), np.uint64(word_ends[word_count])):
+            at = ends[by_word[i, 0]]
+            sorted_ids[at], sorted_counts[at] = by_word[i, 1], by_word[i, 2]
+            ends[by_word[i, 0]] = at + np.uint64(1)
+    return new_starts, sorted_ids[: new_starts[-1]], sorted_counts[: new_starts[-1]], unknown

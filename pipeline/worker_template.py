@@ -1,0 +1,15 @@
+"""Imported only by the process that local workers are forked from, so that they need not each import all this.
+
+torch is left out: a process that has touched CUDA cannot be forked.
+"""
+
+import gc
+from contextlib import suppress
+from importlib import import_module
+
+gc.disable()  # imports make little garbage, and looking for it takes a fifth of their time
+for module in ("distributed", "pandas", "pyarrow.compute", "pyarrow.parquet", "topictree.pipeline.run"):
+    with suppress(ImportError):  # Dask and Arrow load pandas wherever it is installed
+        import_module(module)
+gc.freeze()
+gc.enable()
