@@ -9,35 +9,47 @@ from scipy.sparse import csr_array
 
 from topictree.models.documents import Documents
 
+_WHOLE_VOTE = 2**24
+"""Votes are whole numbers, so that ties stay ties in whatever order they are summed."""
+
 
 @dataclass(frozen=True)
 class Cooccurrence:
-    """Memory follows the pairs of labels that do occur together."""
+    """Two symmetric matrices of labels × labels. Memory follows the pairs that do occur together."""
 
     pairs: csr_array
-    """C, labels × labels and symmetric: the documents that have both. The diagonal counts each label's own."""
+    """C: the documents that have both labels. The diagonal counts each label's own."""
+    votes: csr_array
+    """The same, but a document with n labels counts 1/n: one that has a hundred says little about any two."""
     labelled: int
     """How many documents have any label."""
 
     @classmethod
     def count(cls, documents: Documents, label_count: int) -> Self:
-        has_label = csr_array(
-            (np.ones(len(documents.label_ids), np.int32), documents.label_ids, documents.label_starts),
-            shape=(len(documents), label_count),
-            copy=True,
-        )
+        ones = np.ones(len(documents.label_ids), np.bool_)
+        starts = documents.label_starts.astype(np.int32)
+        has_label = csr_array((ones, documents.label_ids, starts), shape=(len(documents), label_count), copy=True)
         has_label.sum_duplicates()
-        has_label.data[:] = 1
-        return cls(csr_array(has_label.T @ has_label), int(np.count_nonzero(np.diff(documents.label_starts))))
+        lengths = np.diff(has_label.indptr).astype(np.int64)
+        vote = has_label.astype(np.int64)
+        vote.data[:] = _WHOLE_VOTE // np.repeat(lengths, lengths)
+        by_label = csr_array(has_label.T, dtype=np.int32)
+        return cls(by_label @ has_label, by_label @ vote, int(np.count_nonzero(lengths)))
 
     @classmethod
     def total(cls, parts: list[Self]) -> Self:
-        return cls(sum((part.pairs for part in parts[1:]), parts[0].pairs), sum(part.labelled for part in parts))
+        first, *rest = parts
+        return cls(
+            sum((part.pairs for part in rest), first.pairs),
+            sum((part.votes for part in rest), first.votes),
+            sum(part.labelled for part in parts),
+        )
 
     def frequencies(self) -> NDArray[np.int64]:
         return np.asarray(self.pairs.diagonal(), np.int64)
 
-    def companions(self, label: int) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
-        """The labels seen with `label`, itself included, and on how many documents."""
-        row = slice(self.pairs.indptr[label], self.pairs.indptr[label + 1])
-        return self.pairs.indices[row], self.pairs.data[row]
+
+def companions_in(matrix: csr_array, label: int) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
+    """The labels seen with `label`, itself included, and their entries in `pairs` or `votes`."""
+    row = slice(matrix.indptr[label], matrix.indptr[label + 1])
+    return matrix.indices[row], matrix.data[row]

@@ -19,7 +19,7 @@ class FittedTreeLAD:
     word_probabilities: NDArray[np.float32]
     """φ, nodes × words."""
     initial_weights: NDArray[np.float32]
-    """Where inference starts for every document: each node's share of the training tokens."""
+    """Where inference starts for every document: each node's share of the labelled training documents' tokens."""
     prior: DocumentPrior
     inference_steps: int
     label_threshold: float = 0.0

@@ -33,6 +33,15 @@ class Sampler:
         """The node of each token of a training block, in the order of its `word_ids`."""
         return self._rank.state[_key(block)]
 
+    def labelled_tokens(self) -> NDArray[np.int64]:
+        """How many tokens of labelled documents each node holds, over all ranks."""
+        tokens = np.zeros(len(self._tree), np.int64)
+        for index, block in enumerate(self._rank.training):
+            labelled = np.repeat(np.diff(block.label_starts) > 0, block.token_counts())
+            tokens += np.bincount(self.assignments(index)[labelled], minlength=len(tokens))
+        self._rank.group.sum_in_place(tokens)
+        return tokens
+
     def sweep(self, number: int, on_block: Callable[[int], None] = lambda tokens: None) -> float:
         """Sweep 0 assigns tokens at random. A later one returns the mean log-likelihood of a token."""
         figures = np.zeros(2, np.int64)

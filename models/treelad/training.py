@@ -43,6 +43,6 @@ def _sample(
         done += tokens
         report(0)
 
-    node_tokens = sampler.topics.counts.sum(axis=1, dtype=np.int64) + 1
+    node_tokens = sampler.labelled_tokens() + 1  # unlabelled documents would inflate the nodes of rare labels
     shares = (node_tokens / node_tokens.sum()).astype(np.float32)
     return FittedTreeLAD(tree, sampler.topics.average(), shares, DocumentPrior.of(settings), _INFERENCE_STEPS), history

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from topictree.models.rank import Rank
 from topictree.models.treelad.arborescence import maximum_arborescence
-from topictree.models.treelad.cooccurrence import Cooccurrence
+from topictree.models.treelad.cooccurrence import Cooccurrence, companions_in
 from topictree.models.treelad.settings import TreeRule
 from topictree.models.treelad.tree import LabelTree
 
@@ -34,7 +34,7 @@ def _arborescence_parents(cooccurrence: Cooccurrence, by_frequency: NDArray[np.i
 
     def incoming(vertex: int) -> NDArray[np.float64]:
         label = labels[vertex]
-        companions, shared = cooccurrence.companions(label)
+        companions, shared = companions_in(cooccurrence.pairs, label)
         weights = np.full(len(labels), -np.inf)
         weights[vertex_of[companions]] = shared / frequencies[label]
         weights[0] = frequencies[label] / cooccurrence.labelled
@@ -47,13 +47,13 @@ def _arborescence_parents(cooccurrence: Cooccurrence, by_frequency: NDArray[np.i
 def _cover_parents(
     cooccurrence: Cooccurrence, by_frequency: NDArray[np.int64], newly_covered: NDArray[np.int64]
 ) -> dict[int, int]:
-    """The cover hangs from the root. Any other label takes its likeliest parent in the cover or more frequent."""
+    """The cover hangs from the root. Any other label votes for a parent in the cover or more frequent than itself."""
     place = np.zeros(len(newly_covered), np.int64)
     place[by_frequency] = np.arange(len(by_frequency))
     in_cover = newly_covered >= _LEAST_SHARE_NEWLY_COVERED * cooccurrence.frequencies()
     parents = dict.fromkeys(by_frequency.tolist(), -1)
     for label in by_frequency[~in_cover[by_frequency]].tolist():
-        companions, shared = cooccurrence.companions(label)
+        companions, shared = companions_in(cooccurrence.votes, label)
         shared = shared * (in_cover[companions] | (place[companions] < place[label]))
         if shared.any():
             likeliest = companions[shared == shared.max()]
@@ -90,5 +90,5 @@ def _next_picks(gains: NDArray[np.int64], cooccurrence: Cooccurrence) -> NDArray
         if stale[label] or not gains[label]:
             break
         taken[label] = True
-        stale[cooccurrence.companions(label)[0]] = True
+        stale[companions_in(cooccurrence.pairs, label)[0]] = True
     return np.asarray(taken)

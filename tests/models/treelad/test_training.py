@@ -136,6 +136,14 @@ def test_unlabelled_documents_teach_the_topics_words_that_labelled_ones_lack():
     assert topics.label_ids[topics.word_probabilities[:, -1].argmax()] == 10
 
 
+def test_unlabelled_documents_do_not_make_a_rare_label_likelier():
+    counts = np.zeros((100, VOCABULARY_SIZE), int)
+    counts[:20, own_words(0)] = counts[20:, own_words(1)] = 5
+    documents = Documents.from_matrix(counts, [[0]] * 20 + [[1]] * 2 + [[]] * 78)
+    model, _ = train(Rank([documents]), label_count=2)
+    assert model.initial_weights[model.tree.label_nodes[1]] < 0.1
+
+
 @pytest.mark.parametrize("preset", ["default", "paper"])
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize(

@@ -100,6 +100,11 @@ def test_only_the_cover_keeps_subjects_from_under_a_frequent_procedural_label():
     assert parent_labels(tree_of([labelled(subjects)], 4, "cover"))[:3] == [-1, -1, -1]
 
 
+def test_documents_with_many_labels_have_less_say_in_the_choice_of_a_parent():
+    omnibus = [[1, 2, *range(3, 12)]] * 3
+    assert parent_labels(tree_of([labelled([[0]] * 9 + [[1]] * 9 + [[0, 2]] * 2 + omnibus)], 12))[2] == 0
+
+
 def test_a_stray_document_does_not_lift_a_label_to_the_root():
     assert parent_labels(tree_of([labelled([[0]] * 50 + [[0, 1]] * 30 + [[1]])], 2)) == [-1, 0]
 
