@@ -1,5 +1,6 @@
 """A block of documents as bags of words: what both models read."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -40,6 +41,8 @@ class Documents:
 
     @classmethod
     def concatenate(cls, blocks: list[Self]) -> Self:
+        if len(blocks) < 2:
+            return blocks[0] if blocks else cls.from_matrix(np.zeros((0, 1)))
         return cls(
             word_starts=_starts(np.concatenate([np.diff(block.word_starts) for block in blocks])),
             word_ids=np.concatenate([block.word_ids for block in blocks]),
@@ -54,6 +57,10 @@ class Documents:
 
     def token_counts(self) -> NDArray[np.int64]:
         return np.diff(_starts(self.counts)[self.word_starts])
+
+    def in_blocks(self, size: int) -> Iterator[Self]:
+        for start in range(0, len(self), size):
+            yield self.take(np.arange(start, min(start + size, len(self))))
 
     def take(self, rows: NDArray[np.integer]) -> Self:
         """The documents at `rows`, in that order."""

@@ -35,6 +35,13 @@ class Alone:
         """The sum over one rank is already there."""
 
 
+def from_first_rank(group: Group, values: "NDArray[Any] | torch.Tensor") -> None:
+    """Replace `values` with rank 0's: a broadcast."""
+    if group.rank != 0:
+        values[...] = 0
+    group.sum_in_place(values)
+
+
 @dataclass(frozen=True)
 class Rank:
     """One process's part in a training job."""

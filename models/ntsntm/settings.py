@@ -1,7 +1,97 @@
 """Settings of nTSNTM."""
 
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
 from topictree.models.settings import Section
 
 
 class NTSNTMSettings(Section):
-    epochs: int = 50
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "paper": {
+            "concentration": 20.0,
+            "epochs": 200,
+            "batch_size": 256,
+            "learning_rate": 2e-3,
+            "cooldown": 0.0,
+            "patience": None,
+            "active_mass": 0.95,
+            "embedding_size": 256,
+            "level_latent_size": 256,
+            "encoder": "counts",
+            "start": "random",
+            "links": "learned",
+            "stick_kl": "series",
+            "kl_weight": 1.0,
+            "word_dropout": 0.0,
+            "coherence_weight": 0.0,
+            "overlap_weight": 0.0,
+        }
+    }
+
+    preset: Literal["default", "paper"] = "default"
+    """`default` is our best; `paper` is the model as published. Any other setting overrides the preset."""
+    depth: int = Field(3, ge=2, le=5)
+    """Levels in the tree, counting the root."""
+    max_widths: list[Annotated[int, Field(ge=1, le=2000)]] | None = None
+    """The most topics on each level below the root, top down, such as `[20, 100]`. Unset, they follow `depth`."""
+    concentration: float = Field(20.0, gt=0, le=1000)
+    """β₀ of the GEM prior. A larger one spreads documents over more leaves."""
+    active_mass: float = Field(0.97, gt=0, le=1)
+    """The tree keeps the heaviest leaves that together hold this share of the documents' weight."""
+
+    epochs: int | None = Field(None, ge=1)
+    """Passes over the training documents. Unset, it follows the corpus size. Raising it continues a finished run."""
+    batch_size: int | None = Field(None, ge=1)
+    """Documents in a step, over all workers together. Unset, it follows the corpus size."""
+    learning_rate: float = Field(5e-3, gt=0, le=1)
+    """Adam's step size."""
+    cooldown: float = Field(0.3, ge=0, lt=1)
+    """The last share of training, over which the step size falls to zero."""
+    patience: int | None = Field(10, ge=1)
+    """After this many epochs without a better validation perplexity, cool down and stop; `null` never does."""
+    device: Literal["auto", "cpu"] = "auto"
+    """`auto` trains on the workers' GPUs if they have any."""
+
+    embedding_size: int = Field(128, ge=2, le=4096)
+    """H, the length of word and topic vectors."""
+    hidden_size: int = Field(256, ge=1, le=4096)
+    """The width of the encoder's hidden layer."""
+    level_latent_size: int = Field(16, ge=1, le=4096)
+    """The width of the Gaussian from which a document's level weights come."""
+    encoder: Literal["word-vectors", "counts"] = "word-vectors"
+    """The encoder reads the mean of a document's word vectors, or raw counts through a matrix of its own."""
+    start: Literal["cooccurrence", "random"] = "cooccurrence"
+    """Word and topic vectors start from the training split's NPMI matrix, or at random."""
+    links: Literal["clustered", "learned"] = "clustered"
+    """Parents come from clustering the leaves that are not redundant, or from dependency matrices that Adam learns."""
+    stick_kl: Literal["sampled", "series"] = "sampled"
+    """The stick-breaking KL's last term is estimated from the drawn sample, or by a series cut at ten terms."""
+    kl_weight: float = Field(0.1, ge=0)
+    """The final weight of both KL terms; 1 gives the variational bound."""
+    word_dropout: float = Field(0.7, ge=0, lt=1)
+    """The share of a document's words hidden from the encoder in training. All of them must still be explained."""
+    coherence_weight: float = Field(0.7, ge=0)
+    """Rewards training-split NPMI among a topic's top words, and between a parent's and its children's."""
+    overlap_weight: float = Field(0.03, ge=0)
+    """Penalises topics that share top words, above all a parent and its child."""
+
+    @model_validator(mode="after")
+    def _check_widths(self) -> Self:
+        if self.max_widths is not None:
+            if len(self.max_widths) != self.depth - 1:
+                raise ValueError(
+                    f"ntsntm.max_widths has {len(self.max_widths)} entries, "
+                    f"but ntsntm.depth={self.depth} needs {self.depth - 1}, one for each level below the root"
+                )
+            if self.max_widths != sorted(self.max_widths):
+                raise ValueError("ntsntm.max_widths goes from the top down, so no entry may be below the one before")
+        return self
+
+    def level_widths(self) -> list[int]:
+        """The most topics on each level, root first."""
+        if self.max_widths is not None:
+            return [1, *self.max_widths]
+        leaves, middle = (200, 30) if self.preset == "paper" else (100, 30)
+        return [1, *([], [middle], [10, middle], [5, 15, 40])[self.depth - 2], leaves]

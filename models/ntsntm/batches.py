@@ -1,0 +1,93 @@
+"""A rank's documents as training reads them: totals, a sample, and shuffled batches made ahead of need."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import count
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from topictree.models.documents import Documents
+from topictree.models.ntsntm.sparse import Batch
+from topictree.models.rank import Rank
+
+_SAMPLE_ENTRIES = 4_000_000
+_SAMPLE_PAIRS = 600_000_000
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True)
+class Census:
+    """The training split of all ranks together."""
+
+    documents: int
+    word_counts: NDArray[np.float64]
+    sample: Documents
+    """This rank's part of a sample whose size is bounded, and which no number of ranks changes."""
+
+    @classmethod
+    def take(cls, rank: Rank, vocabulary_size: int) -> Self:
+        word_counts, sizes = np.zeros(vocabulary_size), np.zeros(3)
+        for block in rank.training:
+            word_counts += np.bincount(block.word_ids, block.counts, vocabulary_size)
+            sizes += len(block), len(block.word_ids), np.square(np.diff(block.word_starts)).sum()
+        rank.group.sum_in_place(word_counts)
+        rank.group.sum_in_place(sizes)
+        documents, entries, pairs = sizes
+        share = max(min(_SAMPLE_ENTRIES / entries, _SAMPLE_PAIRS / pairs), 100 / documents)
+        parts = [block.take(np.flatnonzero(block.positions * _GOLDEN_RATIO % 1 < share)) for block in rank.training]
+        return cls(int(documents), word_counts, Documents.concatenate(parts))
+
+    def word_shares(self) -> torch.Tensor:
+        """Smoothed, since a given vocabulary may hold words that never occur."""
+        return torch.from_numpy((self.word_counts + 1) / (self.word_counts + 1).sum()).float()
+
+
+def epoch_of(blocks: Sequence[Documents], documents: int, steps: int, rng: np.random.Generator) -> Iterator[Documents]:
+    """Every one of a rank's `documents` once, in `steps` near-equal parts: its share of each global batch."""
+    order = iter(rng.permutation(len(blocks)))
+    block, rows = Documents.concatenate([]), np.zeros(0, np.int64)
+    for step in range(steps):
+        wanted = documents * (step + 1) // steps - documents * step // steps
+        parts = []
+        while wanted:
+            if not len(rows):
+                block = blocks[next(order)]
+                rows = rng.permutation(len(block))
+            parts.append(block.take(rows[:wanted]))
+            rows, wanted = rows[wanted:], wanted - len(parts[-1])
+        yield Documents.concatenate(parts)
+
+
+class BatchStream:
+    """Batches without end. A thread builds the next one, in pinned memory for a GPU, while this one is trained on."""
+
+    def __init__(self, rank: Rank, vocabulary_size: int, steps_per_epoch: int, rng: np.random.Generator) -> None:
+        self._device = torch.device(rank.device)
+        documents = sum(len(block) for block in rank.training)
+        self._parts = (part for _ in count() for part in epoch_of(rank.training, documents, steps_per_epoch, rng))
+        self._vocabulary_size = vocabulary_size
+        self._thread = ThreadPoolExecutor(1, "topictree-batches")
+        self._next = self._thread.submit(self._build)
+        self.seconds_waited = 0.0
+
+    def __next__(self) -> Batch:
+        started = time.perf_counter()
+        batch = self._next.result()
+        self.seconds_waited += time.perf_counter() - started
+        self._next = self._thread.submit(self._build)
+        return batch.to(self._device)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _build(self) -> Batch:
+        batch = Batch.of(next(self._parts), self._vocabulary_size)
+        if self._device.type != "cuda":
+            return batch
+        with torch.cuda.device(self._device):  # a new thread would start a context on the first GPU
+            return batch.pinned()

@@ -1,0 +1,141 @@
+"""The training loop (Algorithm 1), as one rank runs it."""
+
+import math
+import time
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from topictree.errors import TopicTreeError
+from topictree.models.fitted import History
+from topictree.models.ntsntm import start
+from topictree.models.ntsntm.association import Association
+from topictree.models.ntsntm.batches import BatchStream, Census
+from topictree.models.ntsntm.fitted import FittedNTSNTM
+from topictree.models.ntsntm.network import Network
+from topictree.models.ntsntm.objective import Noise
+from topictree.models.ntsntm.schedule import Schedule
+from topictree.models.ntsntm.settings import NTSNTMSettings
+from topictree.models.ntsntm.shaping import Shaper
+from topictree.models.ntsntm.step import Learner
+from topictree.models.ntsntm.validation import validation_perplexity
+from topictree.models.rank import Rank, from_first_rank
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A trained model to go on from."""
+
+    model: FittedNTSNTM
+    old_word_ids: NDArray[np.int64] | None = None
+    """For another corpus, each word's id in the earlier vocabulary, or -1. None continues on the same corpus."""
+    history: History = field(default_factory=list)
+    """The epochs that count as done."""
+
+
+def fit(
+    rank: Rank, vocabulary_size: int, settings: NTSNTMSettings, seed: int, earlier: Earlier | None = None
+) -> tuple[FittedNTSNTM, History]:
+    # Unused leaves drive weights towards zero, and CPUs are many times slower on denormal numbers.
+    torch.set_flush_denormal(True)
+    try:
+        return _Training(rank, vocabulary_size, settings, seed, earlier).run()
+    finally:
+        torch.set_flush_denormal(False)
+
+
+class _Training:
+    def __init__(
+        self, rank: Rank, vocabulary_size: int, settings: NTSNTMSettings, seed: int, earlier: Earlier | None
+    ) -> None:
+        self._rank, self._settings, self._vocabulary_size = rank, settings, vocabulary_size
+        self._history = list(earlier.history) if earlier else []
+        self._census = census = Census.take(rank, vocabulary_size)
+        self._schedule = Schedule.of(settings, census.documents, len(self._history), is_warm=earlier is not None)
+        self._rng = np.random.default_rng([seed, rank.group.rank, len(self._history)])
+        self._generator = torch.Generator(rank.device).manual_seed(int(self._rng.integers(2**63)))
+
+        is_rewarded = settings.coherence_weight or settings.overlap_weight
+        is_respelt = earlier is not None and earlier.old_word_ids is not None
+        association = None
+        if is_rewarded or is_respelt or settings.start == "cooccurrence":
+            association = Association.count(census.sample, vocabulary_size, rank.group)
+        network = self._first_network(association, earlier, torch.Generator().manual_seed(seed))
+        self._association = association and association.to(torch.device(rank.device))
+        self._shaper = Shaper(settings, census.sample, rank.group, earlier.model.network.widths[-1] if earlier else 0)
+        self._restart(network)
+
+    def run(self) -> tuple[FittedNTSNTM, History]:
+        schedule, patience = self._schedule, self._settings.patience
+        best, best_epoch = math.inf, 0
+        with closing(BatchStream(self._rank, self._vocabulary_size, schedule.steps_per_epoch, self._rng)) as batches:
+            epoch = 0
+            while epoch < self._schedule.epochs:
+                figures = self._run_epoch(epoch, batches)
+                epoch += 1
+                perplexity = validation_perplexity(self._learner.network, self._rank)
+                if perplexity is not None:
+                    figures["validation_perplexity"] = perplexity
+                    if perplexity < best or (epoch - 1) * schedule.steps_per_epoch <= schedule.grouping_step:
+                        best, best_epoch = perplexity, epoch  # until it has its shape, the model is not comparable
+                    if patience is not None and epoch - best_epoch >= patience:
+                        self._schedule = self._schedule.cut_short(epoch)
+                self._history.append({"epoch": len(self._history) + 1, **figures})
+        network = self._learner.network
+        return FittedNTSNTM(network.to("cpu"), self._shaper.active_leaves(network)), self._history
+
+    def _first_network(
+        self, association: Association | None, earlier: Earlier | None, generator: torch.Generator
+    ) -> Network:
+        settings, shares = self._settings, self._census.word_shares()
+        if earlier is None:
+            network = start.random_network(self._vocabulary_size, settings, generator)
+            if association is None or settings.start == "random":
+                return network
+            return start.seeded(network, association, shares, settings.concentration, generator)
+        network = earlier.model.network
+        if association is None or earlier.old_word_ids is None:
+            return network
+        network = start.respelt(network, earlier.old_word_ids, association, shares, generator)
+        room = settings.level_widths()[-1] - network.widths[-1]
+        if settings.links == "learned" or room <= 0:
+            return network
+        return start.with_newcomers(network, room, shares, generator)
+
+    def _restart(self, network: Network) -> None:
+        group = self._rank.group
+        network = network.to(self._rank.device)
+        # Ranks on different processors may have rounded their way to different starts.
+        for array in (*network.weights.values(), *([] if network.fixed_parents is None else [network.fixed_parents])):
+            from_first_rank(group, array)
+        tokens_per_step = self._census.word_counts.sum() / self._schedule.steps_per_epoch
+        self._learner = Learner(network, self._settings, group, tokens_per_step, self._association)
+
+    def _run_epoch(self, epoch: int, batches: BatchStream) -> dict[str, float]:
+        schedule, documents = self._schedule, self._census.documents
+        started, waited = time.perf_counter(), batches.seconds_waited
+        totals = torch.zeros(3, dtype=torch.float64, device=self._rank.device)
+        for step in range(epoch * schedule.steps_per_epoch, (epoch + 1) * schedule.steps_per_epoch):
+            self._rank.report(step * documents // schedule.steps_per_epoch, schedule.epochs * documents)
+            if step in (schedule.pruning_step, schedule.grouping_step) and self._shaper.has_work(self._learner.network):
+                self._restart(self._shaper.reshaped(self._learner.network, is_final=step == schedule.grouping_step))
+            learner, batch = self._learner, next(batches)
+            noise = Noise.draw(learner.network, batch, self._settings.word_dropout, self._generator)
+            totals += learner.step(batch, noise, schedule.annealing(step), schedule.step_size(step, learner.steps))
+        self._rank.report((epoch + 1) * documents, schedule.epochs * documents)
+        likelihood, divergence, skipped = totals.tolist()
+        if skipped == schedule.steps_per_epoch:
+            raise TopicTreeError(
+                f"No step of epoch {len(self._history) + 1} had a finite loss. Lower ntsntm.learning_rate."
+            )
+        return {
+            "log_likelihood_per_token": likelihood / float(self._census.word_counts.sum()),
+            "kl_per_document": divergence / documents,
+            "leaves": self._learner.network.widths[-1],
+            "skipped_steps": int(skipped),
+            "seconds": time.perf_counter() - started,
+            "seconds_waiting_for_data": batches.seconds_waited - waited,
+        }
