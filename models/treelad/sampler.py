@@ -56,7 +56,7 @@ class Sampler:
 
     def assign(self, index: int, block: Documents, sweep: int) -> tuple[int, int]:
         """Sample one block against this rank's counts. Returns its log-likelihood, in `LOG_UNIT`s, and its tokens."""
-        settings, topics = self._settings, self.topics
+        settings, topics, work = self._settings, self.topics, self.workspace
         if sweep == 0:
             node_type = np.promote_types(np.uint16, np.min_scalar_type(len(self._tree)))
             assignments = np.empty(block.counts.sum(), node_type)
@@ -77,7 +77,10 @@ class Sampler:
             settings.sampler == "ad-lda",
             sweep == 0,
             np.random.SeedSequence(self._seed, spawn_key=[sweep]).generate_state(1, np.uint64)[0],
-            *self.workspace,
+            work.indices,
+            work.values,
+            work.slots,
+            work.chances,
         )
         self._rank.state[_key(index)] = assignments
         return log_likelihood, len(assignments)

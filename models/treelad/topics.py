@@ -43,7 +43,7 @@ class TopicState:
 
     def average(self) -> NDArray[np.float32]:
         """Of the kept Dirichlets' means, which are less noisy than their draws."""
-        return self._sum_of_means / self._sum_of_means.sum(axis=1, keepdims=True)
+        return np.asarray(self._sum_of_means / self._sum_of_means.sum(axis=1, keepdims=True))
 
     def _add_prior(self, node: int, keep: bool) -> None:
         row, parent = self.weights[node], self._tree.parents[node]
@@ -79,12 +79,12 @@ def draw_dirichlet(shapes: NDArray[np.float32], random: np.random.Generator) -> 
 
 
 @compiled()
-def _pass_up(counts: NDArray[np.int32], own: NDArray[np.float32], parents: NDArray[np.float32], minimal: bool) -> None:
+def _pass_up(counts: NDArray[np.int32], own: NDArray[np.float32], parent: NDArray[np.float32], minimal: bool) -> None:
     """Turn a node's m̃ into m + m̃, and hand that, or one for each word in it, to its parent's m̃."""
     for word in range(len(counts)):
         used = own[word] + np.float32(counts[word])
         own[word] = used
-        parents[word] += np.float32(used > 0) if minimal else used
+        parent[word] += np.float32(used > 0) if minimal else used
 
 
 @compiled(reorder_sums=True)

@@ -61,6 +61,31 @@ def test_weights_are_the_shares_of_the_planted_topics(unseen):
     assert np.abs(model.place(unseen.documents()).weights - planted_tokens / 60).sum(axis=1).mean() < 0.2
 
 
+def test_placement_iterates_the_equation_on_expected_counts(model, unseen):
+    alpha, m, pi = model.prior
+    parents, nodes = model.tree.parents, range(len(model.tree))
+    children = [np.flatnonzero(parents == node) for node in nodes]
+
+    def within(node):
+        return own[node] + sum(map(within, children[node]))
+
+    def reach(node):
+        if node == 0:
+            return 1
+        siblings = sum(within(sibling) + alpha for sibling in children[parents[node]])
+        return reach(parents[node]) * (1 - stop(parents[node])) * (within(node) + alpha) / siblings
+
+    def stop(node):
+        return (own[node] + m * pi) / (within(node) + pi) if len(children[node]) else 1
+
+    weights = model.initial_weights
+    for _ in range(model.inference_steps):
+        joint = weights[:, None] * model.word_probabilities
+        own = joint / joint.sum(axis=0) @ unseen.counts[0]
+        weights = np.array([reach(node) * stop(node) for node in nodes])
+    np.testing.assert_allclose(model.place(unseen.documents()).weights[0], weights, rtol=1e-4)
+
+
 def test_a_document_is_placed_the_same_alone_in_a_batch_and_after_reloading(model, unseen):
     documents = unseen.documents()
     batch = model.place(documents)
