@@ -9,7 +9,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from topictree.errors import InputError, TopicTreeError
@@ -25,10 +25,21 @@ _FAN_IN = 8
 _WORKER_WAIT_SECONDS = 120
 _WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    "PYTHONHASHSEED": "6640",  # as Dask sets it
     # With Dask's own values, every array is fresh from the kernel and pays for its page faults.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }
+
+
+class _Call:
+    """Hides a task's arguments from Dask, which would search them for keys, and log them, credentials and all."""
+
+    def __init__(self, task: Callable[[Any], Any], item: Any) -> None:
+        self._task, self._item = task, item
+
+    def __call__(self) -> Any:
+        return self._task(self._item)
 
 
 class Cluster:
@@ -80,10 +91,9 @@ class Cluster:
             yield index_of[future.key], future.result()
 
     def _submit(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list["Future[Any]"]:
-        """Bound to their task, items stay opaque: Dask would search them for keys, and hash them for a name."""
         name = f"{getattr(getattr(task, 'func', task), '__name__', 'task').lstrip('_')}-{uuid.uuid4().hex}"
         keys = [f"{name}-{index}" for index in range(len(items))]
-        return self.client.map(operator.call, [partial(task, item) for item in items], key=keys)
+        return self.client.map(operator.call, [_Call(task, item) for item in items], key=keys)
 
     def reduce(
         self,

@@ -29,7 +29,10 @@ def without_credentials(url: str) -> str:
     """A URL that is safe to print or store: no `user:password@`, and no query string, which may hold a signature."""
     if "://" not in url:
         return url
-    url = re.sub(r"(?<=://)[^/@:]*:[^/]*@", "", url)
+    url = re.sub(
+        r"(?<=://)[^/@:]*:(?!\d+/)([^/]*|[^@]*)@", "", url
+    )  # a password may hold a slash; a port is no password
+    url = re.sub(r"(https?://)[^/?]*@", r"\1", url)
     return url.partition("?")[0] if re.search(r"https?://", url) else url
 
 
@@ -38,7 +41,7 @@ class Location:
     """A file or folder at a path or fsspec URL. It can be sent to workers."""
 
     url: str
-    options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    options: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """fsspec's storage options, which may hold credentials."""
 
     @classmethod
@@ -54,6 +57,9 @@ class Location:
 
     def __str__(self) -> str:
         return without_credentials(self.url)
+
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.url, self.options)  # each process opens its own connection

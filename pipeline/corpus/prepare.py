@@ -39,6 +39,8 @@ from topictree.pipeline.storage import parquet_bytes
 
 __all__ = ["PrepareSummary", "prepare"]
 
+_FEW_TEXT_FILES = 100
+
 
 def prepare(
     run: Run, sources: Sequence[str], cluster: Cluster, progress: Progress, part_bytes: int = PART_BYTES
@@ -111,6 +113,8 @@ class _Build:
                 total.add(result)
         if total.reused:
             self._progress.note(f"Reused {total.reused:,} of {counted(len(jobs), 'part')} from the stopped run.")
+        if self._settings.format == "auto" and 1 < total.findings.formats.get("text", 0) < _FEW_TEXT_FILES:
+            self._notes.append("Each plain text file is one document. For one on each line, set corpus.format=lines.")
         if first := total.first_rejection:
             self._notes.append(
                 f"Skipped {counted(total.rejected, 'broken record')}; see corpus/rejected.parquet. "

@@ -26,6 +26,8 @@ def _one_or_many(value: Any) -> Any:
 
 
 def _comma_separated(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        raise ValueError("it must be a list of names, such as [a, b]")
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else _one_or_many(value)
 
 

@@ -44,6 +44,7 @@ _BY_CONTENT: list[tuple[FormatName, re.Pattern[str]]] = [
 ]
 _PAIR_LINE = re.compile(r"([^\s:]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[\d.]+([ \t]+\d+:[\d.]+)*")
 _JSON_OVER_LINES = re.compile(r"\s*(\[\s*(\{|\]\s*$)|\{[ \t]*\n|\{.*[,:\[][ \t]*\n\s*[\"\[])")
+_ONE_LINE_WITH_A_LIST_OF_OBJECTS = re.compile(r'\s*\{(?=.*+\s*\Z).*?": ?\[ ?\{')
 _BINARY = re.compile(r"\A(%PDF-|PK\x03\x04)|\0")
 
 
@@ -56,8 +57,9 @@ def detect_format(file: OpenFile) -> FormatName:
         raise Damaged("is not text; convert it, or choose the files to read with corpus.include")
     if name is None:
         name = next((known for known, start in _BY_CONTENT if start.match(opening)), None) or _plain(file, opening)
-    if name == "jsonl" and file.settings.format == "auto" and _JSON_OVER_LINES.match(opening):
-        return "json"
+    if name == "jsonl" and file.settings.format == "auto":
+        is_wrapped = suffix(file.name) == "json" and _ONE_LINE_WITH_A_LIST_OF_OBJECTS.match(opening)
+        return "json" if is_wrapped or _JSON_OVER_LINES.match(opening) else name
     return name
 
 

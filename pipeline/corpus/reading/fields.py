@@ -11,7 +11,7 @@ from topictree.pipeline.corpus.reading.conditions import Condition
 from topictree.pipeline.corpus.reading.names import SPLIT_NAMES
 from topictree.pipeline.corpus.reading.open_file import OpenFile
 from topictree.pipeline.corpus.reading.records import Broken, Document, Findings
-from topictree.pipeline.corpus.reading.values import as_labels, as_text, as_texts, plain
+from topictree.pipeline.corpus.reading.values import as_labels, as_text, as_texts, plain, unboxed
 from topictree.pipeline.corpus.settings import USUAL_LABEL_DELIMITERS, ReadingSettings
 
 Path = tuple[str, tuple[str, ...]]
@@ -43,7 +43,7 @@ def find_field(field: str, keys: Collection[str]) -> Path | None:
 
 
 def listed(keys: Iterable[str]) -> str:
-    names = [key[:40] for key in keys]
+    names = [key if len(key) <= 50 else f"{key[:49]}…" for key in keys]
     return ", ".join(names[:20]) + (", …" if len(names) > 20 else "") or "none"
 
 
@@ -62,8 +62,7 @@ def _follow(value: Any, names: tuple[str, ...]) -> Any:
         return _follow(value[path[0]], path[1])  # which keeps its type
     if not names:
         return value
-    if isinstance(value, pa.Scalar):
-        value = value.as_py()
+    value = unboxed(value)
     if value is None:
         return None
     if isinstance(value, list):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from topictree.errors import InputError
 from topictree.pipeline.corpus.reading.names import is_companion, is_system_file, matches
 from topictree.pipeline.corpus.reading.records import Findings
-from topictree.pipeline.storage import Location
+from topictree.pipeline.storage import Location, without_credentials
 
 _WILDCARD = re.compile(r"[*?\[]")
 _VERSION_KEYS = ("ETag", "etag", "md5Hash", "generation", "mtime", "LastModified", "last_modified", "updated")
@@ -36,8 +36,7 @@ class Source:
     files: list[File]
 
     def name(self, file: File) -> str:
-        path = file.path.partition("?")[0] if _is_web(file.path) else file.path
-        return well_formed(path[len(self.base) :].lstrip("/"))
+        return well_formed(without_credentials(file.path)[len(self.base) :].lstrip("/"))
 
     def locate(self, file: File) -> Location:
         return self.location.beside(file.path)
@@ -86,7 +85,7 @@ def describe_file(location: Location) -> File:
 
 def _list(location: Location, include: Sequence[str], avoided: tuple[str, ...], findings: Findings) -> Source:
     path, filesystem = location.path, location.filesystem
-    wildcard = None if _is_web(path) else _WILDCARD.search(path)
+    wildcard = _WILDCARD.search(path) if location.is_seekable else None  # on the web, `?` starts a query
     try:
         info = filesystem.info(path)  # a name that exists is never a pattern, whatever brackets it has
     except FileNotFoundError:
@@ -97,9 +96,7 @@ def _list(location: Location, include: Sequence[str], avoided: tuple[str, ...], 
         if info["type"] == "other" and not info.get("islink"):
             raise InputError(f"{location} is a pipe or device, which workers cannot read. Save it as a file first.")
         if info["type"] != "directory":
-            return Source(
-                location, posixpath.dirname(path.partition("?")[0] if _is_web(path) else path), [_file(path, info)]
-            )
+            return Source(location, posixpath.dirname(without_credentials(path)), [_file(path, info)])
         base, found = path, _walk(location, path)
 
     avoided = tuple(prefix for prefix in avoided if not f"{base}/".startswith(prefix))
@@ -109,7 +106,7 @@ def _list(location: Location, include: Sequence[str], avoided: tuple[str, ...], 
         if not f"{file.path}/".startswith(avoided) and is_wanted(name, name, include, findings):
             source.files.append(file)
     if not source.files:
-        advice = "Check it and corpus.include." if include else "Check the path or pattern."
+        advice = "Check it and corpus.include." if include else location.path_advice
         raise InputError(f"{location} {'matches' if wildcard else 'holds'} no file of documents. {advice}")
     return source
 
@@ -159,7 +156,3 @@ def _walk_local(folder: str, above: tuple[str, ...]) -> Iterator[File]:
 def _file(path: str, info: dict[str, Any]) -> File:
     version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
     return File(path, -1 if info.get("size") is None else info["size"], version)
-
-
-def _is_web(path: str) -> bool:
-    return path.startswith(("http://", "https://"))

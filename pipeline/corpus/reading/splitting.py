@@ -16,6 +16,7 @@ from topictree.pipeline.corpus.reading.records import Broken, Damaged, Findings
 from topictree.pipeline.corpus.settings import FormatName
 
 _WINDOW_BYTES = 1 << 20
+_WINDOWS_SEARCHED = 64
 _MAX_PARTS_OF_A_ROW_GROUP = 8  # each must decode the group up to its own rows
 
 FirstStart = Callable[[list[str]], int | None]
@@ -36,12 +37,10 @@ class Survey:
     stretch: Stretch
     lines: int
     records: int
-    ends_cleanly: bool
-    """False if the stretch may stop within a quoted cell."""
 
 
 def propose_stretches(reading: Reading, part_bytes: int, part: Part) -> list[Stretch]:
-    """Evenly spaced, and not yet on records' boundaries. None for a file that can only be streamed."""
+    """Evenly spaced, and not yet on records' boundaries. Empty for a file that can only be streamed."""
     (file,) = part.source.files
     name, location = part.source.name(file), part.source.locate(file)
     if not location.is_seekable:
@@ -81,8 +80,8 @@ def _row_stretches(content: IO[bytes], size: int, part_bytes: int) -> list[Stret
     ]
 
 
-def survey(reading: Reading, part: Part) -> Survey:
-    """Move both ends of a proposed stretch on to where a record starts, and count what lies between."""
+def survey(reading: Reading, part: Part) -> Survey | None:
+    """Move both ends of a stretch on to where a record starts, and count what lies between. None if in doubt."""
     (file,), stretch = part.source.files, part.stretch
     assert stretch is not None
     name, location, reader = part.source.name(file), part.source.locate(file), PartReader(reading, Findings())
@@ -90,44 +89,51 @@ def survey(reading: Reading, part: Part) -> Survey:
         whole = reader.open(name, str(location), Stream(content.read))
         first_start, header_lines = _record_starts(whole, stretch.format)
         header_bytes = sum(map(len, whole.stream.head.splitlines(keepends=True)[:header_lines]))
-        start, stop = (
-            max(_boundary(content, offset, file.size, whole.encoding, first_start), header_bytes)
-            for offset in (stretch.start, stretch.stop)
-        )
-        stretch = Stretch(stretch.format, start, max(stop, start), max(stop - start, 0), header_bytes)
+        start = _boundary(content, stretch.start, file.size, whole.encoding, first_start)
+        stop = _boundary(content, stretch.stop, file.size, whole.encoding, first_start)
+        if start is None or stop is None or start > stop:
+            return None
+        start, stop = max(start, header_bytes), max(stop, header_bytes)
+        stretch = Stretch(stretch.format, start, stop, stop - start, header_bytes)
         opened = reader.open_stretch(name, str(location), content, stretch)
-        records, is_clean = 0, start <= stop
-        for _, fields in READERS[stretch.format](opened):
-            records += 1
-            is_clean &= not (isinstance(fields, Broken) and str(fields) == tables.BAD_QUOTE)
-    return Survey(stretch, opened.line - header_lines, records, is_clean)
+        records = 0
+        try:
+            for _, fields in READERS[stretch.format](opened):
+                if isinstance(fields, Broken) and str(fields) == tables.BAD_QUOTE:
+                    return None  # the stretch may end within a quoted cell
+                records += 1
+        except Damaged:
+            return None
+    return Survey(stretch, opened.line - header_lines, records)
 
 
 def _record_starts(file: OpenFile, kind: FormatName) -> tuple[FirstStart, int]:
     if kind in _RECORD_STARTS:
         return _RECORD_STARTS[kind], 0
-    header = tables.find_header(file, list(file.opening().split("\n")), tabs=kind == "tsv")
+    header = tables.find_header(file, [*file.opening().split("\n")], tabs=kind == "tsv")
     return partial(tables.first_row_boundary, header=header, settings=file.settings), header.lines
 
 
-def _boundary(content: IO[bytes], offset: int, size: int, encoding: str, first_start: FirstStart) -> int:
+def _boundary(content: IO[bytes], offset: int, size: int, encoding: str, first_start: FirstStart) -> int | None:
     """Depends on the offset alone, so the stretches on both sides of it agree."""
-    while 0 < offset < size:
+    for _ in range(_WINDOWS_SEARCHED):
+        if not 0 < offset < size:
+            return min(offset, size)
         content.seek(offset)
         partial_line, *lines = content.read(_WINDOW_BYTES).split(b"\n")
         index = first_start([line.decode(encoding, "replace") + "\n" for line in lines[:-1]]) if lines else None
         if index is not None:
             return offset + sum(len(line) + 1 for line in (partial_line, *lines[:index]))
         offset += _WINDOW_BYTES
-    return min(offset, size)
+    return None
 
 
-def number_stretches(part: Part, surveys: list[Survey]) -> list[Part]:
+def number_stretches(part: Part, surveys: list[Survey | None]) -> list[Part]:
     """If any cut is in doubt, the file is read whole, which is always right."""
-    if not all(surveyed.ends_cleanly for surveyed in surveys):
-        return [part]
     parts, lines, records = [], 0, 0
     for surveyed in surveys:
+        if surveyed is None:
+            return [part]
         if surveyed.stretch.size:
             parts.append(Part(part.source, replace(surveyed.stretch, lines_skipped=lines, records_skipped=records)))
         lines, records = lines + surveyed.lines, records + surveyed.records

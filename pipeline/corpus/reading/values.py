@@ -29,13 +29,18 @@ def plain(value: Any, depth: int = 0) -> Any:
     return value
 
 
+def unboxed(value: Any) -> Any:
+    if isinstance(value, pa.TimestampScalar):  # Python's own times have no nanoseconds
+        value = value.cast(pa.timestamp("us", value.type.tz), safe=False)
+    return value.as_py() if isinstance(value, pa.Scalar) else value
+
+
 def as_text(value: Any) -> str:
-    if isinstance(value, pa.Scalar):
-        value = value.as_py()
+    value = unboxed(value)
     if value is None:
         return ""
     if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
+        return value.decode(errors="replace")
     if isinstance(value, bool | list | dict):
         return json.dumps(plain(value), ensure_ascii=False, default=str)
     return str(value)
@@ -43,8 +48,7 @@ def as_text(value: Any) -> str:
 
 def as_texts(value: Any, field: str) -> list[str]:
     """A single value, or those of a flat list. Nulls and NaN, which pandas writes for them, are left out."""
-    if isinstance(value, pa.Scalar):
-        value = value.as_py()
+    value = unboxed(value)
     values = value if isinstance(value, list) else [value]
     if any(isinstance(inner, list | dict | tuple) for inner in values):
         raise Broken(f"has nested values in {field!r}; name the part to use, as in {field}.name")
@@ -52,8 +56,7 @@ def as_texts(value: Any, field: str) -> list[str]:
 
 
 def as_labels(value: Any, field: str, delimiters: str) -> list[str]:
-    if isinstance(value, pa.Scalar):
-        value = value.as_py()
+    value = value if type(value) is list else unboxed(value)
     if type(value) is str:
         value = _cut_labels(value.strip(), delimiters)
     if type(value) is list and len(value) > MAX_LABELS_PER_DOCUMENT:

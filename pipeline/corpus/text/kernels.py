@@ -181,13 +181,13 @@ def renumber_words(
             word_ends[place + 1] += word_ends[place]
 
         for document in range(first, last):
-            known = others = 0
+            known, others = 0, np.int64(0)
             for i in range(np.uint64(starts[document]), np.uint64(starts[document + 1])):
                 own = np.uint32(new_ids[np.uint32(ids[i])] + 1)
                 at = word_ends[own]
                 by_word[at, 0], by_word[at, 1], by_word[at, 2] = document, own - 1, counts[i]
                 word_ends[own] = at + 1
-                known += own > 0
+                known += int(own > 0)
                 others += counts[i] * (own == 0)
             ends[document], unknown[document] = new_starts[document], others
             new_starts[document + 1] = new_starts[document] + known

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from topictree.pipeline.corpus.reading.fields import find_field
 from topictree.pipeline.corpus.reading.open_file import OpenFile, too_large
 from topictree.pipeline.corpus.reading.records import Broken, Damaged, Numeral, Records
 
@@ -64,7 +65,8 @@ def read_json(file: OpenFile) -> Records:
     text = _Window(file)
     while first := text.peek():
         if first != "[":
-            yield text.take_record()
+            line, record = text.take_record()
+            yield from ((line, inner) for inner in _unwrapped(record, file))
             continue
         text.at += 1
         while text.peek() != "]":
@@ -73,6 +75,19 @@ def read_json(file: OpenFile) -> Records:
                 raise text.damaged("is truncated, or lacks a comma or the closing bracket")
             text.at += text.peek() == ","
         text.at += 1
+
+
+def _unwrapped(record: dict[str, Any] | Broken, file: OpenFile) -> list[dict[str, Any] | Broken]:
+    """Web services wrap their records, as in `{"count": 2, "results": [...]}`."""
+
+    def has_text(value: Any) -> bool:
+        return isinstance(value, dict) and any(find_field(field, value) for field in file.settings.text_fields)
+
+    if isinstance(record, dict) and not has_text(record):
+        lists = [value for value in record.values() if isinstance(value, list) and any(map(has_text, value))]
+        if len(lists) == 1:
+            return [value if type(value) is dict else _not_an_object(value) for value in lists[0]]
+    return [record]
 
 
 class _Window:

@@ -42,6 +42,7 @@ def read_parquet(file: OpenFile) -> Records:
         if not (texts := columns(settings.text_fields)):
             raise InputError(f"{file.shown} {no_text_field(settings, names)}.")
         typed, wanted = columns(list(settings.kept_columns.values())), columns(wanted_fields(settings))
+        typed += [field.name for field in parquet.schema_arrow if pa.types.is_timestamp(field.type)]
         rows = range(parquet.metadata.num_rows) if file.rows is None else file.rows
         for batch in _batches(parquet, wanted, rows):
             values = [list(batch[name]) if name in typed else batch[name].to_pylist() for name in wanted]

@@ -104,8 +104,8 @@ def _header_in(line: str | Broken, settings: ReadingSettings, delimiters: str = 
 
 def _refuse_repeated_columns(file: OpenFile, names: list[str]) -> None:
     for field in wanted_fields(file.settings):
-        if (path := find_field(field, names)) and names.count(path[0]) > 1:
-            raise InputError(f"{file.shown} has two columns named {path[0]!r}. Rename one.")
+        if (path := find_field(field, names)) and sum(canonical(name) == canonical(path[0]) for name in names) > 1:
+            raise InputError(f"{file.shown} has two columns that {field!r} could mean. Rename one.")
 
 
 def first_row_boundary(lines: list[str], header: Header, settings: ReadingSettings) -> int | None:

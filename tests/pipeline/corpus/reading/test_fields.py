@@ -1,0 +1,119 @@
+"""Which fields become the text, id, labels and split, and which records pass the filter."""
+
+import gzip
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.pipeline.corpus.helpers import jsonl, read, write
+from topictree import InputError
+
+NESTED = [
+    {"key": 7, "title": "A", "post": {"body": "one", "tags": [{"name": "x"}, {"name": "y"}]}, "a.b": "dotted"},
+    {"key": 8, "title": None, "post": {"body": "two", "tags": []}, "a.b": None},
+]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
+def test_dotted_paths_and_joined_text(tmp_path, name):
+    write(tmp_path / "a.jsonl", jsonl(NESTED))
+    pq.write_table(pa.Table.from_pylist(NESTED), tmp_path / "a.parquet")
+    result = read(
+        tmp_path / name, text_field=["title", "post.body", "a.b"], id_field="key", label_field="post.tags.name"
+    )
+    assert result.records == [
+        {"id": "7", "text": "A\none\ndotted", "labels": ["x", "y"]},
+        {"id": "8", "text": "two", "labels": []},
+    ]
+    with pytest.raises(InputError, match=r"no field 'text'.*title, post"):
+        read(tmp_path / name)
+
+
+def test_labels_as_lists_strings_and_numbers(tmp_path):
+    given = [["a;b", " c "], "a; b|c", "Arts, culture", 0, [1, None], "", None]
+    file = write(tmp_path / "a.jsonl", jsonl({"text": "", "labels": labels} for labels in given))
+    result = read(file)
+    assert [one.labels for one in result.documents] == [
+        ["a;b", "c"],
+        ["a", "b", "c"],
+        ["Arts, culture"],
+        ["0"],
+        ["1"],
+        [],
+        [],
+    ]
+    assert "corpus.label_delimiters" in result.notes
+    assert read(file, label_delimiters=",").documents[2].labels == ["Arts", "culture"]
+
+
+@pytest.mark.parametrize(
+    ("conditions", "ids"),
+    [
+        ("year >= 2020", "bc"),
+        ("year < 2020", "a"),
+        (["year > 999", "language = en|de"], "ab"),
+        ("language != en", "bcd"),
+        ("tags == x", "a"),
+        ('tags != ""', "ab"),
+        ("open = true", "a"),
+        ("day <= 2020-02-01", "a"),
+    ],
+)
+def test_filter(tmp_path, conditions, ids):
+    rows = [
+        {"id": "a", "year": 1999, "language": "en", "tags": ["x", "y"], "open": True, "day": "2020-01-31"},
+        {"id": "b", "year": "2020", "language": "de", "tags": ["y"], "open": False, "day": "2020-11-01"},
+        {"id": "c", "year": 10000.5, "language": "fr", "tags": []},
+        {"id": "d", "year": "unknown"},
+    ]
+    result = read(write(tmp_path / "a.jsonl", jsonl(row | {"text": ""} for row in rows)), filter=conditions)
+    assert ("".join(one.id for one in result.documents), result.findings.filtered) == (ids, 4 - len(ids))
+
+
+def test_fields_differ_by_source(tmp_path):
+    write(tmp_path / "mail/a.csv", "Message Body,No\nhello,1\n")
+    write(tmp_path / "news.jsonl", '{"story": "world", "id": "2"}')
+    write(tmp_path / "notes.txt", "plain")
+    per_source = {"mail": {"text_field": "message_body", "id_field": "no"}, "*.jsonl": {"text_field": "story"}}
+    result = read(tmp_path, text_field="unused", per_source=per_source)
+    assert [(one.id, one.text) for one in result.documents] == [("1", "hello"), ("2", "world"), ("notes.txt", "plain")]
+
+
+def test_modapte_split_and_topics(tmp_path):
+    marks = [("YES", "TRAIN"), ("YES", "TEST"), ("NO", "TEST"), ("YES", "NOT-USED")]
+    content = "".join(
+        f'<REUTERS TOPICS="{topics}" LEWISSPLIT="{split}" OLDID="9" NEWID="{number}">\n'
+        "<TOPICS><D>grain</D><D>rice</D></TOPICS>\n<PLACES><D>peru</D></PLACES>\n"
+        '<TEXT TYPE="UNPROC">&#2;Rice &lt;R> up\xfc&#3;</TEXT>\n</REUTERS>\n'
+        for number, (topics, split) in enumerate(marks)
+    )
+    file = write(tmp_path / "reut2-000.sgm", content.encode("latin-1"))
+    assert read(file).records[3] == {"id": "3", "text": "Rice <R> upü", "labels": ["grain", "rice"]}
+    assert [one.split for one in read(file).documents] == ["train", "test", "train", "train"]
+    used = read(file, filter="modapte != unused", label_field="places").documents
+    assert [(one.id, one.labels) for one in used] == [("0", ["peru"]), ("1", ["peru"])]
+    with pytest.raises(InputError, match="line 16, is not a whole story"):
+        read(write(file, content[:-20]))
+
+
+def test_labels_from_qrels(tmp_path):
+    qrels = write(tmp_path / "topics.qrels.gz", gzip.compress(b"E11 1 1\nECAT 1 1\nC15 3 1\nC15 9 1\n"))
+    file = write(tmp_path / "tokens.dat", "".join(f".I {number}\n.W\nstem\n\n" for number in (1, 2, 3)))
+    assert [one.labels for one in read(file, label_file=str(qrels)).documents] == [["E11", "ECAT"], [], ["C15"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "problem"),
+    [
+        ("a.txt", "1:1\n0:2\n", r"line 2, has the index 0.*corpus\.first_index"),
+        ("a.txt", "1:1\n3:2\n", "line 2, has the index 3"),
+        ("a.txt", "1:1\n1:0.37\n", "line 2, has the count 0.37"),
+        ("a.txt", "1:1\n1:1 x\n", "line 2, has 'x:'"),
+        ("docword.txt", "2\n2\n3\n1 1 1\n2 1 1\n", "truncated"),
+        ("docword.txt", "2\n2\n2\n2 1 1\n1 1 1\n", "line 5, names document 1"),
+    ],
+)
+def test_faulty_counts(tmp_path, name, content, problem):
+    with pytest.raises(InputError, match=problem):
+        read(write(tmp_path / name, content), vocabulary=str(write(tmp_path / "words", "a 10\nb 5\n")))

@@ -1,0 +1,150 @@
+"""Files as people save them read as the clean file does; broken ones are named by line."""
+
+import json
+
+import pytest
+
+from tests.pipeline.corpus.helpers import jsonl, read, write
+from topictree import InputError
+
+CLEAN = [
+    {"id": "007", "text": "Der Bär „groß“, café\nzweite Zeile", "labels": ["a", "b"]},
+    {"id": "1.10", "text": "NA", "labels": ["c"]},
+    {"id": "x", "text": "", "labels": []},
+]
+CSV = 'id,text,labels\n007,"Der Bär „groß“, café\nzweite Zeile",a|b\n1.10,NA,c\nx,,\n'
+SEMICOLONS = 'id;text;labels\n007;"Der Bär „groß“, café\nzweite Zeile";"a;b"\n1.10;NA;c\nx;;\n'
+JSONL = jsonl(CLEAN)
+
+MESSY = {
+    "plain.csv": CSV,
+    "bom.csv": CSV.encode("utf-8-sig"),
+    "utf16.csv": CSV.encode("utf-16"),
+    "utf16-no-bom.csv": CSV.encode("utf-16-be"),
+    "windows.csv": CSV.replace("\n", "\r\n").encode("cp1252"),
+    "old-mac.csv": CSV.replace("\n", "\r"),
+    "semicolons.csv": SEMICOLONS,
+    "sep.csv": "sep=;\n" + SEMICOLONS,
+    "titles.csv": "Survey export,,\nMade on Monday; by us\n\n" + CSV,
+    "header.CSV": CSV.replace("id,text,labels", " ID , Text,LABELS "),
+    "blank-rows.csv": CSV.replace("1.10", "\n,,\n  \n1.10") + ",,\n\n",
+    "spaces.csv": CSV.replace('7,"', '7, "').replace(",NA,", ", NA, "),
+    "trailing-delimiter.csv": CSV.replace("labels\n", "labels,\n").replace(",c\n", ",c,,\n"),
+    "concatenated.csv": CSV.replace("1.10", "\ufeffid,text,labels\n1.10"),
+    "pandas-list.csv": CSV.replace("a|b", "\"['a', 'b']\"").replace("x,,", "x,,[]"),
+    "tabs.csv": SEMICOLONS.replace(";", "\t").replace("a\tb", "a;b"),
+    "bom.jsonl": JSONL.encode("utf-8-sig"),
+    "utf16.jsonl": JSONL.encode("utf-16"),
+    "windows.jsonl": JSONL.replace("\n", "\r\n\r\n").encode("cp1252"),
+    "null-text.jsonl": JSONL.replace('"text": ""', '"text": null').replace("[]", "null"),
+    "number-id.jsonl": JSONL.replace('"1.10"', "1.10"),
+    "key-case.jsonl": JSONL.replace('"text"', '"Text"', 1),
+    "changing-type.jsonl": jsonl(
+        row | {"x": x} for row, x in zip(CLEAN, [1, {"a": [float("nan")]}, "\\"], strict=True)
+    ),
+    "half-surrogate.jsonl": JSONL.replace('"NA"', '"NA", "x": "\\ud83d"'),
+    "lines.json": JSONL,
+    "array.jsonl": json.dumps(CLEAN, indent=2),
+    "pretty.json": "\n".join(json.dumps(row, indent=1) for row in CLEAN),
+    "windows.json": json.dumps(CLEAN, ensure_ascii=False).encode("cp1252"),
+    "wrapped.json": json.dumps({"count": 3, "links": [{"next": None}], "results": CLEAN}),
+    "no-suffix": JSONL,
+    "data [final] (2).jsonl": JSONL,
+}
+
+
+@pytest.mark.parametrize("name", MESSY)
+def test_mess_reads_as_the_clean_file(tmp_path, name):
+    result = read(write(tmp_path / name, MESSY[name]))
+    assert result.records == CLEAN
+    assert [document.record for document in result.documents] == [1, 2, 3]
+
+
+def test_mess_gives_the_same_stored_bytes(tmp_path, prepared):
+    clean = prepared(CLEAN).content
+    for name in ("windows.csv", "sep.csv", "utf16.jsonl", "array.jsonl"):
+        assert prepared(write(tmp_path / name, MESSY[name])).content == clean
+
+
+def test_stray_quotes_in_tsv_swallow_no_rows(tmp_path):
+    texts = ['"opens here', "plain", 'closes here"', '"Hello" she said', 'a 5" disk']
+    file = write(tmp_path / "a.tsv", "id\ttext\n" + "".join(f"{n}\t{text}\n" for n, text in enumerate(texts)))
+    assert read(file).texts == texts
+
+
+def test_quotes_setting_decides(tmp_path):
+    file = write(tmp_path / "a.tsv", 'id\ttext\n1\t"one\n2\ttwo"\n')
+    assert read(file, quotes=True).texts == ["one\n2\ttwo"]
+    assert read(write(tmp_path / "a.csv", 'id,text\n1,"one"\n'), quotes=False).texts == ['"one"']
+
+
+def test_one_column_and_headerless_tables(tmp_path):
+    assert read(write(tmp_path / "a.csv", 'text\none, two; three\n"four\nfive"\n')).texts == [
+        "one, two; three",
+        "four\nfive",
+    ]
+    file = write(tmp_path / "b.csv", "3;first\n4;second\n")
+    with pytest.raises(InputError, match=r"b\.csv has no column 'text'.*\(3, first\).*corpus\.columns"):
+        read(file)
+    assert [(one.labels, one.text) for one in read(file, columns="labels,text").documents] == [
+        (["3"], "first"),
+        (["4"], "second"),
+    ]
+
+
+def test_guessed_encoding_is_reported_and_can_be_set(tmp_path):
+    file = write(tmp_path / "a.csv", "text\nпривет\n".encode("cp1251"))
+    assert "corpus.encoding" in read(file).notes
+    assert read(file, encoding="cp1251").texts == ["привет"]
+    with pytest.raises(InputError, match="line 2, is not valid utf-8"):
+        read(file, encoding="utf-8")
+
+
+def test_lone_text_file_is_ambiguous(tmp_path):
+    with pytest.raises(InputError, match=r"corpus\.format to text or lines"):
+        read(write(tmp_path / "a.txt", "first\nsecond\n"))
+
+
+GOOD = '{"text": "good"}\n'
+BROKEN = {
+    "syntax.jsonl": (GOOD + '\n{"text": "cut\n' + GOOD, 3, "not valid JSON"),
+    "not-object.jsonl": (GOOD + "[1]\n" + GOOD, 2, "not a JSON object"),
+    "no-text.jsonl": (GOOD + '{"body": "x"}\n' + GOOD, 2, r"no field 'text'.*corpus\.text_field.*\(body\)"),
+    "nested-text.jsonl": (GOOD + '{"text": {"a": 1}}\n' + GOOD, 2, "nested values"),
+    "deep.jsonl": (GOOD + '{"text": "a", "x": ' + "[" * 200_000 + "\n" + GOOD, 2, "nested too deeply"),
+    "large.jsonl": (GOOD + '{"text": "' + "a" * 2_000_000 + '"}\n' + GOOD, 2, r"corpus\.max_document_mb"),
+    "labels.jsonl": (GOOD + json.dumps({"text": "a", "labels": "a|" * 1001}) + "\n" + GOOD, 2, "1,000 labels"),
+    "split.jsonl": (GOOD + '{"text": "a", "split": "fold3"}\n' + GOOD, 2, r"'fold3'.*corpus\.split_field"),
+    "element.json": ('[{"text": "good"},\n\n7,\n{"text": "good"}]', 3, "not a JSON object"),
+    "wide.csv": ('id,text,x\n1,good,"a\nb"\n2,a,b,c\n3,good,\n', 4, "4 cells where the header has 3"),
+    "open-quote.csv": ('id,text\n1,good\n2,"never closed\n3,good\n', 3, "quote that is not closed"),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_broken_record_stops_or_is_listed(tmp_path, name):
+    content, line, reason = BROKEN[name]
+    file = write(tmp_path / name, content)
+    with pytest.raises(InputError, match=rf"{name}, line {line}, .*{reason}.*corpus\.on_error=skip"):
+        read(file, max_document_mb=1)
+    result = read(file, max_document_mb=1, on_error="skip")
+    assert result.texts == ["good", "good"]
+    assert [(one.source, one.record, one.line) for one in result.rejections] == [(name, 2, line)]
+
+
+@pytest.mark.parametrize("ending", ['{"text": "cu', '{"text": "a" "b"}]', "", "[" * 200_000])
+def test_damaged_json_array_names_its_line(tmp_path, ending):
+    file = write(tmp_path / "a.json", '[\n{"text": "good"},\n' + ending)
+    with pytest.raises(InputError, match=r"a\.json, line 3, .*nothing after this"):
+        read(file)
+    assert read(file, on_error="skip").texts == ["good"]
+
+
+def test_endless_record_is_refused_without_being_read(tmp_path):
+    for name, start in {"a.jsonl": b'{"text": "', "a.json": b'[{"text": "', "a.csv": b"text\n", "a.txt": b""}.items():
+        with (tmp_path / name).open("wb") as file:
+            file.write(start + b"a" * 1000)
+            file.truncate(200 << 30)  # a hole, which takes no space
+        with pytest.raises(InputError, match=r"corpus\.max_document_mb"):
+            read(tmp_path / name, max_document_mb=1)
+        (tmp_path / name).unlink()
