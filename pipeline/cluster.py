@@ -22,6 +22,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _FAN_IN = 8
+_BATCH = 16
+_TASKS_AHEAD_OF_A_THREAD = 4
 _WORKER_WAIT_SECONDS = 120
 _WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
@@ -82,19 +84,6 @@ class Cluster:
             on_done(items[index])
         return [results[index] for index in range(len(items))]
 
-    def _results(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[int, Result]]:
-        if not items:
-            return
-        futures = self._submit(task, items)
-        index_of = {future.key: index for index, future in enumerate(futures)}
-        for future in self._as_finished(futures):
-            yield index_of[future.key], future.result()
-
-    def _submit(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list["Future[Any]"]:
-        name = f"{getattr(getattr(task, 'func', task), '__name__', 'task').lstrip('_')}-{uuid.uuid4().hex}"
-        keys = [f"{name}-{index}" for index in range(len(items))]
-        return self.client.map(operator.call, [_Call(task, item) for item in items], key=keys)
-
     def reduce(
         self,
         task: Callable[[Item], Result],
@@ -112,8 +101,39 @@ class Cluster:
             )
         for future in finished:
             on_done(item_of[future.key])
-        result: Result = level[0].result()
+        result: Result = _result(level[0])
         return result
+
+    def _results(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[int, Result]]:
+        """Keeps a few tasks ahead of the workers, so the scheduler never holds a million files' names."""
+        if not items:
+            return
+        from distributed import as_completed
+
+        pending, index_of = as_completed(loop=self.client.loop), dict[Any, int]()
+        submitted, ahead = 0, _BATCH
+        try:
+            while submitted < len(items) or index_of:
+                while submitted < len(items) and len(index_of) <= ahead:
+                    futures = self._submit(task, items[submitted : submitted + _BATCH])
+                    index_of |= {future.key: index for index, future in enumerate(futures, submitted)}
+                    pending.update(futures)
+                    submitted += len(futures)
+                    if submitted < len(items):
+                        ahead = _TASKS_AHEAD_OF_A_THREAD * sum(self.client.nthreads().values())
+                future = next(pending)
+                yield index_of.pop(future.key), _result(future)
+        except Exception:
+            self.client.cancel(list(pending.futures))
+            raise
+
+    def _submit(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list["Future[Any]"]:
+        name = f"{getattr(getattr(task, 'func', task), '__name__', 'task').lstrip('_')}-{uuid.uuid4().hex}"
+        futures = []
+        for first in range(0, len(items), _BATCH):
+            calls = [_Call(task, item) for item in items[first : first + _BATCH]]
+            futures += self.client.map(operator.call, calls, key=[f"{name}-{first + i}" for i in range(len(calls))])
+        return futures
 
     def _as_finished(self, futures: list["Future[Any]"]) -> Iterator["Future[Any]"]:
         """Holds no future that it has yielded, so that workers can free the result."""
@@ -124,7 +144,7 @@ class Cluster:
         for future in pending:
             if future.status != "finished":
                 self.client.cancel(list(pending.futures))
-                future.result()
+                _result(future)
             yield future
 
     def _start_local(self) -> "Client":
@@ -166,6 +186,19 @@ class Cluster:
         except TimeoutError as error:
             raise TopicTreeError(f"No worker joined {address} in {_WORKER_WAIT_SECONDS} s. Start one.") from error
         return client
+
+
+def _result(future: "Future[Any]") -> Any:
+    from distributed import KilledWorker
+
+    try:
+        return future.result()
+    except KilledWorker as error:
+        task = str(error.task).partition("-")[0]
+        raise TopicTreeError(
+            f"Workers kept dying in the task {task}, most likely for lack of memory. "
+            "Give each more, or use fewer, and run the command again."
+        ) from error
 
 
 def _start_worker_template() -> str:

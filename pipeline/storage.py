@@ -36,6 +36,17 @@ def without_credentials(url: str) -> str:
     return url.partition("?")[0] if re.search(r"https?://", url) else url
 
 
+def _options_for(protocol: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Options under a protocol's name are for its URLs alone. A web server is never handed a bucket's keys."""
+    if "::" in protocol:
+        return options  # fsspec divides them along a chain of protocols itself
+    known = fsspec.available_protocols()
+    shared = {name: value for name, value in options.items() if not (name in known and isinstance(value, Mapping))}
+    if protocol in ("http", "https"):
+        shared = {name: value for name, value in shared.items() if name == "headers"}
+    return shared | (dict(own) if isinstance(own := options.get(protocol), Mapping) else {})
+
+
 @dataclass(frozen=True)
 class Location:
     """A file or folder at a path or fsspec URL. It can be sent to workers."""
@@ -50,7 +61,7 @@ class Location:
         protocol, path = split_protocol(path_or_url)
         if protocol in (None, "file", "local"):
             return cls(os.path.abspath(os.path.expanduser(path)))
-        return cls(path_or_url.rstrip("/"), options or {})
+        return cls(path_or_url.rstrip("/"), _options_for(protocol, options or {}))
 
     def __truediv__(self, name: str) -> Self:
         return replace(self, url=f"{self.url}/{name}")

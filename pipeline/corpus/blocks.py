@@ -15,7 +15,7 @@ from topictree.pipeline.corpus.kept import KeptTypes, kept_column
 from topictree.pipeline.corpus.reading.parts import Part
 from topictree.pipeline.corpus.reading.reader import Reading
 from topictree.pipeline.corpus.reading.records import Document, Findings, Rejection
-from topictree.pipeline.corpus.reading.values import as_text
+from topictree.pipeline.corpus.reading.values import as_text, composed
 from topictree.pipeline.corpus.rejections import REJECTION_SCHEMA
 from topictree.pipeline.corpus.sample import Cutoff, in_sample
 from topictree.pipeline.corpus.splits import CLAIMS, claim_code
@@ -24,6 +24,8 @@ from topictree.pipeline.corpus.text.tokenizer import Tokenizer
 from topictree.pipeline.storage import Location
 
 BLOCK_CHARACTERS = 16_000_000
+_COST_OF_OTHER_SCRIPTS = 3
+"""A Chinese character takes three bytes and makes a token of its own."""
 _RECORD_OVERHEAD = 300
 """What holding any record costs, in characters, so that many empty ones also fill a block."""
 
@@ -39,7 +41,8 @@ def batched(outcomes: Iterator[Document | Rejection]) -> Iterator[tuple[list[Doc
             rejections.append(outcome)
         else:
             documents.append(outcome)
-            size += len(outcome.text) + 16 * (len(outcome.labels) + len(outcome.counts or ())) + len(outcome.id)
+            size += len(outcome.text) * (1 if outcome.text.isascii() else _COST_OF_OTHER_SCRIPTS) + len(outcome.id)
+            size += 16 * (len(outcome.labels) + len(outcome.counts or ()))
             if outcome.kept:
                 size += sum(len(as_text(value)) for value in outcome.kept.values())
         if size >= BLOCK_CHARACTERS:
@@ -74,7 +77,7 @@ class Block:
             "line": pa.array([document.line for document in documents], pa.int64()),
         }
         texts = [tokenizer.strip(document.text) for document in documents]
-        carried = {"excerpt": pa.array([text[:excerpt_length] for text in texts], pa.string())}
+        carried = {"excerpt": pa.array([_excerpt(text, excerpt_length) for text in texts], pa.string())}
         kinds = {}
         for name in kept_columns:
             carried[name], kinds[name] = kept_column([(document.kept or {}).get(name) for document in documents])
@@ -93,6 +96,10 @@ class Block:
     @staticmethod
     def read_origins(file: Location) -> pa.Table:
         return read_bundle(file, range(1))[0]
+
+
+def _excerpt(text: str, length: int) -> str:
+    return text[:length] if text.isascii() else composed(text[: 4 * length])[:length]
 
 
 def _words(documents: list[Document], texts: list[str], tokenizer: Tokenizer) -> Bags:

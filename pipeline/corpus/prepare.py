@@ -195,7 +195,8 @@ class _Build:
                 range(shuffle.shard_count),
                 lambda _: step.advance(documents / 2 / shuffle.shard_count),
             )
-        pieces = [self._blocks / name for name in read.rejection_files] + [file for _, file in scattered if file]
+        pieces = [self._blocks / name for name in read.rejection_files]
+        pieces += [file for _, dropped in scattered for file in dropped]
         write = partial(write_rejections, self._draft / "rejected.parquet")
         self._files["rejected.parquet"] = self._cluster.gather(write, [pieces])[0] if pieces else write([])
 

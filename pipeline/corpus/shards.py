@@ -63,8 +63,8 @@ class Shuffle:
     kept: pa.Schema
     draft: Location
 
-    def scatter(self, group: Group) -> tuple[Location, Location | None]:
-        """Returns the file of the group's rows by shard, and that of the repeats it dropped."""
+    def scatter(self, group: Group) -> tuple[Location, list[Location]]:
+        """Returns the file of the group's rows by shard, and one for each block's dropped repeats."""
         words = (self.draft / "vocabulary.parquet").read_table(["word"])["word"].combine_chunks()
         labels = (self.draft / "labels.parquet").read_table(["label"])["label"].combine_chunks()
         tables, dropped = [], []
@@ -74,14 +74,12 @@ class Shuffle:
             rows = rows.add_column(0, "order", pa.array(selected.order))
             if not selected.is_kept.all():
                 rows = rows.filter(selected.is_kept)
-                dropped.append(_dropped_repeats(selected))
+                dropped.append(self.exchange / f"dropped-{group.number}-{len(dropped)}")
+                write_bundle(dropped[-1], [_dropped_repeats(selected)])
             tables.append(rows)
         rows, file = pa.concat_tables(tables), self.exchange / f"rows-{group.number}"
         write_partitions(file, rows, bucket(rows.column(0).to_numpy(), self.shard_count), self.shard_count)
-        if not dropped:
-            return file, None
-        write_bundle(listed := self.exchange / f"dropped-{group.number}", [pa.concat_tables(dropped)])
-        return file, listed
+        return file, dropped
 
     def assemble(self, files: list[Location], number: int) -> tuple[StoredFile | None, Counter[str]]:
         """Returns the shard unless it has no rows, and its rows, tokens and each split's non-empty documents."""

@@ -5,7 +5,7 @@ import dask.config
 import psutil
 import pytest
 
-from topictree import InputError
+from topictree import InputError, TopicTreeError
 from topictree.pipeline.cluster import Cluster
 
 
@@ -14,6 +14,7 @@ def test_tasks_run_in_the_workers_processes(cluster):
     assert sorted(cluster.map(len, ["a", "a", "abc"])) == [("a", 1), ("a", 1), ("abc", 3)]
     assert cluster.gather(repr, [(len, "not a task"), 2]) == [repr((len, "not a task")), "2"]
     assert cluster.gather(len, []) == []
+    assert cluster.gather(abs, range(0, -70, -1)) == list(range(70))
 
 
 def test_reduce_combines_in_order(cluster):
@@ -43,6 +44,13 @@ def test_local_cluster_listens_on_loopback_sees_the_environment_and_ends(monkeyp
         sockets = [one for process in (os.getpid(), pid) for one in psutil.Process(process).net_connections("inet")]
         assert {one.laddr.ip for one in sockets if one.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     assert not psutil.pid_exists(pid)
+
+
+def test_task_that_kills_its_workers_is_explained():
+    with dask.config.set({"distributed.scheduler.allowed-failures": 1}), Cluster(workers=1) as doomed:
+        with pytest.raises(TopicTreeError, match="Workers kept dying in the task exit"):
+            doomed.gather(os._exit, [1])
+        assert doomed.gather(abs, [-1]) == [1]
 
 
 def test_joining_leaves_the_cluster_running(cluster):

@@ -77,6 +77,12 @@ def test_location_travels_with_its_options_and_never_shows_them():
     assert "hunter2" not in f"{location} {location!r}"
 
 
+def test_each_store_gets_only_its_own_options():
+    options = {"key": "k", "headers": {"A": "b"}, "s3": {"anon": True}, "https": {"timeout": 5}}
+    assert Location.of("s3://bucket", options).options == {"key": "k", "headers": {"A": "b"}, "anon": True}
+    assert Location.of("https://127.0.0.1/a", options).options == {"headers": {"A": "b"}, "timeout": 5}
+
+
 def test_unknown_protocol_and_later_format_are_refused(folder):
     with pytest.raises(InputError, match="Cannot open nonsense://a"):
         Location.of("nonsense://a").exists()

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Self
 
+from topictree.pipeline.corpus.reading.records import Broken
+
 _CONDITION = re.compile(r"\s*([^=!<>]*[^=!<>\s])\s*(==|=|!=|<=|>=|<|>)(?![=<>])(.*)", re.DOTALL)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
+_YEAR_FIRST = re.compile(r"\d{4}(-\d\d|$)")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -34,4 +37,11 @@ class Condition:
         compare = _ORDERINGS[self.relation]
         if _NUMBER.fullmatch(limit) and _NUMBER.fullmatch(value):
             return bool(compare(Decimal(value), Decimal(limit)))
-        return value[0].isdigit() == limit[:1].isdigit() and bool(compare(value, limit))  # "n/a" is after no date
+        if value[0].isdigit() != limit[:1].isdigit():
+            return False  # "n/a" is neither before nor after a year
+        if value[0].isdigit() and not (_YEAR_FIRST.match(value) and _YEAR_FIRST.match(limit)):
+            raise Broken(
+                f"has {value[:40]!r} in {self.field!r}, which corpus.filter cannot compare with {limit!r}; "
+                "write numbers as 1234.5 and dates as 2020-01-31"
+            )
+        return bool(compare(value, limit))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from topictree.pipeline.corpus.reading.fields import find_field
 from topictree.pipeline.corpus.reading.formats import counts, json_records, parquet, plain, published, tables
 from topictree.pipeline.corpus.reading.names import suffix
 from topictree.pipeline.corpus.reading.open_file import OpenFile
@@ -39,7 +40,7 @@ _BY_CONTENT: list[tuple[FormatName, re.Pattern[str]]] = [
     ("jsonl", re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')),
     ("reuters", re.compile(r"\s*(<!DOCTYPE lewis|<REUTERS )")),
     ("rcv1", re.compile(r"\s*\.I \S+ *\n\.W *\n")),
-    ("wikitext", re.compile(r"\s*\n = [^=\n].* = \n ?\n")),
+    ("wikitext", re.compile(r"(\s*\n)? = [^=\n].* = +\n *\n")),
     ("uci", re.compile(r"\s*(\d+ *\n){3}\d+[ \t]\d+[ \t]\d+ *(\n|$)")),
 ]
 _PAIR_LINE = re.compile(r"([^\s:]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[\d.]+([ \t]+\d+:[\d.]+)*")
@@ -64,8 +65,10 @@ def detect_format(file: OpenFile) -> FormatName:
 
 
 def _plain(file: OpenFile, opening: str) -> FormatName:
-    """A note that reads `10:30` is not a bag of words, so pairs count only where their vocabulary is given."""
-    if file.settings.index_vocabulary:
+    header = opening.partition("\n")[0].split("\t")
+    if len(header) > 1 and any(find_field(field, header) for field in file.settings.text_fields):
+        return "tsv"  # as Excel saves "Unicode text"
+    if file.settings.index_vocabulary:  # without one, `10:30` is just text
         lines = (line.partition("#")[0].strip() for line in opening[:4096].split("\n"))
         first = next(filter(None, lines), "")
         if _PAIR_LINE.fullmatch(first) or _PAIR_LINE.fullmatch(first.rpartition(" ")[0]):

@@ -11,7 +11,7 @@ from topictree.pipeline.corpus.reading.conditions import Condition
 from topictree.pipeline.corpus.reading.names import SPLIT_NAMES
 from topictree.pipeline.corpus.reading.open_file import OpenFile
 from topictree.pipeline.corpus.reading.records import Broken, Document, Findings
-from topictree.pipeline.corpus.reading.values import as_labels, as_text, as_texts, plain, unboxed
+from topictree.pipeline.corpus.reading.values import as_labels, as_text, as_texts, composed, plain, unboxed
 from topictree.pipeline.corpus.settings import USUAL_LABEL_DELIMITERS, ReadingSettings
 
 Path = tuple[str, tuple[str, ...]]
@@ -84,7 +84,7 @@ class FieldMap:
         """With `fixed_fields`, the format names its own fields, and settings meant for other files do no harm."""
         self._settings, self._fixed_fields, self._findings = settings, fixed_fields, findings
         self._texts, self._kept = settings.text_fields, settings.kept_columns
-        self._conditions = [Condition.parse(text) for text in settings.filter]
+        self._conditions = [Condition.parse(composed(text)) for text in settings.filter]
         self._wanted = wanted_fields(settings)
         self._layouts: dict[tuple[str, ...], list[tuple[str, Path]]] = {}
 
@@ -92,7 +92,8 @@ class FieldMap:
         """None if the filter turns the record away."""
         settings, values = self._settings, self._values(fields)
         for condition in self._conditions:
-            if not condition.holds([text.strip() for text in as_texts(values.get(condition.field), condition.field)]):
+            texts = as_texts(values.get(condition.field), condition.field)
+            if not condition.holds([composed(text.strip()) for text in texts]):
                 return None
 
         counts = fields.get("counts") if self._fixed_fields else None

@@ -167,6 +167,8 @@ class PartReader:
                 if listed_labels is not None:
                     document.labels = list(listed_labels.get(document.id, ()))
                 yield document
+            if not record and not stretch:
+                file.remark("holds no records.")
         except Damaged as damage:
             yield self._reject(file.name, file.shown, damage, record + 1, file.line + 1, kind)
 
@@ -183,4 +185,4 @@ class PartReader:
         if self._settings.on_error == "skip":
             return Rejection(name, record, line, str(problem))
         where = f", {'row' if kind == 'parquet' else 'line'} {line}," if line else ""
-        raise InputError(f"{shown}{where} {problem}. Correct it, or set corpus.on_error=skip to go on without it.")
+        raise InputError(f"{shown}{where} {problem}. To go on without it, set corpus.on_error=skip.")

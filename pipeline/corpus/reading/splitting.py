@@ -25,7 +25,7 @@ FirstStart = Callable[[list[str]], int | None]
 _RECORD_STARTS: dict[FormatName, FirstStart] = {
     "jsonl": lambda lines: 0,
     "lines": lambda lines: 0,
-    "svmlight": lambda lines: 0,
+    "svmlight": lambda lines: next((number for number, line in enumerate(lines, 1) if line.strip()), None),
     "reuters": partial(published.first_start, is_start=published.starts_story),
     "wikitext": partial(published.first_start, is_start=published.starts_article),
     "rcv1": partial(published.first_start, is_start=published.starts_rcv1_record),

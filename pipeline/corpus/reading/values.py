@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import unicodedata
 from typing import Any
 
 import pyarrow as pa
@@ -33,6 +34,11 @@ def unboxed(value: Any) -> Any:
     if isinstance(value, pa.TimestampScalar):  # Python's own times have no nanoseconds
         value = value.cast(pa.timestamp("us", value.type.tz), safe=False)
     return value.as_py() if isinstance(value, pa.Scalar) else value
+
+
+def composed(text: str) -> str:
+    """macOS, for one, stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", text)
 
 
 def as_text(value: Any) -> str:
@@ -67,7 +73,7 @@ def as_labels(value: Any, field: str, delimiters: str) -> list[str]:
         labels = list(map(str.strip, as_texts(value, field)))
     if labels and max(map(len, labels)) > MAX_LABEL_LENGTH:
         raise Broken(f"has a label of more than {MAX_LABEL_LENGTH:,} characters; check corpus.label_field")
-    return [label for label in labels if label] if "" in labels else labels
+    return [label if label.isascii() else composed(label) for label in labels if label]
 
 
 def _cut_labels(text: str, delimiters: str) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Self
 
 import numpy as np
@@ -21,7 +21,10 @@ _FOLDED = {
     "words": np.array([ord(c.lower()) * c.isalnum() for c in _ASCII] + list(range(128, 256)), np.uint8),
     "whitespace": np.array([ord(c) * (not c.isspace()) for c in _ASCII] + list(range(128, 256)), np.uint8),
 }
-_PIECES_IN_PYTHON = 10_000
+_BYTES_IN_PYTHON = 200_000
+
+Numbered = tuple[pa.Array, NDArray[np.int64], NDArray[np.int32]]
+"""Distinct strings, and ragged rows of their numbers, as in `Sequences`."""
 
 
 @dataclass(frozen=True)
@@ -35,23 +38,21 @@ class Sequences:
     @classmethod
     def of(cls, texts: Sequence[str], tokenizer: Tokenizer) -> Self:
         """What `tokenizer.tokens` gives for each text. Memory is a few times the texts' size."""
+        strings = pa.array(texts, pa.large_string())
         if tokenizer.name not in _FOLDED:
-            lengths, words = _apply_rules(texts, tokenizer)
-            numbered = words.dictionary_encode()
-            return cls(numbered.dictionary, starts_of(lengths), numbered.indices.to_numpy().copy())
-        distinct, starts, pieces = _cut(pa.array(texts, pa.large_string()), _FOLDED[tokenizer.name])
-        lengths, words = _words_of_pieces(distinct, tokenizer)
-        numbered = words.dictionary_encode()
+            return cls(*_apply_rules(strings, tokenizer))
+        distinct, starts, pieces = _cut(strings, _FOLDED[tokenizer.name])
+        words, word_starts, word_ids = _words_of_pieces(distinct, tokenizer)
+        lengths = np.diff(word_starts)
         several = lengths > 1
-        room = len(pieces) + (int(lengths[pieces[several[pieces]]].sum()) if lengths.max(initial=0) > 1 else 0)
-        word_ids = np.append(numbered.indices.to_numpy(), np.int32(0))
-        return cls(numbered.dictionary, *kernels.expand_pieces(pieces, starts, starts_of(lengths), word_ids, room))
+        room = len(pieces) + (int(lengths[pieces[several[pieces]]].sum()) if several.any() else 0)
+        return cls(words, *kernels.expand_pieces(pieces, starts, word_starts, np.append(word_ids, np.int32(0)), room))
 
     def bags(self) -> Bags:
         return Bags(self.words, *kernels.count_words(self.ids, self.starts, len(self.words)))
 
 
-def _cut(texts: pa.Array, folded: NDArray[np.uint8]) -> tuple[pa.Array, NDArray[np.int64], NDArray[np.int32]]:
+def _cut(texts: pa.Array, folded: NDArray[np.uint8]) -> Numbered:
     text_starts = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1)
     text = np.frombuffer(texts.buffers()[2], np.uint8)
     spellings = np.empty(len(text), np.uint8)
@@ -70,8 +71,8 @@ def _cut(texts: pa.Array, folded: NDArray[np.uint8]) -> tuple[pa.Array, NDArray[
     return distinct, starts, pieces[: starts[-1]]
 
 
-def _words_of_pieces(pieces: pa.Array, tokenizer: Tokenizer) -> tuple[NDArray[np.int64], pa.Array]:
-    """How many words each piece holds, and all of them in order. An ASCII piece is one word or none."""
+def _words_of_pieces(pieces: pa.Array, tokenizer: Tokenizer) -> Numbered:
+    """An ASCII piece is one word or none."""
     simple = pc.string_is_ascii(pieces).to_numpy(zero_copy_only=False) & (tokenizer.stemmer is None)
     dropped = pc.is_in(pieces, pa.array(tokenizer.stop_words, pa.large_string())).to_numpy(zero_copy_only=False)
     if tokenizer.name == "words":
@@ -79,20 +80,25 @@ def _words_of_pieces(pieces: pa.Array, tokenizer: Tokenizer) -> tuple[NDArray[np
         numbers = pc.ascii_is_decimal(pieces).to_numpy(zero_copy_only=False)
         dropped = dropped | numbers | (sizes < MIN_LENGTH) | (sizes > MAX_LENGTH)
     whole = simple & ~dropped
-    other_lengths, other_words = _apply_rules(pieces.filter(~simple), tokenizer)
+    other_words, other_starts, other_ids = _apply_rules(pieces.filter(~simple), tokenizer)
     lengths = whole.astype(np.int64)
-    lengths[~simple] = other_lengths
-    owners = np.concatenate([np.flatnonzero(whole), np.repeat(np.flatnonzero(~simple), other_lengths)])
-    return lengths, pa.concat_arrays([pieces.filter(whole), other_words]).take(np.argsort(owners, kind="stable"))
+    lengths[~simple] = np.diff(other_starts)
+
+    numbered = pa.concat_arrays([other_words, pieces.filter(whole)]).dictionary_encode()
+    from_whole = np.repeat(whole, lengths)
+    ids = np.empty(len(from_whole), np.int32)
+    ids[~from_whole] = other_ids  # they come first and are distinct, so they keep their numbers
+    ids[from_whole] = numbered.indices.to_numpy()[len(other_words) :]
+    return numbered.dictionary, starts_of(lengths), ids
 
 
-def _apply_rules(texts: Sequence[str] | pa.Array, tokenizer: Tokenizer) -> tuple[NDArray[np.int64], pa.Array]:
-    """A few at a time, since Python's strings take ten times the memory of Arrow's."""
-    step = _PIECES_IN_PYTHON if isinstance(texts, pa.Array) else 100
-    lengths, words = np.zeros(len(texts), np.int64), [pa.array([], pa.large_string())]
-    for first in range(0, len(texts), step):
-        some = texts[first : first + step]
-        tokens = [tokenizer.tokens(text) for text in (some.to_pylist() if isinstance(some, pa.Array) else some)]
-        lengths[first : first + step] = [len(own) for own in tokens]
-        words.append(pa.array(list(chain.from_iterable(tokens)), pa.large_string()))
-    return lengths, pa.concat_arrays(words)
+def _apply_rules(texts: pa.Array, tokenizer: Tokenizer) -> Numbered:
+    """A few at a time, since a token takes twenty times the memory in Python that its number does."""
+    steps = np.cumsum(pc.binary_length(texts).to_numpy()) // _BYTES_IN_PYTHON
+    lengths, chunks = np.zeros(len(texts), np.int64), []
+    for first, last in pairwise([0, *(np.flatnonzero(np.diff(steps)) + 1), len(texts)]):
+        tokens = [tokenizer.tokens(text) for text in texts[first:last].to_pylist()]
+        lengths[first:last] = [len(own) for own in tokens]
+        chunks.append(pa.array(list(chain.from_iterable(tokens)), pa.large_string()).dictionary_encode())
+    numbered = pa.concat_arrays(pa.chunked_array(chunks).unify_dictionaries().chunks)
+    return numbered.dictionary, starts_of(lengths), numbered.indices.to_numpy().copy()

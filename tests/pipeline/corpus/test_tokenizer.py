@@ -84,8 +84,9 @@ def test_bags_under_a_vocabulary_equal_plain_counting(documents, vocabulary):
     assert unknown.tolist() == [sum(word in "fgh" for word in words) for words in documents]
 
 
-def test_many_distinct_pieces_of_every_length_stay_apart():
-    words = [f"{'q' * padding}{number}z" for padding in (0, 5, 12, 30) for number in range(12_000)]
+@pytest.mark.parametrize("letter", ["z", "ж"])
+def test_many_distinct_pieces_of_every_length_stay_apart(letter):
+    words = [f"{'q' * padding}{number}{letter}" for padding in (0, 5, 12, 30) for number in range(12_000)]
     documents = [" ".join(words[start::7]) for start in range(7)] * 2
     assert in_bulk(documents, Tokenizer()) == [text.split() for text in documents]
     known, _ = Sequences.of(documents, Tokenizer()).bags().under(pa.array(words))

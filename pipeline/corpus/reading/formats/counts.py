@@ -41,10 +41,16 @@ def read_svmlight(file: OpenFile) -> Records:
     words = _Words(file, file.settings.first_index)
     # Without a label to hold its place, a document with no words is a blank line.
     blank_is_document = not _LABELLED_LINE.search(file.opening())
+    last_filled = file.line
     for line in file.lines():
+        if isinstance(line, str) and not line.strip():
+            continue
+        if blank_is_document:  # only now, because those at the end are more likely an editor's
+            yield from ((number, {"counts": {}}) for number in range(last_filled + 1, file.line))
+        last_filled = file.line
         if isinstance(line, Broken):
             yield file.line, line
-        elif (cells := line.partition("#")[0].split()) or (blank_is_document and "#" not in line):
+        elif cells := line.partition("#")[0].split():
             yield file.line, _svmlight_record(cells, words)
 
 

@@ -189,5 +189,5 @@ class Rows:
         if len(cells) >= self._named_width and not any(cells[self._width :]):
             return (cells + [""] * self._width)[: self._width]
         return Broken(
-            f"has {len(cells)} cells where the header has {self._width}; check its quotes, or set corpus.delimiter"
+            f"does not have the header's {self._width} cells, but {len(cells)}; check its quotes and corpus.delimiter"
         )

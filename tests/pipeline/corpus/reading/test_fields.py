@@ -71,6 +71,12 @@ def test_filter(tmp_path, conditions, ids):
     assert ("".join(one.id for one in result.documents), result.findings.filtered) == (ids, 4 - len(ids))
 
 
+@pytest.mark.parametrize(("value", "condition"), [("01/02/2020", "x > 2020-01-15"), ("1,234", "x > 999")])
+def test_filter_does_not_guess_at_local_spellings(tmp_path, value, condition):
+    with pytest.raises(InputError, match=r"line 1, .*corpus\.filter cannot compare"):
+        read(write(tmp_path / "a.jsonl", jsonl([{"text": "", "x": value}])), filter=condition)
+
+
 def test_fields_differ_by_source(tmp_path):
     write(tmp_path / "mail/a.csv", "Message Body,No\nhello,1\n")
     write(tmp_path / "news.jsonl", '{"story": "world", "id": "2"}')

@@ -1,6 +1,7 @@
 """Files as people save them read as the clean file does; broken ones are named by line."""
 
 import json
+import unicodedata
 
 import pytest
 
@@ -33,6 +34,7 @@ MESSY = {
     "concatenated.csv": CSV.replace("1.10", "\ufeffid,text,labels\n1.10"),
     "pandas-list.csv": CSV.replace("a|b", "\"['a', 'b']\"").replace("x,,", "x,,[]"),
     "tabs.csv": SEMICOLONS.replace(";", "\t").replace("a\tb", "a;b"),
+    "unicode-text.txt": SEMICOLONS.replace(";", "\t").replace("a\tb", "a;b").encode("utf-16"),
     "bom.jsonl": JSONL.encode("utf-8-sig"),
     "utf16.jsonl": JSONL.encode("utf-16"),
     "windows.jsonl": JSONL.replace("\n", "\r\n\r\n").encode("cp1252"),
@@ -64,6 +66,19 @@ def test_mess_gives_the_same_stored_bytes(tmp_path, prepared):
     clean = prepared(CLEAN).content
     for name in ("windows.csv", "sep.csv", "utf16.jsonl", "array.jsonl"):
         assert prepared(write(tmp_path / name, MESSY[name])).content == clean
+
+
+def test_decomposed_accents_give_the_same_stored_bytes(prepared):
+    texts = ["é" * 5 + " café" * 100, "crème"]
+    forms = [[unicodedata.normalize(form, text) for text in texts] for form in ("NFC", "NFD")]
+    composed, decomposed = (prepared([{"text": text, "labels": text[:20].split()[0]} for text in own]) for own in forms)
+    assert composed.content == decomposed.content
+
+
+def test_file_without_records_is_reported(tmp_path):
+    write(tmp_path / "a.jsonl", JSONL)
+    write(tmp_path / "failed-export.csv", "id,text\n")
+    assert read(tmp_path).notes == "failed-export.csv: holds no records."
 
 
 def test_stray_quotes_in_tsv_swallow_no_rows(tmp_path):
@@ -116,7 +131,7 @@ BROKEN = {
     "labels.jsonl": (GOOD + json.dumps({"text": "a", "labels": "a|" * 1001}) + "\n" + GOOD, 2, "1,000 labels"),
     "split.jsonl": (GOOD + '{"text": "a", "split": "fold3"}\n' + GOOD, 2, r"'fold3'.*corpus\.split_field"),
     "element.json": ('[{"text": "good"},\n\n7,\n{"text": "good"}]', 3, "not a JSON object"),
-    "wide.csv": ('id,text,x\n1,good,"a\nb"\n2,a,b,c\n3,good,\n', 4, "4 cells where the header has 3"),
+    "wide.csv": ('id,text,x\n1,good,"a\nb"\n2,a,b,c\n3,good,\n', 4, "header's 3 cells, but 4"),
     "open-quote.csv": ('id,text\n1,good\n2,"never closed\n3,good\n', 3, "quote that is not closed"),
 }
 

@@ -81,9 +81,10 @@ def test_plain_text(tmp_path, lines, encoding):
 @seeded
 @given(bags, st.sampled_from([0, 1]), st.sampled_from(["", "3 ", "-1,7 qid:2 "]))
 def test_index_count_lines(tmp_path, documents, first, prefix):
+    documents = [*documents, {0: 1}]  # blank lines count as documents only before another
     lines = [prefix + " ".join(f"{word + first}:{count}" for word, count in bag.items()) for bag in documents]
     vocabulary = str(write(tmp_path / "words.txt", "\n".join(WORDS)))
-    result = read(write(tmp_path / "a.svm", "\n".join(lines) + "\n"), vocabulary=vocabulary, first_index=first)
+    result = read(write(tmp_path / "a.svm", "\n".join(lines) + "\n\n"), vocabulary=vocabulary, first_index=first)
     assert [one.counts for one in result.documents] == [{WORDS[i]: n for i, n in bag.items()} for bag in documents]
     assert {",".join(one.labels) for one in result.documents} == {prefix.partition(" ")[0]}
 

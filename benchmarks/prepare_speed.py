@@ -1,0 +1,85 @@
+"""Time prepare beside scikit-learn's CountVectorizer, on the same gzip JSON Lines files and with the same limits.
+
+Usage: python benchmarks/prepare_speed.py FOLDER [--rounds N]
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.prepare import prepare
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.run import Run
+
+TARGETS = {"for each core": 4, "whole command": 3}
+
+PEER = """
+import gzip, json, pathlib, sys, time
+from sklearn.feature_extraction.text import CountVectorizer
+files = sorted(pathlib.Path(sys.argv[1]).glob("*.jsonl.gz"))
+texts = [json.loads(line)["text"] for file in files for line in gzip.open(file)]
+started = time.process_time()
+CountVectorizer(stop_words="english", min_df=5, max_df=0.5, max_features=10_000).fit_transform(texts)
+print(time.process_time() - started)
+"""
+OUR_COMMAND = [sys.executable, "-c", "from topictree.cli import main; main()", "prepare", "--workers", "2"]
+
+
+def timed(command: list[str]) -> tuple[float, str]:
+    # An installed package has its bytecode, as the peer does.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    started = time.perf_counter()
+    output = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
+    return time.perf_counter() - started, output
+
+
+def whole_command(folder: Path) -> float:
+    with tempfile.TemporaryDirectory() as out:
+        return timed([*OUR_COMMAND, str(folder), "--out", out])[0]
+
+
+def processor_seconds(folder: Path) -> float:
+    """Of every pass from the files to the shards, in one worker that has started, its scheduler and the client."""
+    with Cluster(workers=1) as cluster, tempfile.TemporaryDirectory() as out:
+
+        def used() -> float:
+            return time.process_time() + float(sum(cluster.client.run(time.process_time).values()))
+
+        first_file = str(min(folder.glob("*.jsonl.gz")))
+        prepare(Run.open(f"{out}/start", overrides=["corpus.sample=100"]), [first_file], cluster, Progress(quiet=True))
+        before = used()
+        prepare(Run.open(f"{out}/timed"), [str(folder)], cluster, Progress(quiet=True))
+        return used() - before
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds *.jsonl.gz files with a text field")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+
+    whole_command(arguments.folder)  # compiles the kernels, once for each installation
+    rounds: dict[str, list[tuple[float, float]]] = {name: [] for name in TARGETS}
+    for _ in range(arguments.rounds):
+        peer_command, peer_vectorizing = timed([sys.executable, "-c", PEER, str(arguments.folder)])
+        rounds["for each core"].append((float(peer_vectorizing), processor_seconds(arguments.folder)))
+        rounds["whole command"].append((peer_command, whole_command(arguments.folder)))
+
+    is_met = True
+    for name, pairs in rounds.items():
+        peer, ours = map(statistics.median, zip(*pairs, strict=True))
+        ratios = ", ".join(f"{theirs / own:.2f}" for theirs, own in pairs)
+        print(f"{name}: CountVectorizer {peer:.1f} s, prepare {ours:.2f} s: {peer / ours:.2f} times", end=" ")
+        print(f"(target {TARGETS[name]}; rounds {ratios})")
+        is_met &= peer / ours >= TARGETS[name]
+    sys.exit(0 if is_met else 1)
+
+
+if __name__ == "__main__":
+    main()
