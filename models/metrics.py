@@ -19,7 +19,7 @@ Pair = tuple[str, str]
 
 @dataclass(frozen=True)
 class Reference:
-    """How many of a corpus's non-empty documents hold each pair of words. A word paired with itself is its own count."""
+    """How many of a corpus's non-empty documents hold each pair of words, and, paired with itself, each word."""
 
     documents: int
     counts: Mapping[Pair, int]

@@ -1,8 +1,8 @@
 """The base of every group of settings."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
 
 
 class Section(BaseModel):
@@ -12,6 +12,16 @@ class Section(BaseModel):
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
     """For each value of the section's `preset` field, the defaults that it replaces."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_truth_as_number(cls, value: Any, field: ValidationInfo) -> Any:
+        """YAML reads `yes` and `off` as booleans, which would otherwise pass for 1 and 0."""
+        annotation = cls.model_fields[field.field_name or ""].annotation
+        kinds = {annotation, *get_args(annotation)}
+        if isinstance(value, bool) and kinds & {int, float}:
+            raise ValueError("it must be a number")
+        return value
 
     @model_validator(mode="before")
     @classmethod

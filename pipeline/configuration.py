@@ -2,6 +2,8 @@
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import yaml
@@ -62,8 +64,10 @@ def parse_config(file: Location, written_by_run: bool = False) -> Given:
         return _flatten(content, str(file))
     require_format(content, FORMAT, file)
     chosen = content.pop("given", None) or []
-    del content["format"]
-    return {key: value for key, value in _flatten(content, str(file)).items() if _setting_of(key) in chosen}
+    try:
+        return _flatten({key: reduce(getitem, key.split("."), content) for key in chosen}, str(file))
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(f"{file} lists a setting under `given` that it does not hold. Correct the file.") from error
 
 
 def render_config(settings: Settings, given: Given) -> str:

@@ -11,7 +11,8 @@ from topictree.pipeline.evaluation.evaluate import EvaluateSummary, evaluate
 from topictree.pipeline.evaluation.stored import read_metrics
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
-from topictree.pipeline.training.train import TrainSummary, is_up_to_date, models_for, train
+from topictree.pipeline.training.order import Order, models_for
+from topictree.pipeline.training.train import TrainSummary, train
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,8 @@ class JobSummary:
     evaluate: EvaluateSummary
 
     def as_text(self) -> str:
-        return "\n".join(stage.as_text() for stage in (self.prepare, *self.train.values(), self.evaluate))
+        trained = (model.as_text() for model in self.train.values())
+        return "\n".join([self.prepare.as_text(), *trained, self.evaluate.as_text()])
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def dry_run(run: Run, sources: Sequence[str], prepare_only: bool = False) -> Dry
     if not seen.up_to_date:
         return DryRun(seen, ["prepare", "train ntsntm", "train treelad (if there are labels)", "evaluate"])
     corpus = Corpus.open(run.folder)
-    stages = [f"train {name}" for name in models_for(corpus) if not is_up_to_date(run, name, corpus)]
+    stages = [f"train {name}" for name in models_for(corpus) if not Order(run, name, corpus).is_filled()]
     if stages or not read_metrics(run.folder).keys() >= set(models_for(corpus)):
         stages.append("evaluate")
     return DryRun(seen, stages)

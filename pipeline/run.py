@@ -31,10 +31,8 @@ class Run:
         folder = Location.of(url, storage.options)
         stored = folder / _CONFIG
         if stored.exists():
-            if config is not None and Location.of(config) == stored:
-                parse_config(stored, written_by_run=True)  # the user's own file would be overwritten
-            elif config is None:
-                base = parse_config(stored, written_by_run=True)
+            earlier = parse_config(stored, written_by_run=True)  # also refuses to overwrite someone else's file
+            base = earlier if config is None else base
         elif folder.is_local and folder.filesystem.isfile(folder.path):
             raise InputError(f"{folder} is a file. Name a folder for the run.")
         return cls(folder, resolve(base | latest), base | latest)

@@ -20,6 +20,8 @@ class DocumentSettings(Section):
 class ClusterSettings(Section):
     timeout: float = Field(600, gt=0)
     """Seconds that a training rank waits for the others before the job fails."""
+    use_gpus: bool = True
+    """Train nTSNTM on the workers' GPUs if they have any."""
     cache_mb: int = Field(512, ge=0)
     """Memory in which each worker keeps documents and sampler state. The rest goes to its local disk."""
 

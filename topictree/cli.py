@@ -118,6 +118,9 @@ def train(
     folder: RunFolder,
     model: Annotated[Model, typer.Option(help="The model to train.")] = Model.ntsntm,
     corpus: Annotated[str | None, typer.Option(metavar="OTHER_RUN", help="Train on that run's shards.")] = None,
+    init_from: Annotated[
+        str | None, typer.Option(metavar="OLD_RUN", help="Start nTSNTM from that run's, matching words by spelling.")
+    ] = None,
     config: Config = None,
     overrides: Overrides = None,
     seed: Seed = None,
@@ -129,9 +132,9 @@ def train(
     from topictree.pipeline.training.train import train
 
     opened = _open(folder, config, overrides, seed)
-    corpus_run = None if corpus is None else opened.locate(corpus)
+    corpus_run, old_run = (None if url is None else opened.locate(url) for url in (corpus, init_from))
     with _cluster(workers, scheduler) as cluster:
-        _print(train(opened, model.value, cluster, _progress(), corpus_run), as_json)
+        _print(train(opened, model.value, cluster, _progress(), corpus_run, old_run), as_json)
 
 
 @app.command()

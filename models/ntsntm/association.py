@@ -16,7 +16,7 @@ _CONTEXT_WORDS = 10_000
 _PAIRS_KEPT = 3_000_000
 _PARTNER_RANGE = (64, 1000)
 _COUNTS_AT_ONCE = 4_000_000
-_PRIOR_DOCUMENTS = 5
+_PRIOR_DOCUMENTS = 2
 """A pair seen together n times keeps n / (n + this) of its NPMI: rare words reach a high one by chance."""
 _POWER_ITERATIONS = 2
 

@@ -22,7 +22,8 @@ class FittedNTSNTM:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
-        weights = {name: torch.tensor(array) for name, array in arrays.items() if not name.startswith("tree.")}
+        # Sorted, because ranks must list their gradients in one order and safetensors loads in any.
+        weights = {name: torch.tensor(arrays[name]) for name in sorted(arrays) if not name.startswith("tree.")}
         network = Network(weights, tuple(arrays["tree.widths"].tolist()), arrays.get("tree.fixed_parents"))
         return cls(network, arrays["tree.active_leaves"])
 

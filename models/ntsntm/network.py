@@ -12,10 +12,9 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot, softplus
 
 from topictree.models.ntsntm.sparse import Batch, sparse_linear
-from topictree.models.ntsntm.sticks import break_sticks, mean_fractions
+from topictree.models.ntsntm.sticks import SHAPE_RANGE, break_sticks, mean_fractions
 
 LINK_TEMPERATURE = 0.05
-_SHAPE_RANGE = (1e-3, 1e3)
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Network:
             # With no matrix of its own as long as the vocabulary, the encoder has little to all-reduce or overfit.
             direction = normalize(batch.times(counts.log1p(), word_vectors), dim=1)
             hidden = softplus(self._linear("hidden", direction * word_vectors.shape[1] ** 0.5))
-        a, b = (softplus(self._linear(head, hidden)).clamp(*_SHAPE_RANGE) for head in ("stick_a", "stick_b"))
+        a, b = (softplus(self._linear(head, hidden)).clamp(*SHAPE_RANGE) for head in ("stick_a", "stick_b"))
         return Posterior(a, b, self._linear("mean", hidden), self._linear("log_deviation", hidden))
 
     def level_weights(self, gaussian: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Self
 from topictree.models.ntsntm.settings import NTSNTMSettings
 
 _BATCH_SIZE_RANGE = (64, 4096)
-_USUAL_STEPS = 1500
+_USUAL_STEPS = 1000
 """For up to 10,000 documents. Larger corpora get larger batches, and slowly more steps."""
 _EPOCH_RANGE = (2, 200)
 _WARM_UP_STEPS = 20

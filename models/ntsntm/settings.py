@@ -45,14 +45,12 @@ class NTSNTMSettings(Section):
     """Passes over the training documents. Unset, it follows the corpus size. Raising it continues a finished run."""
     batch_size: int | None = Field(None, ge=1)
     """Documents in a step, over all workers together. Unset, it follows the corpus size."""
-    learning_rate: float = Field(5e-3, gt=0, le=1)
+    learning_rate: float = Field(1e-2, gt=0, le=1)
     """Adam's step size."""
     cooldown: float = Field(0.3, ge=0, lt=1)
     """The last share of training, over which the step size falls to zero."""
     patience: int | None = Field(10, ge=1)
     """After this many epochs without a better validation perplexity, cool down and stop; `null` never does."""
-    device: Literal["auto", "cpu"] = "auto"
-    """`auto` trains on the workers' GPUs if they have any."""
 
     embedding_size: int = Field(128, ge=2, le=4096)
     """H, the length of word and topic vectors."""
@@ -63,18 +61,18 @@ class NTSNTMSettings(Section):
     encoder: Literal["word-vectors", "counts"] = "word-vectors"
     """The encoder reads the mean of a document's word vectors, or raw counts through a matrix of its own."""
     start: Literal["cooccurrence", "random"] = "cooccurrence"
-    """Word and topic vectors start from the training split's NPMI matrix, or at random."""
+    """Word vectors start from the training split's NPMI matrix and leaves from clusters of documents, or at random."""
     links: Literal["clustered", "learned"] = "clustered"
     """Parents come from clustering the leaves that are not redundant, or from dependency matrices that Adam learns."""
     stick_kl: Literal["sampled", "series"] = "sampled"
     """The stick-breaking KL's last term is estimated from the drawn sample, or by a series cut at ten terms."""
-    kl_weight: float = Field(0.1, ge=0)
+    kl_weight: float = Field(0.15, ge=0)
     """The final weight of both KL terms; 1 gives the variational bound."""
     word_dropout: float = Field(0.7, ge=0, lt=1)
     """The share of a document's words hidden from the encoder in training. All of them must still be explained."""
-    coherence_weight: float = Field(0.7, ge=0)
+    coherence_weight: float = Field(1.5, ge=0)
     """Rewards training-split NPMI among a topic's top words, and between a parent's and its children's."""
-    overlap_weight: float = Field(0.03, ge=0)
+    overlap_weight: float = Field(0.25, ge=0)
     """Penalises topics that share top words, above all a parent and its child."""
 
     @model_validator(mode="after")

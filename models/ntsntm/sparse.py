@@ -56,13 +56,13 @@ class Batch:
 
 def sparse_linear(batch: Batch, values: Tensor, weight: Tensor) -> Tensor:
     """`batch.times`, differentiable in `weight`."""
-    product: Tensor = _SparseLinear.apply(weight, values, batch)
+    product: Tensor = _SparseLinear.apply(weight, values, batch)  # type: ignore[no-untyped-call]
     return product
 
 
 def sampled_product(batch: Batch, document_rows: Tensor, word_rows: Tensor) -> Tensor:
     """The entries of `document_rows` · `word_rows`ᵀ at which the batch is non-zero."""
-    entries: Tensor = _SampledProduct.apply(document_rows, word_rows, batch)
+    entries: Tensor = _SampledProduct.apply(document_rows, word_rows, batch)  # type: ignore[no-untyped-call]
     return entries
 
 

@@ -1,7 +1,7 @@
 """Where training starts: at random, from co-occurrence, or from an earlier model."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,11 +10,15 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from topictree.models.ntsntm.association import Association
+from topictree.models.ntsntm.batches import Census
 from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.settings import NTSNTMSettings
+from topictree.models.ntsntm.sparse import Batch
+from topictree.models.rank import Group, from_first_rank
 
-_VECTOR_LENGTH = 2.0
+_WORD_LENGTH, _TOPIC_LENGTH = 2.0, 4.0
 _CLUSTERING_ROUNDS = 10
+_CLUSTERED_DOCUMENTS = 16_384
 _NEAR_ZERO = 0.01
 
 
@@ -30,16 +34,16 @@ def random_network(vocabulary_size: int, settings: NTSNTMSettings, generator: to
     first = ("counts", vocabulary_size) if settings.encoder == "counts" else ("hidden", settings.embedding_size)
     layers = {
         first[0]: glorot(first[1], hidden),
-        "stick_a": _NEAR_ZERO * glorot(hidden, sticks),
-        "stick_b": _NEAR_ZERO * glorot(hidden, sticks),
-        "mean": _NEAR_ZERO * glorot(hidden, latent),
-        "log_deviation": _NEAR_ZERO * glorot(hidden, latent),
+        "stick_a": _NEAR_ZERO * torch.randn(hidden, sticks, generator=generator),
+        "stick_b": _NEAR_ZERO * torch.randn(hidden, sticks, generator=generator),
+        "mean": glorot(hidden, latent),
+        "log_deviation": torch.zeros(hidden, latent),
         "level_hidden": glorot(latent, latent),
         "level": glorot(latent, len(widths)),
     }
     weights = {
         "word_vectors": glorot(vocabulary_size, settings.embedding_size),
-        "topic_vectors": glorot(sum(widths), settings.embedding_size),
+        "topic_vectors": torch.cat([glorot(width, settings.embedding_size) for width in widths]),
     }
     for name, weight in layers.items():
         weights |= {f"{name}.weight": weight, f"{name}.bias": torch.zeros(weight.shape[1])}
@@ -49,84 +53,95 @@ def random_network(vocabulary_size: int, settings: NTSNTMSettings, generator: to
     return Network(weights | links, widths, None)
 
 
-def seeded(
-    network: Network, association: Association, word_shares: Tensor, concentration: float, generator: torch.Generator
-) -> Network:
-    """Word vectors from co-occurrence, a leaf at each cluster of words, and sticks that give every leaf a chance."""
-    words = _word_directions(association, word_shares, network.weights["word_vectors"].shape[1], generator)
-    leaves = network.widths[-1]
-    topic_vectors = network.weights["topic_vectors"] / 10
-    topic_vectors[-leaves:] += _VECTOR_LENGTH * _cluster_centres(words, word_shares, leaves, generator)
-    weights = {
-        "word_vectors": _VECTOR_LENGTH * words,
-        "word_bias": word_shares.log(),
-        "topic_vectors": topic_vectors,
-        "stick_a.bias": _inverse_softplus(torch.ones(leaves - 1)),
-        "stick_b.bias": _inverse_softplus(torch.arange(leaves - 1, 0, -1.0).clamp(max=concentration)),
-    }
-    return replace(network, weights=network.weights | weights)
+@dataclass(frozen=True)
+class Seeder:
+    """Gives words and leaves a start that the training split suggests."""
+
+    census: Census
+    association: Association
+    group: Group
+    generator: torch.Generator
+
+    def seeded(self, network: Network, concentration: float) -> Network:
+        """Word vectors from co-occurrence, a leaf at each cluster of documents, and sticks that give each a chance."""
+        words = self._word_directions(network)
+        leaves = network.widths[-1]
+        topic_vectors = network.weights["topic_vectors"] / 10
+        topic_vectors[-leaves:] += _TOPIC_LENGTH * self._document_clusters(words, leaves)
+        weights = {
+            "word_vectors": _WORD_LENGTH * words,
+            "word_bias": self.census.word_shares().log(),
+            "topic_vectors": topic_vectors,
+            "stick_a.bias": _inverse_softplus(torch.ones(leaves - 1)),
+            "stick_b.bias": _inverse_softplus(torch.arange(leaves - 1, 0, -1.0).clamp(max=concentration)),
+        }
+        return replace(network, weights=network.weights | weights)
+
+    def respelt(self, network: Network, old_ids: NDArray[np.int64]) -> Network:
+        """An earlier network over a new vocabulary. `old_ids` has each word's earlier id, or -1 if the word is new."""
+        known = torch.from_numpy(old_ids >= 0)
+        by_word = {"word_vectors", "word_bias", "counts.weight"} & network.weights.keys()
+        weights = {name: network.weights[name][old_ids] for name in by_word}
+        # New words take their co-occurrence vectors, in the rotation that best fits the known words (Procrustes).
+        vectors, directions = weights["word_vectors"], self._word_directions(network)
+        left, _, right = torch.linalg.svd(directions[known].T @ vectors[known])
+        vectors[~known] = directions[~known] @ left @ right * vectors[known].norm(dim=1).median() / 2
+        if "word_bias" in weights:
+            weights["word_bias"][~known] = self.census.word_shares()[~known].log()
+        if "counts.weight" in weights:
+            weights["counts.weight"][~known] = 0
+        return replace(network, weights=network.weights | weights)
+
+    def with_newcomers(self, network: Network, count: int) -> Network:
+        """Offer `count` more leaves, at the clusters of documents that are least like the present leaves."""
+        assert network.fixed_parents is not None
+        old, first_leaf = network.weights, network.levels[-1].start
+        inner, leaves = old["topic_vectors"].split([first_leaf, network.widths[-1]])
+        centres = self._document_clusters(normalize(old["word_vectors"], dim=1), len(leaves) + count)
+        likeness, nearest = (centres @ normalize(leaves, dim=1).T).max(1)
+        chosen = likeness.argsort(stable=True)[:count]
+        weights = {"topic_vectors": torch.cat([inner, _TOPIC_LENGTH * centres[chosen], leaves])}
+        # They break the first sticks, about a fifth in all, so the old leaves share the rest as they did before.
+        for head, shape in (("stick_a", 1.0), ("stick_b", 4.0 * count)):
+            weights[f"{head}.weight"] = torch.nn.functional.pad(old[f"{head}.weight"], (count, 0))
+            weights[f"{head}.bias"] = torch.cat([_inverse_softplus(torch.full((count,), shape)), old[f"{head}.bias"]])
+        parents = network.fixed_parents
+        parents = np.insert(parents, first_leaf, parents[first_leaf + nearest[chosen].numpy()])
+        return Network(old | weights, (*network.widths[:-1], len(leaves) + count), parents)
+
+    def _word_directions(self, network: Network) -> Tensor:
+        size = network.weights["word_vectors"].shape[1]
+        vectors = self.association.word_vectors(size, self.generator)
+        jitter = torch.randn(vectors.shape, generator=self.generator) / math.sqrt(size)  # for words with no partner
+        directions = normalize(vectors - self.census.word_shares() @ vectors + _NEAR_ZERO * jitter, dim=1).contiguous()
+        from_first_rank(self.group, directions)  # an SVD's signs may differ between processors
+        return directions
+
+    def _document_clusters(self, words: Tensor, count: int) -> Tensor:
+        """Clusters of documents put leaves where the text is; clusters of words would favour rare cliques."""
+        sample, quota = self.census.sample, math.ceil(_CLUSTERED_DOCUMENTS / self.group.size)
+        batch = Batch.of(sample.take(np.linspace(0, len(sample) - 1, min(quota, len(sample)), dtype=int)), len(words))
+        points = torch.zeros(self.group.size, quota, words.shape[1])
+        points[self.group.rank, : len(batch)] = normalize(batch.times(batch.counts.log1p(), words), dim=1)
+        filled = torch.zeros(self.group.size, quota)
+        filled[self.group.rank, : len(batch)] = 1
+        self.group.sum_in_place(points)
+        self.group.sum_in_place(filled)
+        return _cluster_centres(points[filled > 0], count, self.generator)
 
 
-def respelt(
-    network: Network,
-    old_ids: NDArray[np.int64],
-    association: Association,
-    word_shares: Tensor,
-    generator: torch.Generator,
-) -> Network:
-    """An earlier network over a new vocabulary. `old_ids` has each word's earlier id, or -1 if the word is new."""
-    known = torch.from_numpy(old_ids >= 0)
-    by_word = {"word_vectors", "word_bias", "counts.weight"} & network.weights.keys()
-    weights = {name: network.weights[name][old_ids] for name in by_word}
-    # New words take their co-occurrence vectors, in the rotation that best fits the known words (Procrustes).
-    vectors = weights["word_vectors"]
-    directions = _word_directions(association, word_shares, vectors.shape[1], generator)
-    left, _, right = torch.linalg.svd(directions[known].T @ vectors[known])
-    vectors[~known] = directions[~known] @ left @ right * vectors[known].norm(dim=1).median() / 2
-    if "word_bias" in weights:
-        weights["word_bias"][~known] = word_shares[~known].log()
-    if "counts.weight" in weights:
-        weights["counts.weight"][~known] = 0
-    return replace(network, weights=network.weights | weights)
-
-
-def with_newcomers(network: Network, count: int, word_shares: Tensor, generator: torch.Generator) -> Network:
-    """Offer `count` more leaves, at the words that the present topics explain worst. They break the first sticks."""
-    assert network.fixed_parents is not None
-    old = network.weights
-    first_leaf = network.levels[-1].start
-    neglect = (word_shares / network.topic_logits().softmax(1).amax(0).clamp(min=1e-12)).clamp(max=1)
-    words = normalize(old["word_vectors"], dim=1)
-    centres = _cluster_centres(words, word_shares * neglect.square(), count, generator)
-    inner, leaves = old["topic_vectors"].split([first_leaf, network.widths[-1]])
-    weights = {"topic_vectors": torch.cat([inner, _VECTOR_LENGTH * centres, leaves])}
-    for head, shape in (("stick_a", 1.0), ("stick_b", 4.0 * count)):  # together, about a fifth of the stick
-        weights[f"{head}.weight"] = torch.nn.functional.pad(old[f"{head}.weight"], (count, 0))
-        weights[f"{head}.bias"] = torch.cat([_inverse_softplus(torch.full((count,), shape)), old[f"{head}.bias"]])
-    nearest = first_leaf + (centres @ normalize(leaves, dim=1).T).argmax(1).numpy()
-    parents = np.insert(network.fixed_parents, first_leaf, network.fixed_parents[nearest])
-    return Network(old | weights, (*network.widths[:-1], network.widths[-1] + count), parents)
-
-
-def _word_directions(association: Association, word_shares: Tensor, size: int, generator: torch.Generator) -> Tensor:
-    vectors = association.word_vectors(size, generator)
-    jitter = torch.randn(vectors.shape, generator=generator) / math.sqrt(size)  # for words that have no partner
-    return normalize(vectors - word_shares @ vectors + _NEAR_ZERO * jitter, dim=1)
-
-
-def _cluster_centres(points: Tensor, shares: Tensor, count: int, generator: torch.Generator) -> Tensor:
-    """Weighted spherical k-means from a k-means++ start, heaviest cluster first, as stick-breaking expects."""
-    weights = shares.sqrt()
+def _cluster_centres(points: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """Spherical k-means from a k-means++ start, largest cluster first, as stick-breaking expects."""
     distances = torch.ones(len(points))
     chosen = []
     for _ in range(count):
-        chosen.append(points[torch.multinomial(weights * distances.square() + 1e-20, 1, generator=generator)[0]])
+        chosen.append(points[torch.multinomial(distances.square() + 1e-20, 1, generator=generator)[0]])
         distances = torch.minimum(distances, 1 - points @ chosen[-1])
     centres = torch.stack(chosen)
     for _ in range(_CLUSTERING_ROUNDS):
         nearest = (points @ centres.T).argmax(1)
-        centres = normalize((1e-6 * centres).index_add(0, nearest, points * weights[:, None]), dim=1)
-    return centres[torch.bincount(nearest, weights, count).argsort(descending=True, stable=True)]
+        centres = normalize((1e-6 * centres).index_add(0, nearest, points), dim=1)
+    return centres[torch.bincount(nearest, minlength=count).argsort(descending=True, stable=True)]
 
 
 def _inverse_softplus(values: Tensor) -> Tensor:

@@ -32,7 +32,10 @@ class Learner:
         self._association = association if settings.coherence_weight or settings.overlap_weight else None
         self._top_words: TopWords | None = None
         self._weights = [weight.requires_grad_() for weight in network.weights.values()]
-        self._optimizer = torch.optim.Adam(self._weights, settings.learning_rate, fused=True)
+        # The authors' ε is for a loss summed over the batch. A larger one would freeze the leaves of late sticks.
+        self._optimizer = torch.optim.Adam(
+            self._weights, settings.learning_rate, eps=1e-8 / tokens_per_step, fused=True
+        )
 
     def gradient(self, batch: Batch, noise: Noise, annealing: float) -> tuple[Tensor, Tensor]:
         """The global batch's gradient as one vector, and its log-likelihood and KL, from a single all-reduce."""

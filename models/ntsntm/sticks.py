@@ -1,13 +1,17 @@
 """Kumaraswamy stick-breaking, in log space so that it stays finite for parameters from 1e-3 to 1e3."""
 
 import math
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import grid_sample, pad
 
+SHAPE_RANGE = (1e-3, 1e3)
+"""The Kumaraswamy parameters that the encoder may give."""
 _SERIES_TERMS = 10
+_TABLE_SIZE = 512
 _LINEAR_BELOW = -20.0
 """Below this, log(-log(1 - eˣ)) and log(1 - exp(-eˣ)) both equal x to eight digits."""
 
@@ -42,9 +46,29 @@ def stick_divergence(a: Tensor, b: Tensor, concentration: float, expected_log_re
 
 
 def series_log_rest(a: Tensor, b: Tensor) -> Tensor:
-    """E[log(1 - v)] by the authors' cut series, which falls short when v is likely to be near 1."""
-    terms = torch.arange(1, _SERIES_TERMS + 1, device=a.device).view(-1, *[1] * a.dim())
-    return -b * (_log_beta(terms / a, b).exp() / (terms + a * b)).sum(0)
+    """E[log(1 - v)] by the authors' cut series, which falls short when v is likely to be near 1.
+
+    Its twenty log-gammas for each stick would cost more than the rest of a step, so it is read from a table.
+    """
+    logs = torch.stack([a, b], dim=-1).log()
+    points = (logs.detach() / math.log(SHAPE_RANGE[1])).view(1, 1, -1, 2)
+    found = grid_sample(_series_table(a.device, a.dtype), points, padding_mode="border", align_corners=True)
+    value, slope_a, slope_b = found.view(3, *a.shape)
+    zero = logs - logs.detach()  # carries the tabulated slopes into autograd
+    return -torch.exp(value + slope_a * zero[..., 0] + slope_b * zero[..., 1])
+
+
+@cache
+def _series_table(device: torch.device, dtype: torch.dtype) -> Tensor:
+    """The series' logarithm and its two slopes, over log b (rows) and log a (columns)."""
+    axis = torch.linspace(-1, 1, _TABLE_SIZE, dtype=torch.float64) * math.log(SHAPE_RANGE[1])
+    with torch.enable_grad():
+        log_b, log_a = (grid.clone().requires_grad_() for grid in torch.meshgrid(axis, axis, indexing="ij"))
+        a, b = log_a.exp(), log_b.exp()
+        terms = [_log_beta(m / a, b) - (m + a * b).log() for m in range(1, _SERIES_TERMS + 1)]
+        value = log_b + torch.stack(terms).logsumexp(0)
+        slopes = torch.autograd.grad(value.sum(), (log_a, log_b))
+    return torch.stack([value.detach(), *slopes])[None].to(device, dtype)
 
 
 def _log_beta(x: Tensor, y: Tensor) -> Tensor:

@@ -16,10 +16,12 @@ from scipy.optimize import nnls
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
-_REDUNDANT_BELOW = 0.025
+_REDUNDANT_BELOW = 0.05
 """The share of a profile's distance from the corpus that no mixture of the other profiles accounts for."""
-_USUAL_WIDTH_PULL = 0.1
-_USUAL_WIDTH_FACTOR = 1.5
+_TYPICAL_FLOOR = 0.1
+"""A leaf that every document uses alike has no distance of its own, and is judged by this share of the median."""
+_USUAL_WIDTH_PULL = 0.2
+_USUAL_WIDTH_FACTOR = 1.4
 
 
 def heaviest_leaves(masses: Floats, active_mass: float) -> Indices:
@@ -43,7 +45,7 @@ def distinct_leaves(profiles: Floats, background: Floats, protected: int = 0) ->
 
     def unexplained(leaf: int) -> float:
         residual = nnls(factor[:, sorted(kept - {leaf})], factor[:, leaf], maxiter=100 * len(gram))[1]
-        return float(residual**2 / (typical + gram[leaf, leaf]))
+        return float(residual**2 / (_TYPICAL_FLOOR * typical + gram[leaf, leaf]))
 
     # Dropping a leaf only raises the others' figures, so an old one is a lower bound.
     queue = [(0.0, leaf) for leaf in range(len(profiles) - protected)]

@@ -2,11 +2,15 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.settings import NTSNTMSettings
 
-_TOP_WORDS = 20
+_CANDIDATES = 30
+_CUT = slice(5, 14)
+"""A candidate counts as a top word to the degree that its logit exceeds the mean of those at these ranks."""
+_SOFTNESS = 0.3
 _FAMILY_COHERENCE = 0.7
 """The weight of a parent's coherence with its child, against a topic's with itself."""
 _FAMILY_OVERLAP = 7.0
@@ -18,7 +22,8 @@ class TopWords:
 
     def __init__(self, topic_logits: Tensor, parents: Tensor | None, association: Association) -> None:
         """`parents` is None while the tree has no shape worth holding its nodes to."""
-        self._words = topic_logits.detach().topk(min(_TOP_WORDS, topic_logits.shape[1]), dim=1).indices
+        self._words = topic_logits.detach().topk(min(_CANDIDATES, topic_logits.shape[1]), dim=1).indices
+        self._cut = _CUT if self._words.shape[1] > _CUT.start else slice(None)
         self._within = association.between(self._words, self._words)
         self._parents = None if parents is None else parents[1:]
         if self._parents is not None:
@@ -28,16 +33,17 @@ class TopWords:
 
     def penalty(self, topic_logits: Tensor, settings: NTSNTMSettings) -> Tensor:
         """In nats a token, like the bound to which it is added."""
-        log_shares = topic_logits.gather(1, self._words).log_softmax(1)
-        shares, roots = log_shares.exp(), (log_shares / 2).exp()
-        # The expected NPMI of two different words drawn from a topic.
-        coherence = (_pair_sum(shares, self._within, shares) / (1.001 - shares.square().sum(1))).mean()
-        # Each topic's Bhattacharyya coefficients with all the others, summed by way of one total for each word.
-        totals = topic_logits.new_zeros(topic_logits.shape[1]).index_put((self._words,), roots, accumulate=True)
-        overlap = totals.square().sum() / len(roots) - 1
+        logits = topic_logits.gather(1, self._words)
+        # Only words near the cut feel a pull, so a topic swaps a weak word instead of abandoning its documents.
+        membership = ((logits - logits[:, self._cut].mean(1, keepdim=True)) / _SOFTNESS).sigmoid()
+        shares, directions = normalize(membership, p=1, dim=1), normalize(membership, dim=1)
+        coherence = _pair_sum(shares, self._within, shares).mean()
+        # Each topic's cosines with all the others, summed by way of one total for each word.
+        totals = topic_logits.new_zeros(topic_logits.shape[1]).index_put((self._words,), directions, accumulate=True)
+        overlap = totals.square().sum() / len(directions) - 1
         if self._parents is not None:
             coherence += _FAMILY_COHERENCE * _pair_sum(shares[1:], self._across, shares[self._parents]).mean()
-            overlap += _FAMILY_OVERLAP * _pair_sum(roots[1:], self._shared, roots[self._parents]).mean()
+            overlap += _FAMILY_OVERLAP * _pair_sum(directions[1:], self._shared, directions[self._parents]).mean()
         return settings.overlap_weight * overlap - settings.coherence_weight * coherence
 
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from topictree.errors import TopicTreeError
 from topictree.models.fitted import History
-from topictree.models.ntsntm import start
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.batches import BatchStream, Census
 from topictree.models.ntsntm.fitted import FittedNTSNTM
@@ -20,6 +19,7 @@ from topictree.models.ntsntm.objective import Noise
 from topictree.models.ntsntm.schedule import Schedule
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.shaping import Shaper
+from topictree.models.ntsntm.start import Seeder, random_network
 from topictree.models.ntsntm.step import Learner
 from topictree.models.ntsntm.validation import validation_perplexity
 from topictree.models.rank import Rank, from_first_rank
@@ -90,27 +90,26 @@ class _Training:
     def _first_network(
         self, association: Association | None, earlier: Earlier | None, generator: torch.Generator
     ) -> Network:
-        settings, shares = self._settings, self._census.word_shares()
+        settings = self._settings
+        seeder = association and Seeder(self._census, association, self._rank.group, generator)
         if earlier is None:
-            network = start.random_network(self._vocabulary_size, settings, generator)
-            if association is None or settings.start == "random":
-                return network
-            return start.seeded(network, association, shares, settings.concentration, generator)
+            network = random_network(self._vocabulary_size, settings, generator)
+            return seeder.seeded(network, settings.concentration) if seeder and settings.start != "random" else network
         network = earlier.model.network
-        if association is None or earlier.old_word_ids is None:
+        if seeder is None or earlier.old_word_ids is None:
             return network
-        network = start.respelt(network, earlier.old_word_ids, association, shares, generator)
+        network = seeder.respelt(network, earlier.old_word_ids)
         room = settings.level_widths()[-1] - network.widths[-1]
-        if settings.links == "learned" or room <= 0:
-            return network
-        return start.with_newcomers(network, room, shares, generator)
+        return seeder.with_newcomers(network, room) if settings.links == "clustered" and room > 0 else network
 
     def _restart(self, network: Network) -> None:
         group = self._rank.group
         network = network.to(self._rank.device)
         # Ranks on different processors may have rounded their way to different starts.
-        for array in (*network.weights.values(), *([] if network.fixed_parents is None else [network.fixed_parents])):
-            from_first_rank(group, array)
+        for weight in network.weights.values():
+            from_first_rank(group, weight)
+        if network.fixed_parents is not None:
+            from_first_rank(group, network.fixed_parents)
         tokens_per_step = self._census.word_counts.sum() / self._schedule.steps_per_epoch
         self._learner = Learner(network, self._settings, group, tokens_per_step, self._association)
 

@@ -36,7 +36,7 @@ def run_gang(
     client.subscribe_topic(job, lambda event: on_progress(*event[1]))
     try:
         for worker in workers:
-            futures[worker] = client.submit(greet, job, uses_gpu, workers=[worker], pure=False)
+            futures[worker] = client.submit(greet, job, uses_gpu and settings.use_gpus, workers=[worker], pure=False)
         hosts = dict(zip(workers, _gather(client, futures), strict=True))
         devices = choose_devices(hosts)
         first = hosts[next(iter(devices))]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import NDArray
@@ -121,7 +122,7 @@ class _TorchGroup:
     """Built from backend objects: `init_process_group` keeps global state that one failure leaves out of step."""
 
     def __init__(self, seat: Seat, ip: str, address: str, check: Callable[[], None]) -> None:
-        import torch.distributed as dist
+        dist: Any = import_module("torch.distributed")  # its stubs lack the backends' options
 
         self.rank, self.size = seat.rank, seat.size
         self._address, self._check = address, check
@@ -140,7 +141,7 @@ class _TorchGroup:
             # The interface that owns the worker's address is the one that its peers can reach.
             options._devices = [dist.ProcessGroupGloo.create_device(hostname=ip)]
             options._timeout = timeout
-            gloo = dist.ProcessGroupGloo(dist.PrefixStore("gloo", store), seat.rank, seat.size, options)  # type: ignore[call-overload]
+            gloo = dist.ProcessGroupGloo(dist.PrefixStore("gloo", store), seat.rank, seat.size, options)
             self._backends: dict[str, Any] = {"cpu": gloo}
             if seat.device != "cpu":
                 nccl_options = dist.ProcessGroupNCCL.Options()

@@ -3,25 +3,68 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from topictree.errors import InputError
 from topictree.models.fitted import FittedModel, History
+from topictree.models.ntsntm.schedule import planned_epochs
+from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.rank import Rank
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.settings import Settings
+from topictree.pipeline.training.stored import StoredModel
 from topictree.pipeline.training.trainer import Fit, Trainer
+
+_ARCHITECTURE = ("depth", "embedding_size", "hidden_size", "level_latent_size", "encoder", "links")
 
 
 def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progress) -> Fit:
     return partial(_fit, corpus, settings)
 
 
-def _fit(corpus: Corpus, settings: Settings, rank: Rank) -> tuple[FittedModel, History]:
-    from topictree.models.ntsntm.training import fit
+def _plan_continuation(model: StoredModel, corpus: Corpus, settings: Settings) -> Fit | None:
+    before, now = NTSNTMSettings.model_validate(model.manifest.settings), settings.ntsntm
+    documents = corpus.manifest.split_sizes["train"]
+    is_longer = planned_epochs(now, documents) > planned_epochs(before, documents)
+    if is_longer and before.model_dump(exclude={"epochs"}) == now.model_dump(exclude={"epochs"}):
+        return partial(_fit, corpus, settings, earlier=model, is_continuation=True)
+    return None
 
-    return fit(rank, corpus.manifest.vocabulary_size, settings.ntsntm, settings.seed)
+
+def _plan_warm_start(model: StoredModel, corpus: Corpus, settings: Settings) -> Fit:
+    for name in _ARCHITECTURE:
+        before, now = model.manifest.settings[name], getattr(settings.ntsntm, name)
+        if before != now:
+            raise InputError(
+                f"{model.folder} has ntsntm.{name}={before}, but this run has {now}. "
+                f"Add --set ntsntm.{name}={before}, or leave out --init-from."
+            )
+    if set(model.words()).isdisjoint(corpus.vocabulary()["word"].to_pylist()):
+        raise InputError(f"{model.folder} knows no word of {corpus.folder}. Leave out --init-from.")
+    model.arrays()  # a damaged model is refused before the cluster starts
+    return partial(_fit, corpus, settings, earlier=model)
+
+
+def _fit(
+    corpus: Corpus, settings: Settings, rank: Rank, earlier: StoredModel | None = None, is_continuation: bool = False
+) -> tuple[FittedModel, History]:
+    from topictree.models.ntsntm.fitted import FittedNTSNTM
+    from topictree.models.ntsntm.training import Earlier, fit
+
+    start = None
+    if earlier is not None:
+        model = FittedNTSNTM.from_arrays(earlier.arrays())
+        if is_continuation:
+            start = Earlier(model, history=earlier.history())
+        else:
+            old_ids = {word: index for index, word in enumerate(earlier.words())}
+            start = Earlier(
+                model, np.array([old_ids.get(word, -1) for word in corpus.vocabulary()["word"].to_pylist()])
+            )
+    return fit(rank, corpus.manifest.vocabulary_size, settings.ntsntm, settings.seed, start)
 
 
 def _load(arrays: dict[str, NDArray[Any]]) -> FittedModel:
@@ -30,4 +73,12 @@ def _load(arrays: dict[str, NDArray[Any]]) -> FittedModel:
     return FittedNTSNTM.from_arrays(arrays)
 
 
-TRAINER = Trainer(title="nTSNTM", unit="documents", uses_gpu=True, plan=_plan, load=_load)
+TRAINER = Trainer(
+    title="nTSNTM",
+    unit="documents",
+    uses_gpu=True,
+    plan=_plan,
+    load=_load,
+    plan_continuation=_plan_continuation,
+    plan_warm_start=_plan_warm_start,
+)

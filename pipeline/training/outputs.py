@@ -15,7 +15,7 @@ from topictree.pipeline.run import fingerprint
 from topictree.pipeline.settings import DocumentSettings
 from topictree.pipeline.storage import Location
 from topictree.pipeline.training.placement import Placer
-from topictree.pipeline.training.stored import FORMAT, TREE, WEIGHTS
+from topictree.pipeline.training.stored import FORMAT, HISTORY, TREE, WEIGHTS
 from topictree.pipeline.training.trainer import Trainer
 
 _NODE_SCHEMA = pa.schema(
@@ -49,7 +49,7 @@ class ModelWriter:
         arrays = {name: np.array(array, order="C", copy=None) for name, array in model.to_arrays().items()}
         weights = safetensors.numpy.save(arrays, metadata={"topictree_format": str(FORMAT)})
         (self.folder / WEIGHTS).write_bytes(weights)
-        (self.folder / "history.json").write_json({"format": FORMAT, "history": history})
+        (self.folder / HISTORY).write_json({"format": FORMAT, "history": history})
         vocabulary, labels = self.corpus.vocabulary(), self.corpus.labels()
         (self.folder / "vocabulary.parquet").write_table(vocabulary)
         (self.folder / "labels.parquet").write_table(labels)

@@ -1,12 +1,16 @@
 """A trained model's folder, which holds all that is needed to place new documents."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any, Self
 
+import safetensors.numpy
+from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from topictree.errors import InputError
 from topictree.models import tree
+from topictree.models.fitted import History
 from topictree.models.tree import TopicTree
 from topictree.pipeline.staging import MANIFEST, Staging
 from topictree.pipeline.storage import Location, require_format
@@ -15,6 +19,7 @@ FORMAT = 1
 MODEL_NAMES = ("ntsntm", "treelad")
 WEIGHTS = "model.safetensors"
 TREE = "tree.json"
+HISTORY = "history.json"
 
 
 class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
@@ -22,14 +27,15 @@ class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
     model: str
     model_id: str
     weights_sha256: str
-    fingerprint: str
-    """Of the corpus, the seed and the settings that made this folder."""
     corpus_fingerprint: str
     corpus_run: str | None
     """The run folder whose shards it was trained on, if not its own."""
     tokenizer: dict[str, Any]
     seed: int
     settings: dict[str, Any]
+    document_settings: dict[str, Any]
+    init_from: str | None
+    """The id of the model from which training started, if any."""
     ranks: int
     files: list[str]
 
@@ -67,8 +73,24 @@ class StoredModel:
         except ValidationError as error:
             raise InputError(f"{file} is damaged. Delete it and train the model again.") from error
 
-    def is_whole(self) -> bool:
-        return set(self.manifest.files) <= set(self.folder.files())
+    def missing_files(self) -> set[str]:
+        return set(self.manifest.files) - set(self.folder.files())
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        file = self.folder / WEIGHTS
+        content = file.read_bytes()
+        if hashlib.sha256(content).hexdigest() != self.manifest.weights_sha256:
+            raise InputError(f"{file} is cut short or damaged. Copy it again, or train the model again.")
+        return safetensors.numpy.load(content)
+
+    def history(self) -> History:
+        file = self.folder / HISTORY
+        stored = file.read_json()
+        require_format(stored, FORMAT, file)
+        return list(stored["history"])
+
+    def words(self) -> list[str]:
+        return list((self.folder / "vocabulary.parquet").read_table()["word"].to_pylist())
 
     def tree(self) -> TopicTree:
         file = self.folder / TREE

@@ -7,7 +7,6 @@ import tempfile
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 from topictree.errors import InputError
@@ -16,16 +15,17 @@ from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.evaluation.stored import drop_stale_metrics
 from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run, fingerprint
+from topictree.pipeline.run import Run
 from topictree.pipeline.staging import MANIFEST
 from topictree.pipeline.storage import Location
 from topictree.pipeline.summing import sum_over_shards
 from topictree.pipeline.training.feed import ArrayCache, load_share
 from topictree.pipeline.training.gang import run_gang
 from topictree.pipeline.training.member import Member
+from topictree.pipeline.training.order import Order
 from topictree.pipeline.training.outputs import Identity, ModelWriter
-from topictree.pipeline.training.stored import MODEL_NAMES, ModelManifest, StoredModel
-from topictree.pipeline.training.trainer import Fit, Trainer
+from topictree.pipeline.training.stored import ModelManifest, StoredModel
+from topictree.pipeline.training.trainer import Fit
 
 
 @dataclass(frozen=True)
@@ -41,34 +41,22 @@ class TrainSummary:
         return f"{self.model}: {sum(self.nodes_by_level)} nodes, by level {levels}{unchanged}."
 
 
-def trainer_for(name: str) -> Trainer:
-    if name not in MODEL_NAMES:
-        raise InputError(f"There is no model {name!r}. Choose {' or '.join(MODEL_NAMES)}.")
-    trainer: Trainer = import_module(f"topictree.pipeline.training.{name}").TRAINER
-    return trainer
-
-
-def models_for(corpus: Corpus) -> list[str]:
-    """The models that a corpus can train."""
-    return ["ntsntm", "treelad"] if corpus.manifest.label_count else ["ntsntm"]
-
-
-def is_up_to_date(run: Run, name: str, corpus: Corpus) -> bool:
-    model = StoredModel.find(run.folder, name)
-    return model is not None and model.manifest.fingerprint == _fingerprint(run, name, corpus) and model.is_whole()
-
-
 def train(
-    run: Run, name: str, cluster: Cluster, progress: Progress, corpus_run: Location | None = None
+    run: Run,
+    name: str,
+    cluster: Cluster,
+    progress: Progress,
+    corpus_run: Location | None = None,
+    init_from: Location | None = None,
 ) -> TrainSummary:
     """Train one model on the run's own corpus, or on that of `corpus_run`."""
-    trainer = trainer_for(name)
     corpus = Corpus.open(corpus_run or run.folder)
     if not corpus.manifest.split_sizes.get("train"):
         raise InputError(f"{corpus.folder} has no training document with a known word. Check corpus.split_field.")
-    skipped = is_up_to_date(run, name, corpus)
+    order = Order(run, name, corpus, None if corpus_run == run.folder else corpus_run, init_from)
+    skipped = order.is_filled()
     if not skipped:
-        _train_and_publish(run, name, trainer, corpus, corpus_run, cluster, progress)
+        _train_and_publish(order, cluster, progress)
     run.save_settings()
     tree = StoredModel.open(run.folder, name).tree()
     drop_stale_metrics(run.folder, name, tree.model_id)
@@ -76,18 +64,10 @@ def train(
     return TrainSummary(name, tree.model_id, [levels[level] for level in sorted(levels)], skipped)
 
 
-def _train_and_publish(
-    run: Run,
-    name: str,
-    trainer: Trainer,
-    corpus: Corpus,
-    corpus_run: Location | None,
-    cluster: Cluster,
-    progress: Progress,
-) -> None:
-    settings = run.settings
-    fit = trainer.plan(corpus, settings, cluster, progress)
-    staging = run.staging(name)
+def _train_and_publish(order: Order, cluster: Cluster, progress: Progress) -> None:
+    settings, corpus, trainer = order.run.settings, order.corpus, order.trainer
+    fit, init_from = order.plan(cluster, progress)
+    staging = order.run.staging(order.name)
     staging.discard()
     writer = ModelWriter(staging.draft, corpus, trainer, settings.documents)
 
@@ -102,15 +82,16 @@ def _train_and_publish(
     cluster.client.submit(writer.write_tree, identity.model_id, node_tokens, pure=False).result()
 
     manifest = ModelManifest(
-        model=name,
+        model=order.name,
         model_id=identity.model_id,
         weights_sha256=identity.weights_sha256,
-        fingerprint=_fingerprint(run, name, corpus),
         corpus_fingerprint=corpus.manifest.fingerprint,
-        corpus_run=None if corpus_run in (None, run.folder) else str(corpus_run),
+        corpus_run=order.corpus_url,
         tokenizer=corpus.manifest.tokenizer,
         seed=settings.seed,
-        settings=getattr(settings, name).model_dump(mode="json"),
+        settings=order.settings.model_dump(mode="json"),
+        document_settings=settings.documents.model_dump(mode="json"),
+        init_from=init_from,
         ranks=len(results),
         files=staging.draft.files(),
     )
@@ -124,8 +105,3 @@ def _fit_as_rank(fit: Fit, writer: ModelWriter, cache_mb: int, member: Member) -
         training, validation = load_share(writer.corpus, member.group.rank, member.group.size, cache)
         model, history = fit(Rank(training, validation, member.group, member.device, cache, member.report))
     return writer.write_model(model, history) if member.group.rank == 0 else None
-
-
-def _fingerprint(run: Run, name: str, corpus: Corpus) -> str:
-    settings = run.settings.model_dump(mode="json", include={"seed", name, "documents"})
-    return fingerprint(corpus.manifest.fingerprint, settings)

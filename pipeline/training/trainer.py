@@ -12,6 +12,7 @@ from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.settings import Settings
+from topictree.pipeline.training.stored import StoredModel
 
 Fit = Callable[[Rank], tuple[FittedModel, History]]
 """The training loop. It is sent to every rank; rank 0's result is stored."""
@@ -28,3 +29,7 @@ class Trainer:
     plan: Callable[[Corpus, Settings, Cluster, Progress], Fit]
     """Runs in the client: refuses what cannot be trained, and does the work that precedes the gang."""
     load: Callable[[dict[str, NDArray[Any]]], FittedModel]
+    plan_continuation: Callable[[StoredModel, Corpus, Settings], Fit | None] = lambda model, corpus, settings: None
+    """Goes on from a model of the same corpus and seed, if the settings only ask for longer training."""
+    plan_warm_start: Callable[[StoredModel, Corpus, Settings], Fit] | None = None
+    """Starts from a model of any corpus."""

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+
+.PHONY: demo test lint install constraints
+
+demo: $(VENV)/.installed
+	$(VENV)/bin/topictree demo
+
+test: $(VENV)/.installed-dev
+	$(VENV)/bin/pytest
+
+lint: $(VENV)/.installed-dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+install: $(VENV)/.installed
+
+# Pin what the environment holds now. Upgrade packages in it first, and run the tests.
+constraints: $(VENV)/.installed-dev
+	$(VENV)/bin/pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
+
+$(VENV)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "topictree needs Python 3.11 or later: run make PYTHON=python3.12, say.")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@ $(VENV)/.installed

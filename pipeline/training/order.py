@@ -1,0 +1,114 @@
+"""A request for a trained model, and how much of it the run folder already holds."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from pydantic import ValidationError
+
+from topictree.errors import InputError
+from topictree.models.fitted import FittedModel, History
+from topictree.models.rank import Rank
+from topictree.models.settings import Section
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.stored import Corpus
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.run import Run
+from topictree.pipeline.storage import Location
+from topictree.pipeline.training import ntsntm, treelad
+from topictree.pipeline.training.stored import StoredModel
+from topictree.pipeline.training.trainer import Fit, Trainer
+
+_TRAINERS = {"ntsntm": ntsntm.TRAINER, "treelad": treelad.TRAINER}
+
+
+def models_for(corpus: Corpus) -> list[str]:
+    """The models that a corpus can train."""
+    return ["ntsntm", "treelad"] if corpus.manifest.label_count else ["ntsntm"]
+
+
+@dataclass(frozen=True)
+class Order:
+    run: Run
+    name: str
+    corpus: Corpus
+    corpus_run: Location | None = None
+    """Where the corpus is, if not in the run folder."""
+    init_from: Location | None = None
+
+    def __post_init__(self) -> None:
+        if self.name not in _TRAINERS:
+            raise InputError(f"There is no model {self.name!r}. Choose {' or '.join(_TRAINERS)}.")
+        if self.init_from is not None and self.trainer.plan_warm_start is None:
+            raise InputError(f"{self.trainer.title} cannot start from an earlier model. Leave out --init-from.")
+
+    @property
+    def trainer(self) -> Trainer:
+        return _TRAINERS[self.name]
+
+    @property
+    def settings(self) -> Section:
+        section: Section = getattr(self.run.settings, self.name)
+        return section
+
+    @property
+    def corpus_url(self) -> str | None:
+        return None if self.corpus_run is None else str(self.corpus_run)
+
+    def is_filled(self) -> bool:
+        model = self._predecessor
+        return (
+            model is not None
+            and _is_same(model.manifest.settings, self.settings)
+            and _is_same(model.manifest.document_settings, self.run.settings.documents)
+            and model.manifest.corpus_run == self.corpus_url
+            and not model.missing_files()
+        )
+
+    def plan(self, cluster: Cluster, progress: Progress) -> tuple[Fit, str | None]:
+        """The least training that fills this order, and the id of the model from which its weights descend."""
+        model, trainer, settings = self._predecessor, self.trainer, self.run.settings
+        if model is not None:
+            if _is_same(model.manifest.settings, self.settings):
+                progress.note(f"Keeping the weights of {model.folder}; only its results need writing again.")
+                return partial(_keep, model, trainer), model.manifest.init_from
+            if fit := trainer.plan_continuation(model, self.corpus, settings):
+                progress.note(f"Continuing the training of {model.folder}.")
+                return fit, model.manifest.init_from
+        if self._ancestor is not None and trainer.plan_warm_start is not None:
+            return trainer.plan_warm_start(self._ancestor, self.corpus, settings), self._ancestor.manifest.model_id
+        return trainer.plan(self.corpus, settings, cluster, progress), None
+
+    @cached_property
+    def _ancestor(self) -> StoredModel | None:
+        return None if self.init_from is None else StoredModel.open(self.init_from, self.name)
+
+    @cached_property
+    def _predecessor(self) -> StoredModel | None:
+        """The folder's model, if it is sound and comes from the same corpus, seed and ancestor."""
+        model = StoredModel.find(self.run.folder, self.name)
+        if model is None:
+            return None
+        was = model.manifest
+        if (was.corpus_fingerprint, was.seed) != (self.corpus.manifest.fingerprint, self.run.settings.seed):
+            return None
+        if self._ancestor is not None and self._ancestor.manifest.model_id not in (was.init_from, was.model_id):
+            return None
+        try:
+            model.arrays()
+            model.history()
+        except InputError:
+            return None
+        return model
+
+
+def _is_same(stored: dict[str, Any], wanted: Section) -> bool:
+    """Validated first, so that a setting which a later release adds does not count as a change."""
+    try:
+        return type(wanted).model_validate(stored).model_dump() == wanted.model_dump()
+    except ValidationError:
+        return False
+
+
+def _keep(model: StoredModel, trainer: Trainer, rank: Rank) -> tuple[FittedModel, History]:
+    return trainer.load(model.arrays()), model.history()

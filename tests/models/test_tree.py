@@ -1,0 +1,57 @@
+import subprocess
+import sys
+
+import numpy as np
+
+from topictree.models.fitted import Topics
+from topictree.models.tree import TopicTree, best_paths
+
+PARENTS = np.array([-1, 0, 0, 1, 1])
+
+
+def tree_of(labels=("Sport", "Golf")):
+    probabilities = np.array([[5, 3, 2], [1, 7, 2], [2, 2, 6], [3, 6, 1], [1, 4, 5]], np.float32) / 10
+    topics = Topics(PARENTS, np.array([-1, 0, -1, -1, 1]), probabilities)
+    return TopicTree.from_topics("id", topics, np.array([0.1, 0.1, 0.3, 0.2, 0.3]), ["a", "b", "c"], labels)
+
+
+def test_the_outline_lists_the_largest_branch_first():
+    assert list(tree_of().outline(words=2)) == [
+        "[0] 100.0% a b",
+        "├── [1] 60.0% Sport: b c",
+        "│   ├── [4] 30.0% Golf: c b",
+        "│   └── [3] 20.0% b a",
+        "└── [2] 30.0% c a",
+    ]
+    assert list(tree_of().outline(words=1, depth=1))[1:] == ["├── [1] 60.0% Sport: b (+2 below)", "└── [2] 30.0% c"]
+
+
+def test_a_label_cannot_drive_the_terminal():
+    assert r"\x1b[2J[bold]\nx: b" in str(tree_of(["\x1b[2J[bold]\nx", "Golf"]))
+
+
+def test_json_keeps_everything():
+    stored = tree_of().to_json()
+    assert TopicTree.from_json(stored) == tree_of()
+    assert stored["nodes"][4] == {
+        **{"id": 4, "parent": 1, "level": 2, "label": "Golf", "share": 0.3},
+        **{"words": ["c", "b", "a"], "weights": [0.5, 0.4, 0.1]},
+    }
+
+
+def test_a_path_follows_the_heaviest_branch_until_a_node_outweighs_its_descendants():
+    weights = np.array(
+        [[0.0, 0.1, 0.35, 0.3, 0.25], [0.1, 0.5, 0.0, 0.2, 0.2], [0.8, 0.02, 0.1, 0.04, 0.03]], np.float32
+    )
+    assert best_paths(weights, PARENTS) == [[0, 1, 3], [0, 1], [0, 2]]
+
+
+def test_models_import_nothing_of_the_pipeline():
+    check = """
+import importlib, pkgutil, sys, topictree.models
+for module in pkgutil.walk_packages(topictree.models.__path__, "topictree.models."):
+    importlib.import_module(module.name)
+assert "topictree.models.ntsntm.training" in sys.modules
+sys.exit(str({"dask", "distributed", "fsspec", "topictree.pipeline"} & sys.modules.keys() or "") or 0)
+"""
+    subprocess.run([sys.executable, "-c", check], check=True)

@@ -1,0 +1,30 @@
+"""Run folders for the tests of the stages after prepare."""
+
+import json
+
+from topictree.pipeline.corpus.prepare import prepare
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.run import Run
+
+QUIET = Progress(quiet=True)
+QUICK = ["ntsntm.epochs=3", "ntsntm.max_widths=[3, 8]", "ntsntm.embedding_size=8", "treelad.sweeps=4"]
+
+
+def write_jsonl(file, records):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return str(file)
+
+
+def prepared_run(folder, cluster, records, *overrides):
+    run = Run.open(str(folder), overrides=["corpus.tokenizer=whitespace", *overrides])
+    prepare(run, [write_jsonl(folder.with_suffix(".jsonl"), records)], cluster, QUIET)
+    return run
+
+
+def read_json(file):
+    return json.loads(file.read_text())
+
+
+def contents(folder):
+    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}

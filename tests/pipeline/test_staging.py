@@ -1,0 +1,37 @@
+import pytest
+
+from tests.pipeline.runs import contents
+from topictree.errors import TopicTreeError
+from topictree.pipeline.staging import Staging
+from topictree.pipeline.storage import Location
+
+OLD = {"manifest.json": b"old", "a": b"old", "parts/1": b"old", "parts/2": b"old"}
+NEW = {"manifest.json": b"new", "a": b"new", "parts/1": b"new", "z": b"new"}
+
+
+@pytest.fixture
+def staging(tmp_path):
+    staging = Staging(Location.of(str(tmp_path)), "stage")
+    for folder, files in ((staging.result, OLD), (staging.draft, NEW)):
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+    return staging
+
+
+def test_a_draft_changes_nothing_until_it_is_published(staging, tmp_path):
+    staging.finish_publishing()
+    assert contents(tmp_path / "stage") == OLD
+    staging.publish()
+    assert contents(tmp_path) == {f"stage/{name}": content for name, content in NEW.items()}
+
+
+def test_a_broken_publication_shows_no_manifest_and_can_be_finished(staging, tmp_path):
+    obstacle = tmp_path / "stage/z"
+    (obstacle / "z").mkdir(parents=True)
+    with pytest.raises(TopicTreeError, match="stage/z"):
+        staging.publish()
+    assert not (tmp_path / "stage/manifest.json").exists()
+    (obstacle / "z").rmdir()
+    obstacle.rmdir()
+    staging.finish_publishing()
+    assert contents(tmp_path / "stage") == NEW

@@ -1,0 +1,106 @@
+import os
+import signal
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+from topictree.errors import InputError, TopicTreeError
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.settings import ClusterSettings
+from topictree.pipeline.training.gang import choose_devices, run_gang
+from topictree.pipeline.training.member import Host
+
+SETTINGS = ClusterSettings()
+
+
+def add_ranks(member):
+    values = np.array([member.group.rank + 1, 10])
+    member.group.sum_in_place(values)
+    return values.tolist()
+
+
+def test_ranks_are_separate_processes_that_all_reduce_and_report(cluster):
+    def task(member):
+        member.report(0, 7)
+        return os.getpid(), add_ranks(member)
+
+    reports = []
+    results = run_gang(cluster, task, SETTINGS, on_progress=lambda *report: reports.append(report))
+    assert len({os.getpid(), *(process for process, _ in results)}) == 3
+    assert [values for _, values in results] == [[3, 20], [3, 20]]
+    assert reports == [(0, 7)]
+
+
+def test_a_local_gang_listens_on_loopback_only(cluster):
+    def listening(member):
+        return [one.laddr.ip for one in psutil.Process().net_connections() if one.status == psutil.CONN_LISTEN]
+
+    before = cluster.client.run(listening, None)
+    during = run_gang(cluster, listening, SETTINGS)
+    assert sum(map(len, during)) > sum(map(len, before.values()))
+    assert {ip for ips in during for ip in ips} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("failing_rank", [0, 1])
+def test_the_cause_is_raised_rather_than_its_peers_complaint_and_the_cluster_stays_usable(cluster, failing_rank):
+    def task(member):
+        if member.group.rank == failing_rank:
+            raise InputError("the cause")
+        return add_ranks(member)
+
+    with pytest.raises(InputError, match="the cause"):
+        run_gang(cluster, task, SETTINGS)
+    assert run_gang(cluster, add_ranks, SETTINGS) == [[3, 20], [3, 20]]
+
+
+def test_a_failure_stops_a_rank_that_is_busy_by_itself(cluster, tmp_path):
+    def task(member):
+        if member.group.rank == 0:
+            raise InputError("the cause")
+        try:
+            for _ in range(1200):
+                member.report(1, 2)
+                time.sleep(0.05)
+        except TopicTreeError:
+            (tmp_path / "stopped").touch()
+
+    with pytest.raises(InputError):
+        run_gang(cluster, task, SETTINGS)
+    for _ in range(600):
+        if not (tmp_path / "stopped").exists():
+            time.sleep(0.05)
+    assert (tmp_path / "stopped").exists()
+
+
+def test_a_silent_rank_times_out_and_a_killed_one_is_named():
+    def stall(member):
+        time.sleep(8 * member.group.rank)
+        return add_ranks(member)
+
+    def die(member):
+        if member.group.rank == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return add_ranks(member)
+
+    with Cluster(workers=2) as own:
+        with pytest.raises(TopicTreeError, match=r"lost touch.*cluster\.timeout"):
+            run_gang(own, stall, ClusterSettings(timeout=1))
+        with pytest.raises(TopicTreeError, match=f"Worker {own.worker_addresses()[1]} left the cluster"):
+            run_gang(own, die, SETTINGS)
+
+
+@pytest.mark.parametrize(
+    ("processes", "gpus", "expected"),
+    [
+        ("123", [[], [], []], {"a": "cpu", "b": "cpu", "c": "cpu"}),
+        ("112", [[], [], []], {"a": "cpu", "c": "cpu"}),
+        ("123", [["x", "y"]] * 3, {"a": "cuda:0", "b": "cuda:1"}),
+        ("123", [[], ["x", "y"], ["y", "x"]], {"b": "cuda:0", "c": "cuda:0"}),
+    ],
+    ids=["cpus", "workers that share a process", "more workers than gpus", "dask-cuda in a mixed cluster"],
+)
+def test_each_gpu_or_else_each_process_gets_one_rank(processes, gpus, expected):
+    hosts = {worker: Host(process, "ip", 1, own) for worker, process, own in zip("abc", processes, gpus, strict=True)}
+    assert choose_devices(hosts) == expected
