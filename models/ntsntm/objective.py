@@ -9,7 +9,7 @@ from torch import Tensor
 from topictree.models.ntsntm.network import LINK_TEMPERATURE, Network
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.sparse import Batch, sampled_product
-from topictree.models.ntsntm.sticks import break_sticks, draw_fractions, series_log_rest, stick_divergence
+from topictree.models.ntsntm.sticks import break_sticks, draw_fractions, series_log_rest, stick_divergence, tapered
 
 _UNIFORM_MARGIN = 0.01
 _SMALLEST_PROBABILITY = 1e-20
@@ -51,7 +51,11 @@ def bound_terms(
     node_weights = network.node_weights(break_sticks(log_v, log_rest), level_weights, LINK_TEMPERATURE / annealing)
 
     expected_log_rest = series_log_rest(a, b) if settings.stick_kl == "series" else log_rest
-    sticks = stick_divergence(a, b, settings.concentration, expected_log_rest)
+    is_pruned = settings.links == "clustered"
+    prior = (
+        tapered(settings.concentration, a.shape[1], a.device) if is_pruned else a.new_full((), settings.concentration)
+    )
+    sticks = stick_divergence(a, b, prior, expected_log_rest)
     levels = (posterior.mean.square() + deviation.square() - 1) / 2 - posterior.log_deviation
     return log_likelihood(batch, node_weights, topic_logits), sticks.sum() + levels.sum()
 

@@ -14,6 +14,7 @@ from topictree.models.ntsntm.batches import Census
 from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.sparse import Batch
+from topictree.models.ntsntm.sticks import tapered
 from topictree.models.rank import Group, from_first_rank
 
 _WORD_LENGTH, _TOPIC_LENGTH = 2.0, 4.0
@@ -73,7 +74,7 @@ class Seeder:
             "word_bias": self.census.word_shares().log(),
             "topic_vectors": topic_vectors,
             "stick_a.bias": _inverse_softplus(torch.ones(leaves - 1)),
-            "stick_b.bias": _inverse_softplus(torch.arange(leaves - 1, 0, -1.0).clamp(max=concentration)),
+            "stick_b.bias": _inverse_softplus(tapered(concentration, leaves - 1, network.device)),
         }
         return replace(network, weights=network.weights | weights)
 

@@ -38,11 +38,19 @@ def break_sticks(log_v: Tensor, log_rest: Tensor) -> Tensor:
     return (pad(log_v, (0, 1)) + pad(log_rest.cumsum(-1), (1, 0))).exp()
 
 
-def stick_divergence(a: Tensor, b: Tensor, concentration: float, expected_log_rest: Tensor) -> Tensor:
+def tapered(concentration: float, sticks: int, device: torch.device) -> Tensor:
+    """β₀ for each stick, lowered to the number of leaves that follow it.
+
+    Over few leaves, the GEM prior would leave much of every document to the last one, which turns into a catch-all.
+    """
+    return torch.arange(sticks, 0, -1.0, device=device).clamp(max=concentration)
+
+
+def stick_divergence(a: Tensor, b: Tensor, concentration: Tensor, expected_log_rest: Tensor) -> Tensor:
     """KL(Kumaraswamy(a, b) ‖ Beta(1, β₀)), given E[log(1 - v)] or an estimate (Nalisnick and Smyth, 2017, eq. 10)."""
     inverse_b = 1 / b
     expected_log_density = (1 / a - 1) * (np.euler_gamma + b.digamma() + inverse_b) + (a * b).log() - 1 + inverse_b
-    return expected_log_density - math.log(concentration) - (concentration - 1) * expected_log_rest
+    return expected_log_density - concentration.log() - (concentration - 1) * expected_log_rest
 
 
 def series_log_rest(a: Tensor, b: Tensor) -> Tensor:

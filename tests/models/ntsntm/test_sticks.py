@@ -57,13 +57,13 @@ def test_the_mean_fraction_equals_the_integral(a, b):
 def test_the_sampled_divergence_averages_to_the_integral(a, b, concentration):
     uniform = (torch.arange(200_000, dtype=torch.float64) + 0.5) / 200_000
     _, log_rest = draw_fractions(tensor(a), tensor(b), uniform)
-    divergence = stick_divergence(tensor(a), tensor(b), concentration, log_rest).mean().item()
+    divergence = stick_divergence(tensor(a), tensor(b), tensor(concentration), log_rest).mean().item()
     assert divergence == pytest.approx(integrated_divergence(a, b, concentration), abs=1e-3)
 
 
 @pytest.mark.parametrize(("a", "b"), [(1, 20), (0.5, 10), (2, 50)])
 def test_the_series_divergence_is_near_the_integral_when_fractions_are_small(a, b):
-    divergence = stick_divergence(tensor(a), tensor(b), 20, series_log_rest(tensor(a), tensor(b))).item()
+    divergence = stick_divergence(tensor(a), tensor(b), tensor(20), series_log_rest(tensor(a), tensor(b))).item()
     assert divergence == pytest.approx(integrated_divergence(a, b, 20), abs=1e-3)
 
 
@@ -78,7 +78,7 @@ def test_values_and_gradients_are_finite_at_every_extreme(uniform):
     a, b = (grid.clone().requires_grad_() for grid in torch.meshgrid(EXTREMES, EXTREMES, indexing="ij"))
     log_v, log_rest = draw_fractions(a, b, torch.full_like(a, uniform))
     weights, means = break_sticks(log_v, log_rest), break_sticks(*mean_fractions(a, b))
-    divergences = [stick_divergence(a, b, 20, rest) for rest in (log_rest, series_log_rest(a, b))]
+    divergences = [stick_divergence(a, b, torch.tensor(20.0), rest) for rest in (log_rest, series_log_rest(a, b))]
     total = weights.square().sum() + sum(divergence.sum() for divergence in divergences)
     assert all(value.isfinite().all() for value in (total, *torch.autograd.grad(total, (a, b))))
     np.testing.assert_allclose([weights.detach().sum(1), means.detach().sum(1)], 1, rtol=1e-5)

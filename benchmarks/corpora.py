@@ -1,0 +1,66 @@
+"""The benchmark corpora, prepared once into a work folder and read into memory."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from topictree.models.cooccurrence import count_pairs
+from topictree.models.documents import Documents
+from topictree.models.fitted import Topics
+from topictree.models.metrics import Reference, pairs_needed, score_tree
+from topictree.models.rank import Rank
+from topictree.models.tree import TopicTree
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.prepare import prepare
+from topictree.pipeline.corpus.stored import SPLITS, Corpus, as_documents
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.run import Run
+
+WITHOUT_HEADERS = r"corpus.strip_patterns=['(?s)\A.*?\n\n']"
+
+
+def folder_arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path, help="holds a folder for each corpus; see docs/benchmarks.md")
+    parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"), help="keeps shards and results")
+    return parser
+
+
+def prepared(data: Path, work: Path, name: str) -> Run:
+    vocabulary = data / name / "vocab.txt"
+    overrides = ["corpus.tokenizer=whitespace", f"corpus.vocabulary={vocabulary}"] if vocabulary.exists() else []
+    run = Run.open(str(work / name), overrides=[WITHOUT_HEADERS] if name == "20newsgroups" else overrides)
+    with Cluster() as cluster:
+        prepare(run, [str(data / name / "*.jsonl.gz")], cluster, Progress(quiet=True))
+    return run
+
+
+@dataclass(frozen=True)
+class Loaded:
+    words: list[str]
+    splits: dict[str, Documents]
+    """The non-empty documents of each split, and of `all`."""
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        corpus = Corpus.open(run.folder)
+        rows = pa.concat_tables(map(corpus.read_shard, corpus.manifest.shards))
+        documents = as_documents(rows)
+        chosen = {split: rows["split"].to_numpy() == split for split in SPLITS} | {"all": True}
+        has_words = documents.token_counts() > 0
+        splits = {name: documents.take(np.flatnonzero(mask & has_words)) for name, mask in chosen.items()}
+        return cls(corpus.vocabulary()["word"].to_pylist(), splits)
+
+    def rank(self, device: str = "cpu") -> Rank:
+        return Rank([self.splits["train"]], [self.splits["validation"]], device=device)
+
+    def scores(self, topics: Topics, split: str = "all") -> dict[str, float | None]:
+        tree = TopicTree.from_topics("", topics, np.zeros(len(topics.parents)), self.words, [])
+        pairs, ids = sorted(pairs_needed(tree)), {word: index for index, word in enumerate(self.words)}
+        id_pairs = np.array([(ids[a], ids[b]) for a, b in pairs], np.int32)
+        counts = count_pairs(self.splits[split], id_pairs, len(self.words)).tolist()
+        return score_tree(tree, Reference(len(self.splits[split]), dict(zip(pairs, counts, strict=True))))

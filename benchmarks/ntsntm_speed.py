@@ -1,0 +1,122 @@
+"""Time nTSNTM beside the dense transcription of the paper that the tests use, and on one worker beside two."""
+
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+
+from benchmarks.corpora import Loaded, folder_arguments, prepared
+from tests.models.ntsntm import dense
+from topictree.models.documents import Documents
+from topictree.models.ntsntm.objective import Noise
+from topictree.models.ntsntm.settings import NTSNTMSettings
+from topictree.models.ntsntm.sparse import Batch
+from topictree.models.ntsntm.start import random_network
+from topictree.models.ntsntm.step import Learner
+from topictree.models.ntsntm.training import fit
+from topictree.models.rank import Alone
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.run import Run
+from topictree.pipeline.training.stored import StoredModel
+from topictree.pipeline.training.train import train
+
+PAPER = NTSNTMSettings(preset="paper")
+AUTHORS_PASSES, AUTHORS_BATCH = 990, 64
+PAPER_REUTERS = {"npmi": 0.234, "topic_uniqueness": 0.708, "clnpmi_as_published": 0.102, "overlap_rate": 0.066}
+
+Step = Callable[[Documents], object]
+
+
+def dense_step(words: int) -> Step:
+    weights = random_network(words, PAPER, torch.Generator().manual_seed(0)).weights
+    optimizer = torch.optim.Adam([weight.requires_grad_() for weight in weights.values()], 5e-4)
+
+    def step(documents: Documents) -> None:
+        rows = (documents.counts.astype(np.float32), documents.word_ids, documents.word_starts)
+        counts = torch.from_numpy(csr_array(rows, shape=(len(documents), words)).toarray())
+        uniform = torch.rand(len(counts), len(weights["stick_a.bias"])).clamp(0.01, 0.99)
+        normal = torch.randn(len(counts), PAPER.level_latent_size)
+        likelihood, divergence = dense.bound(weights, counts, uniform, normal, PAPER.concentration)
+        optimizer.zero_grad()
+        (divergence - likelihood).backward()
+        optimizer.step()
+
+    return step
+
+
+def sparse_step(words: int) -> Step:
+    generator = torch.Generator().manual_seed(0)
+    learner = Learner(random_network(words, PAPER, generator), PAPER, Alone(), 1.0, None)
+
+    def step(documents: Documents) -> None:
+        batch = Batch.of(documents, words)
+        learner.step(batch, Noise.draw(learner.network, batch, 0.0, generator))
+
+    return step
+
+
+def documents_a_second(make_step: Callable[[int], Step], corpus: Loaded, batch_size: int, steps: int) -> float:
+    """Of the median step, building its batch included. Neither side is slowed by denormal numbers."""
+    torch.set_flush_denormal(True)
+    step, seconds = make_step(len(corpus.words)), []
+    for rows in np.arange(steps * batch_size).reshape(steps, batch_size):
+        started = time.perf_counter()
+        step(corpus.splits["train"].take(rows))
+        seconds.append(time.perf_counter() - started)
+    return batch_size / statistics.median(seconds)
+
+
+def one_core(data: Path, work: Path) -> None:
+    corpus = Loaded.of(prepared(data, work, "arxiv"))
+    peer, ours = (documents_a_second(step, corpus, 1024, 16) for step in (dense_step, sparse_step))
+    print(f"The paper's model, arxiv, batches of 1,024: {ours:,.0f} documents a second against {peer:,.0f}")
+    print(f"  {ours / peer:.1f} times the dense version (target 4)")
+    _, history = fit(corpus.rank(), len(corpus.words), NTSNTMSettings(batch_size=1024, epochs=3), seed=1)
+    print(f"The default model, in its last epoch: {len(corpus.splits['train']) / history[-1]['seconds']:,.0f}")
+
+
+def time_to_scores(data: Path, work: Path) -> None:
+    corpus = Loaded.of(prepared(data, work, "reuters-2000"))
+    peer = AUTHORS_PASSES * len(corpus.splits["train"]) / documents_a_second(dense_step, corpus, AUTHORS_BATCH, 100)
+    started = time.perf_counter()
+    model, _ = fit(corpus.rank(), len(corpus.words), NTSNTMSettings(), seed=1)
+    ours = time.perf_counter() - started
+    scores = corpus.scores(model.topics())
+    signs = {name: -1 if name == "overlap_rate" else 1 for name in PAPER_REUTERS}
+    missed = [name for name, wanted in PAPER_REUTERS.items() if signs[name] * (scores[name] - wanted) < 0]
+    print(f"Reuters on one core: {ours:.0f} s against a projected {peer:,.0f} s; the paper's scores missed: {missed}")
+    print(f"  {peer / ours:.0f} times sooner (target 30)")
+
+
+def two_workers(data: Path, work: Path) -> None:
+    corpus_run, seconds = prepared(data, work, "arxiv").folder, []
+    for workers in (1, 2):
+        run = Run.open(str(work / "timed"), overrides=["ntsntm.batch_size=4096", "ntsntm.epochs=8"])
+        (run.folder / "ntsntm").remove()
+        with Cluster(workers) as cluster:
+            train(run, "ntsntm", cluster, Progress(quiet=True), corpus_run)
+        history = StoredModel.open(run.folder, "ntsntm").history()
+        total, waiting = (sum(epoch[name] for epoch in history) for name in ("seconds", "seconds_waiting_for_data"))
+        seconds.append(total)
+        print(f"arxiv, 8 epochs in batches of 4,096, {workers} workers: {total:.1f} s")
+        print(f"  {waiting / total:.1%} of it waiting for data (target under 5%); {history[-1]['leaves']} leaves")
+    print(f"  two are {seconds[0] / seconds[1]:.2f} times as fast as one (target 1.5)")
+
+
+def main() -> None:
+    parts = {"one-core": one_core, "time-to-scores": time_to_scores, "two-workers": two_workers}
+    parser = folder_arguments(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    for part in arguments.parts:
+        parts[part](arguments.data, arguments.work)
+
+
+if __name__ == "__main__":
+    main()
