@@ -25,6 +25,12 @@ _FAN_IN = 8
 _BATCH = 16
 _TASKS_AHEAD_OF_A_THREAD = 4
 _WORKER_WAIT_SECONDS = 120
+_QUIET: dict[str, Any] = {
+    # These feed a dashboard that a local cluster does not have, at the cost of a tenth of a core.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "2s",
+}
 _WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     "PYTHONHASHSEED": "6640",  # as Dask sets it
@@ -153,8 +159,7 @@ class Cluster:
         from dask.system import CPU_COUNT
         from distributed import Client, LocalCluster
 
-        tuning = {"distributed.worker.multiprocessing-method": method, "distributed.worker.profile.enabled": False}
-        self._opened.enter_context(dask.config.set(tuning))
+        self._opened.enter_context(dask.config.set(_QUIET | {"distributed.worker.multiprocessing-method": method}))
         atexit.register(gc.freeze)  # Python would spend a third of a second collecting Dask's modules as it exits
         local = LocalCluster(
             n_workers=self._workers or CPU_COUNT,

@@ -112,13 +112,15 @@ def _words(documents: list[Document], texts: list[str], tokenizer: Tokenizer) ->
 
 
 def _bag_tables(bags: Bags) -> list[pa.Table]:
-    return [pa.table({"word": bags.words}), pa.table({"ids": bags.id_lists(), "counts": bags.count_lists()})]
+    rows = {"ids": bags.id_lists(narrow=True), "counts": bags.count_lists(bags.largest_count)}
+    return [pa.table({"word": bags.words}), pa.table(rows)]
 
 
 def _bags(words: pa.Table, rows: pa.Table) -> Bags:
     ids, counts = rows["ids"].chunk(0), rows["counts"].chunk(0)
     starts = ids.offsets.to_numpy().astype(np.int64)
-    return Bags(words["word"].combine_chunks(), starts, ids.values.to_numpy(), counts.values.to_numpy())
+    ids, counts = (lists.values.to_numpy().astype(np.int32) for lists in (ids, counts))
+    return Bags(words["word"].combine_chunks(), starts, ids, counts)
 
 
 class BlockInfo(msgspec.Struct, frozen=True):
@@ -129,6 +131,7 @@ class BlockInfo(msgspec.Struct, frozen=True):
     """Distinct words and labels, summed over its documents."""
     distinct_words: int
     distinct_labels: int
+    largest_count: int
     carried_bytes: int
     kept_types: KeptTypes
 
@@ -190,7 +193,7 @@ def tokenise_part(reading: Reading, tokenizer: Tokenizer, scratch: Location, job
         if documents:
             block, kept_types = Block.of(documents, tokenizer, settings.excerpt_length, settings.all_kept_columns)
             block.write(scratch / name)
-            sizes = len(block.words.words), len(block.labels.words), block.carried.nbytes
+            sizes = len(block.words.words), len(block.labels.words), block.words.largest_count, block.carried.nbytes
             info = BlockInfo(name, len(documents), len(block.words.ids) + len(block.labels.ids), *sizes, kept_types)
             claims = np.bincount(block.origins["claim"].to_numpy(), minlength=len(CLAIMS)).tolist()
             result.add(PartResult([info], documents_by_claim=claims))

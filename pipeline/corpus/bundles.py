@@ -34,18 +34,20 @@ def write_partitions(file: Location, table: pa.Table, partition_of_row: NDArray[
 
 
 def take_rows(table: pa.Table, rows: NDArray[np.intp]) -> pa.Table:
-    """`table.take`, four times as fast on lists of integers, which Arrow would copy one integer at a time."""
+    """`table.take`, four times as fast on lists of unsigned integers, which Arrow would copy one integer at a time."""
     return pa.Table.from_arrays([_take(column.combine_chunks(), rows) for column in table.columns], schema=table.schema)
 
 
 def _take(column: pa.Array, rows: NDArray[np.intp]) -> pa.Array:
-    if column.type != pa.list_(pa.int32()) or column.null_count or column.values.null_count or not len(column.values):
+    is_simple = pa.types.is_list(column.type) and pa.types.is_unsigned_integer(column.type.value_type)
+    if not is_simple or column.null_count or column.values.null_count or not len(column.values):
         return column.take(rows)
-    offsets = pa.py_buffer((column.offsets.to_numpy().astype(np.int64) + column.values.offset) * 4)
+    element = column.values.to_numpy().dtype
+    offsets = pa.py_buffer((column.offsets.to_numpy().astype(np.int64) + column.values.offset) * element.itemsize)
     as_bytes = pa.Array.from_buffers(pa.large_binary(), len(column), [None, offsets, column.values.buffers()[1]])
     _, offsets, values = as_bytes.take(rows).buffers()
-    starts = (np.frombuffer(offsets, np.int64, len(rows) + 1) // 4).astype(np.int32)
-    return pa.ListArray.from_arrays(starts, np.frombuffer(values, np.int32, starts[-1]))
+    starts = (np.frombuffer(offsets, np.int64, len(rows) + 1) // element.itemsize).astype(np.int32)
+    return pa.ListArray.from_arrays(starts, np.frombuffer(values, element, starts[-1]), column.type)
 
 
 def read_bundle(file: Location, tables: range) -> list[pa.Table]:

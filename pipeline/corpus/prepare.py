@@ -186,7 +186,8 @@ class _Build:
 
     def _shuffle(self, read: PartResult, groups: list[Group], selection: Selection) -> tuple[list[Shard], Counter[str]]:
         kept = KeptTypes.unify((block.kept_types for block in read.blocks), self._settings.all_kept_columns)
-        shuffle = Shuffle(selection, self._exchange, count_shards(read.blocks), kept, self._draft)
+        largest_count = max(block.largest_count for block in read.blocks)
+        shuffle = Shuffle(selection, self._exchange, count_shards(read.blocks), largest_count, kept, self._draft)
         documents = sum(group.documents for group in groups)
         with self._progress.step("Writing shards", "documents", documents) as step:
             scattered = self._cluster.gather(shuffle.scatter, groups, lambda group: step.advance(group.documents / 2))

@@ -69,7 +69,7 @@ class ReadingSettings(Section):
     first_index: int = Field(1, ge=0, le=1)
     """The index of the vocabulary file's first word in `index:count` pairs."""
     max_document_mb: float = Field(100, gt=0, le=1000)
-    """A record of more than this many million characters is broken."""
+    """A record larger than this many megabytes is broken."""
 
     @property
     def text_fields(self) -> list[str]:

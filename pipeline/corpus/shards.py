@@ -23,6 +23,7 @@ _SHARD_DOCUMENTS = 16_384
 _SHARD_BYTES = 32 << 20
 _PARQUET_OPTIONS = {
     "compression": "zstd",
+    "write_batch_size": 16_384,
     "use_dictionary": ["split"],
     "write_statistics": ["split"],
     # The quickest to write and to read, of the encodings that every reader knows.
@@ -41,14 +42,14 @@ def shard_name(number: int) -> str:
     return f"{number:05}.parquet"
 
 
-def encode(block: Block, words: pa.Array, labels: pa.Array, kept: pa.Schema) -> pa.Table:
-    """A block's rows in the shards' columns, all but the split."""
+def encode(block: Block, words: pa.Array, labels: pa.Array, kept: pa.Schema, largest_count: int) -> pa.Table:
+    """A block's rows in the shards' columns, all but the split, with integers that are narrower still."""
     known, unknown = block.words.under(words)
     columns = {
         "id": block.origins["id"],
-        "word_ids": known.id_lists(),
-        "counts": known.count_lists(),
-        "label_ids": block.labels.under(labels)[0].id_lists(),
+        "word_ids": known.id_lists(narrow=True),
+        "counts": known.count_lists(largest_count),
+        "label_ids": block.labels.under(labels)[0].id_lists(narrow=True),
         "excerpt": block.carried["excerpt"],
         "unknown_token_count": unknown,
     }
@@ -60,6 +61,7 @@ class Shuffle:
     selection: Selection
     exchange: Location
     shard_count: int
+    largest_count: int
     kept: pa.Schema
     draft: Location
 
@@ -67,9 +69,9 @@ class Shuffle:
         """Returns the file of the group's rows by shard, and one for each block's dropped repeats."""
         words = (self.draft / "vocabulary.parquet").read_table(["word"])["word"].combine_chunks()
         labels = (self.draft / "labels.parquet").read_table(["label"])["label"].combine_chunks()
-        tables, dropped = [], []
+        tables, dropped = list[pa.Table](), list[Location]()
         for selected in self.selection.read(group, carried=True):
-            rows = encode(selected.block, words, labels, self.kept)
+            rows = encode(selected.block, words, labels, self.kept, self.largest_count)
             rows = rows.add_column(1, "split", pa.array(SPLITS).take(selected.splits))
             rows = rows.add_column(0, "order", pa.array(selected.order))
             if not selected.is_kept.all():
@@ -92,7 +94,8 @@ class Shuffle:
         pq.write_table(rows, sink, **_PARQUET_OPTIONS)
         stored = StoredFile.write(self.draft / "shards" / shard_name(number), sink.getvalue().to_pybytes())
 
-        totals = Counter(rows["split"].filter(pc.greater(pc.list_value_length(rows["word_ids"]), 0)).to_pylist())
+        splits = rows["split"].filter(pc.greater(pc.list_value_length(rows["word_ids"]), 0))
+        totals = Counter({split["values"]: split["counts"] for split in pc.value_counts(splits).to_pylist()})
         totals["tokens"] = pc.sum(pc.list_flatten(rows["counts"])).as_py() or 0
         totals["unknown_tokens"] = pc.sum(rows["unknown_token_count"]).as_py() or 0
         totals["rows"] = len(rows)

@@ -18,6 +18,7 @@ Path = tuple[str, tuple[str, ...]]
 """A record's own key, and the names to follow within its value."""
 
 _MAX_REMEMBERED_LAYOUTS = 256
+_MAX_REMEMBERED_LABEL_LISTS = 10_000
 
 
 def canonical(name: str) -> str:
@@ -87,6 +88,7 @@ class FieldMap:
         self._conditions = [Condition.parse(composed(text)) for text in settings.filter]
         self._wanted = wanted_fields(settings)
         self._layouts: dict[tuple[str, ...], list[tuple[str, Path]]] = {}
+        self._label_lists: dict[Any, list[str]] = {None: []}
 
     def document(self, fields: dict[str, Any], file: OpenFile, record: int, line: int) -> Document | None:
         """None if the filter turns the record away."""
@@ -104,9 +106,10 @@ class FieldMap:
         if type(name) is not str:
             name = self._single(name, settings.id_field)
         labels = values.get(settings.label_field)
-        if type(labels) is str and "," in labels and settings.label_delimiters == USUAL_LABEL_DELIMITERS:
-            file.remark("commas were taken as part of a label. If they separate labels, set corpus.label_delimiters.")
-        labels = [] if labels is None else as_labels(labels, str(settings.label_field), settings.label_delimiters)
+        try:
+            labels = self._label_lists[tuple(labels) if type(labels) is list else labels]
+        except (KeyError, TypeError):
+            labels = self._labels(labels, file)
         split = values.get(settings.split_field)
         if split is not None:
             split = self._split(split)
@@ -116,6 +119,18 @@ class FieldMap:
         return Document(
             name or f"{file.name}:{record}", text, counts, labels, split, None, kept, file.name, record, line
         )
+
+    def _labels(self, value: Any, file: OpenFile) -> list[str]:
+        """Few combinations of labels occur, so the short ones are remembered."""
+        settings = self._settings
+        if type(value) is str and "," in value and settings.label_delimiters == USUAL_LABEL_DELIMITERS:
+            file.remark("commas were taken as part of a label. If they separate labels, set corpus.label_delimiters.")
+        labels = as_labels(value, str(settings.label_field), settings.label_delimiters)
+        given = value if type(value) is list else [value]
+        is_short = all(type(label) is str for label in given) and sum(map(len, given)) + len(given) < 200
+        if is_short and len(self._label_lists) < _MAX_REMEMBERED_LABEL_LISTS:
+            self._label_lists[tuple(value) if type(value) is list else value] = labels
+        return labels
 
     def _values(self, fields: dict[str, Any]) -> dict[str | None, Any]:
         keys = tuple(fields)

@@ -1,10 +1,11 @@
 """A file as the format readers see it: lines of text, whatever its encoding and line ends."""
 
+import codecs
 import io
 import json
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import IO
 
 from topictree.pipeline.corpus.reading.containers import Stream
@@ -12,7 +13,7 @@ from topictree.pipeline.corpus.reading.records import Broken, Damaged, Findings
 from topictree.pipeline.corpus.settings import ReadingSettings
 
 _CHUNK = 1 << 18
-_LINE = re.compile(r".*\n|.+")
+_LINE_FEED = ord("\n")
 
 
 def too_large(settings: ReadingSettings) -> str:
@@ -44,7 +45,7 @@ class OpenFile:
     """The number of the last line that was read."""
     _remarked: set[str] = field(default_factory=set)
 
-    @property
+    @cached_property
     def encoding(self) -> str:
         return encoding_of(self.stream.head, self.settings)
 
@@ -60,51 +61,83 @@ class OpenFile:
 
     def lines(self) -> Iterator[str | Broken]:
         """Each line with its end as a line feed, or why it cannot be read."""
-        limit, readline = self.settings.max_characters, self._text().readline
-        try:
-            while line := readline(limit + 1):
-                self.line += 1
-                if len(line) > limit and line[-1] != "\n":
-                    del line
-                    yield Broken(too_large(self.settings))
-                    while (rest := readline(_CHUNK)) and rest[-1] != "\n":
-                        pass
+        limit, codec = self.settings.max_characters, self._codec
+        held, is_refused = bytearray(), False
+        for chunk in self._bytes():
+            for piece in io.BytesIO(chunk):
+                is_whole = piece[-1] == _LINE_FEED
+                if is_refused:
+                    is_refused = not is_whole
+                elif len(held) + len(piece) > limit + is_whole:
+                    self.line += 1
+                    held, is_refused = bytearray(), not is_whole
+                    yield Broken(too_large(self.settings))  # before its end, which may never come
+                elif not is_whole:
+                    held += piece
                 else:
-                    yield line if line.isascii() else self._repaired(line)
-        except UnicodeError as error:
-            raise Damaged(self._undecodable) from error
+                    self.line += 1
+                    line = self._decode(held + piece if held else piece, codec)
+                    held.clear()
+                    yield line
+        if held:
+            self.line += 1
+            yield self._decode(held, codec)
 
     def chunks(self) -> Iterator[str]:
         """For formats whose lines may be as long as the file. The reader counts the lines."""
-        text = self._text()
+        held = bytearray()
+        for chunk in self._bytes():
+            # No encoding has these bytes within a character.
+            if end := chunk.rfind(b"\n") + 1 or max(chunk.rfind(b" "), chunk.rfind(b'"')) + 1:
+                yield self._decode_lines(held + chunk[:end])
+                held.clear()
+            held += chunk[end:]
+            if len(held) > self.settings.max_characters:
+                raise Damaged(too_large(self.settings))
+        if held:
+            yield self._decode_lines(held)
+
+    @property
+    def is_like_ascii(self) -> bool:
+        """Whether lines can be told apart before they are decoded."""
+        return "\n".encode(self.encoding) == b"\n"
+
+    @property
+    def _codec(self) -> str:
+        return self.encoding if self.is_like_ascii else "utf-8"
+
+    def _bytes(self) -> Iterator[bytes]:
+        """In `_codec`, and with line feeds for line ends."""
+        chunks: Iterator[bytes] = iter(lambda: self.stream.read(_CHUNK), b"")
+        if not self.is_like_ascii:
+            chunks = map(str.encode, codecs.iterdecode(chunks, self.encoding))
+        after_return = False
         try:
-            while chunk := text.read(_CHUNK):
-                if not chunk.isascii():
-                    lines = [self._repaired(line) for line in _LINE.findall(chunk + text.readline(_CHUNK))]
-                    if any(isinstance(line, Broken) for line in lines):
-                        raise Damaged(self._undecodable)
-                    chunk = "".join(map(str, lines))
-                yield chunk
+            for chunk in chunks:
+                chunk = chunk.removeprefix(b"\n") if after_return else chunk
+                after_return = chunk.endswith(b"\r")
+                yield chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
         except UnicodeError as error:
             raise Damaged(self._undecodable) from error
 
-    def _text(self) -> IO[str]:
-        errors = "strict" if self.encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
-        text = io.TextIOWrapper(self.stream, self.encoding, errors)  # type: ignore[type-var]
-        text._CHUNK_SIZE = _CHUNK  # type: ignore[attr-defined]
-        return text
+    def _decode(self, line: bytes | bytearray, codec: str) -> str | Broken:
+        try:
+            return line.decode(codec).removeprefix("\ufeff")  # on any line, as files get concatenated
+        except UnicodeError:
+            if self.settings.encoding:
+                return Broken(self._undecodable)
+            self.remark("not UTF-8, so read as Windows-1252. If that is wrong, set corpus.encoding.")
+            return line.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+
+    def _decode_lines(self, content: bytearray) -> str:
+        codec = self._codec
+        if codec == "utf-8" and content.isascii():
+            return content.decode()
+        lines = [self._decode(line, codec) for line in content.splitlines(keepends=True)]
+        if any(isinstance(line, Broken) for line in lines):
+            raise Damaged(self._undecodable)
+        return "".join(map(str, lines))
 
     @property
     def _undecodable(self) -> str:
         return f"is not valid {self.encoding} text; set corpus.encoding if the file has another encoding"
-
-    def _repaired(self, line: str) -> str | Broken:
-        line = line.removeprefix("\ufeff")  # on any line, as files get concatenated
-        try:
-            line.encode()
-        except UnicodeEncodeError:
-            if self.settings.encoding:
-                return Broken(self._undecodable)
-            self.remark("not UTF-8, so read as Windows-1252. If that is wrong, set corpus.encoding.")
-            return line.encode(errors="surrogateescape").decode("cp1252", "replace")
-        return line

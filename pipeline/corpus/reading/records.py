@@ -30,6 +30,7 @@ class Document(msgspec.Struct, gc=False):
     counts: dict[str, int] | None
     """In place of the text, where the file holds counts."""
     labels: list[str]
+    """Other documents may share this list."""
     split: str | None
     """As the record gives it."""
     named_split: str | None

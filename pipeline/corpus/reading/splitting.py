@@ -56,7 +56,7 @@ def propose_stretches(reading: Reading, part_bytes: int, part: Part) -> list[Str
                 return _row_stretches(content, file.size, part_bytes)
         except Damaged:
             return []  # reading it will say why
-    if kind not in (*_RECORD_STARTS, "csv", "tsv") or "\n".encode(opened.encoding) != b"\n":
+    if kind not in (*_RECORD_STARTS, "csv", "tsv") or not opened.is_like_ascii:
         return []
     count = -(-file.size // part_bytes)
     offsets = [file.size * index // count for index in range(count + 1)]

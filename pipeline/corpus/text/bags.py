@@ -41,11 +41,21 @@ class Bags:
         starts, ids, counts, unknown = renumber_words(*self._for_kernel(), new_ids, len(vocabulary))
         return Bags(vocabulary, starts, ids, counts), unknown
 
-    def id_lists(self) -> pa.Array:
-        return pa.ListArray.from_arrays(pa.array(self.starts, pa.int32()), self.ids)
+    @property
+    def largest_count(self) -> int:
+        return int(self.counts.max(initial=0))
 
-    def count_lists(self) -> pa.Array:
-        return pa.ListArray.from_arrays(pa.array(self.starts, pa.int32()), self.counts)
+    def id_lists(self, narrow: bool = False) -> pa.Array:
+        """Of int32 or, for scratch files, of the smallest type that can number the words."""
+        return self._lists(self.ids, len(self.words) if narrow else None)
+
+    def count_lists(self, largest: int | None = None) -> pa.Array:
+        """Of int32 or, for scratch files, of the smallest type that holds `largest`."""
+        return self._lists(self.counts, largest)
+
+    def _lists(self, values: NDArray[np.int32], largest: int | None) -> pa.Array:
+        stored = values if largest is None else values.astype(np.min_scalar_type(largest))
+        return pa.ListArray.from_arrays(self.starts.astype(np.int32), stored)
 
     def _for_kernel(self) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int64]]:
         """Always read-only, because numba would compile once more for writable arrays."""

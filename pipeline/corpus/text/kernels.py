@@ -49,17 +49,18 @@ def number_pieces(
     packed = np.zeros(longest // 8 + 4, np.uint64)
     folded, edges = packed.view(np.uint8), np.empty(longest + 2, np.uint32)
     mask, distinct, written = u64(len(slots) - 1), 0, u64(0)
+    unused_bits = u64(64 - round(np.log2(len(slots))))
 
     for document in range(len(text_starts) - 1):
         # Finding all edges first, without a branch, costs less than mispredicting the end of every word.
         own = text[text_starts[document] : text_starts[document + 1]]
-        edge_count, was_inside = u64(0), False
         for i in range(u64(len(own))):
-            folded[i] = byte = folding[own[i]]
-            edges[edge_count] = i
-            edge_count += u64((byte != 0) != was_inside)
-            was_inside = byte != 0
-        edges[edge_count] = len(own)
+            folded[i + one] = folding[own[i]]  # after a zero, so that the first piece has an edge too
+        edge_count = u64(0)
+        for i in range(u64(len(own))):
+            edges[edge_count] = i + one
+            edge_count += u64((folded[i] != 0) != (folded[i + one] != 0))
+        edges[edge_count] = len(own) + 1
 
         for i in range((edge_count + one) >> one):
             first = u64(edges[i + i])
@@ -74,8 +75,7 @@ def number_pieces(
                 for at in range(first, first + length):
                     high = (high ^ u64(folded[at])) * u64(0x100000001B3)
 
-            mixed = (low ^ (high * u64(0xC2B2AE3D27D4EB4F))) * u64(0x9E3779B97F4A7C15)
-            slot = ((mixed ^ (mixed >> u64(32))) * u64(0x9E3779B97F4A7C15) >> u64(32)) & mask
+            slot = (low ^ (high * u64(0xC2B2AE3D27D4EB4F))) * u64(0x9E3779B97F4A7C15) >> unused_bits
             while slots[slot]:
                 piece = u64(slots[slot]) - one
                 if keys[piece, 0] == low and keys[piece, 1] == high:

@@ -75,6 +75,14 @@ def test_decomposed_accents_give_the_same_stored_bytes(prepared):
     assert composed.content == decomposed.content
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_line_ends_and_characters_may_straddle_chunks(tmp_path, encoding):
+    lines = ["é😀x"] * 300_000  # nine bytes with its end, so chunks end at different places within one
+    file = write(tmp_path / "a.txt", "\r\n".join(lines).encode(encoding))
+    assert read(file, format="text").texts == ["\n".join(lines)]
+    assert [(one.line, one.text.strip()) for one in read(file, format="lines").documents] == list(enumerate(lines, 1))
+
+
 def test_file_without_records_is_reported(tmp_path):
     write(tmp_path / "a.jsonl", JSONL)
     write(tmp_path / "failed-export.csv", "id,text\n")
