@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test lint install constraints
+.PHONY: demo test lint install docs constraints
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/topictree demo
@@ -15,6 +15,9 @@ lint: $(VENV)/.installed-dev
 	$(VENV)/bin/mypy
 
 install: $(VENV)/.installed
+
+docs: $(VENV)/.installed
+	$(VENV)/bin/python docs/settings.py > docs/settings.md
 
 # Pin what the environment holds now. Upgrade packages in it first, and run the tests.
 constraints: $(VENV)/.installed-dev

@@ -1,7 +1,7 @@
 """The tree of topics that both models yield."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -58,7 +58,9 @@ class TopicTree:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(stored["model_id"], [Node(**node) for node in stored["nodes"]])
+        return cls(
+            stored["model_id"], [Node(*(node[field.name] for field in fields(Node))) for node in stored["nodes"]]
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}

@@ -1,6 +1,7 @@
 """Settings as people write them, in YAML files and `key=value` pairs, and what is said when they are wrong."""
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from operator import getitem
@@ -48,15 +49,18 @@ def parse_overrides(pairs: Sequence[str]) -> Given:
 
 
 def parse_config(file: Location, written_by_run: bool = False) -> Given:
-    """Read a user's settings file, or the settings that a run folder's config.yaml marks as given."""
+    """A user's settings file, or the settings that a run folder's config.yaml marks as given."""
+    text = file.read_bytes()
     try:
-        content = yaml.safe_load(file.read_bytes())
+        content = yaml.safe_load(text)
     except yaml.YAMLError as error:
         # The parser's own message quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}," if mark else ""
         problem = getattr(error, "problem", None) or "it is not UTF-8 text"
         raise InputError(f"{file}{where} is not valid YAML: {problem}. Correct the file.") from None
+    except ValueError as error:
+        raise InputError(f"{file} has a value that looks like a date but is none ({error}). Quote it.") from None
     content = {} if content is None else content
     if not isinstance(content, dict):
         raise InputError(f"{file} should hold settings as `name: value` lines, grouped by section.")
@@ -65,9 +69,15 @@ def parse_config(file: Location, written_by_run: bool = False) -> Given:
     require_format(content, FORMAT, file)
     chosen = content.pop("given", None) or []
     try:
-        return _flatten({key: reduce(getitem, key.split("."), content) for key in chosen}, str(file))
+        given = _flatten({key: reduce(getitem, key.split("."), content) for key in chosen}, str(file))
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{file} lists a setting under `given` that it does not hold. Correct the file.") from error
+    if written_by_run:
+        return given
+    # In a copy, whatever was edited counts as given too.
+    del content["format"]
+    implied = _flatten(resolve(given).model_dump(mode="json"), "")
+    return given | {key: value for key, value in _flatten(content, str(file)).items() if value != implied.get(key)}
 
 
 def render_config(settings: Settings, given: Given) -> str:
@@ -83,7 +93,7 @@ def _scrubbed(value: Any) -> Any:
         return {_scrubbed(key): _scrubbed(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return [_scrubbed(inner) for inner in value]
-    is_url = isinstance(value, str) and value.partition("://")[0].isalnum()
+    is_url = isinstance(value, str) and re.match(r"[\w+.:-]+://", value)
     return without_credentials(value) if is_url else value
 
 
@@ -91,7 +101,7 @@ def _typed(key: str, text: str) -> Any:
     """Read a value as YAML, unless the setting wants the text as typed: a field may be named `no` or `2020`."""
     try:
         value = yaml.safe_load(text)
-    except yaml.YAMLError:
+    except (yaml.YAMLError, ValueError):  # the latter for what only looks like a date
         return text
     if key.startswith("storage.options."):
         return value if isinstance(value, bool | dict) else text

@@ -47,7 +47,7 @@ class Run:
         return staging
 
     def save_settings(self) -> None:
-        """Call this once a stage has succeeded, so that settings which failed are not remembered."""
+        """All of them, for later stages too. A stage calls this only on success, so its failure changes nothing."""
         (self.folder / _CONFIG).write_bytes(render_config(self.settings, self.given).encode())
 
 

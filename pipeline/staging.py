@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from topictree.errors import InputError
 from topictree.pipeline.storage import Location
 
 MANIFEST = "manifest.json"
@@ -33,13 +34,25 @@ class Staging:
         """For intermediate files. They outlive an interruption, and are deleted on publication."""
         return self._work / "scratch"
 
+    def manifest(self) -> Location | None:
+        """For readers, who must never move files: the writer may be at work."""
+        file = self.result / MANIFEST
+        if file.exists():
+            return file
+        if (self._work / _JOURNAL).exists():
+            raise InputError(
+                f"{self.result} is being replaced, or its replacement was interrupted. "
+                "Wait for the command that writes it, or run that command again."
+            )
+        return None
+
     def publish(self) -> None:
         """Make the draft, which must hold a manifest, the result."""
         (self._work / _JOURNAL).write_json({"format": 1, "files": self.draft.files()})
         self.finish_publishing()
 
     def finish_publishing(self) -> None:
-        """Complete a publication that was interrupted, if there is one."""
+        """For the stage's writer: complete a publication that was interrupted, if there is one."""
         journal = self._work / _JOURNAL
         if not journal.exists():
             return

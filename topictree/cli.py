@@ -195,6 +195,12 @@ def _print_trees(run: "Run", model: Model | None, words: int, depth: int | None 
     from topictree.pipeline.training.stored import StoredModel
 
     stored = StoredModel.open_all(run.folder) if model is None else [StoredModel.open(run.folder, model.value)]
+    for one in stored:
+        try:
+            one.corpus(run)
+        except InputError as complaint:
+            if (run.folder / "corpus").exists():  # a model copied on its own is not stale
+                _progress().note(f"Warning: {complaint}")
     trees = {one.manifest.model: one.tree() for one in stored}
     if as_json:
         print(json.dumps({name: tree.to_json() for name, tree in trees.items()}, indent=2))

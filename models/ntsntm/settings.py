@@ -11,7 +11,7 @@ class NTSNTMSettings(Section):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": {
             "concentration": 20.0,
-            "epochs": 200,
+            "epochs": 150,
             "batch_size": 256,
             "learning_rate": 2e-3,
             "cooldown": 0.0,

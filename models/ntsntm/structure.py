@@ -20,6 +20,8 @@ _REDUNDANT_BELOW = 0.05
 """The share of a profile's distance from the corpus that no mixture of the other profiles accounts for."""
 _TYPICAL_FLOOR = 0.1
 """A leaf that every document uses alike has no distance of its own, and is judged by this share of the median."""
+_NEIGHBOURS = 100
+"""The most profiles that are tried in a mixture, which keeps wide trees quick."""
 _USUAL_WIDTH_PULL = 0.2
 _USUAL_WIDTH_FACTOR = 1.4
 
@@ -39,12 +41,16 @@ def distinct_leaves(profiles: Floats, background: Floats, protected: int = 0) ->
     deviations = (profiles - background) / np.sqrt(background + 1e-9)  # the χ² metric
     gram = deviations @ deviations.T
     typical = np.median(np.diag(gram)) + 1e-9
-    # Least squares on this factor equals least squares on the profiles; the constant makes mixtures sum to about 1.
-    factor = np.linalg.cholesky(gram + 10 * typical + 1e-6 * (typical + np.diag(np.diag(gram))) * np.eye(len(gram))).T
+    # Least squares on its Cholesky factor equals that on the profiles; the constant makes mixtures sum to about 1.
+    padded = gram + 10 * typical + 1e-6 * np.diag(typical + np.diag(gram))
     kept = set(range(len(profiles)))
 
     def unexplained(leaf: int) -> float:
-        residual = nnls(factor[:, sorted(kept - {leaf})], factor[:, leaf], maxiter=100 * len(gram))[1]
+        others = np.array(sorted(kept - {leaf}))
+        distances = gram[others, others] - 2 * gram[leaf, others]
+        chosen = np.r_[others[np.argsort(distances, kind="stable")[:_NEIGHBOURS]], leaf]
+        factor = np.linalg.cholesky(padded[np.ix_(chosen, chosen)]).T
+        residual = nnls(factor[:, :-1], factor[:, -1], maxiter=100 * len(chosen))[1]
         return float(residual**2 / (_TYPICAL_FLOOR * typical + gram[leaf, leaf]))
 
     # Dropping a leaf only raises the others' figures, so an old one is a lower bound.

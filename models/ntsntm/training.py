@@ -64,7 +64,7 @@ class _Training:
         if is_rewarded or is_respelt or settings.start == "cooccurrence":
             association = Association.count(census.sample, vocabulary_size, rank.group)
         network = self._first_network(association, earlier, torch.Generator().manual_seed(seed))
-        self._association = association and association.to(torch.device(rank.device))
+        self._association = None if association is None else association.to(torch.device(rank.device))
         self._shaper = Shaper(settings, census.sample, rank.group, earlier.model.network.widths[-1] if earlier else 0)
         self._restart(network)
 
@@ -91,7 +91,7 @@ class _Training:
         self, association: Association | None, earlier: Earlier | None, generator: torch.Generator
     ) -> Network:
         settings = self._settings
-        seeder = association and Seeder(self._census, association, self._rank.group, generator)
+        seeder = None if association is None else Seeder(self._census, association, self._rank.group, generator)
         if earlier is None:
             network = random_network(self._vocabulary_size, settings, generator)
             return seeder.seeded(network, settings.concentration) if seeder and settings.start != "random" else network

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from topictree.errors import InputError
 from topictree.models.documents import Documents
-from topictree.pipeline.staging import MANIFEST, Staging
+from topictree.pipeline.staging import Staging
 from topictree.pipeline.storage import Location, parse_parquet, require_format
 
 FORMAT = 1
@@ -76,9 +76,8 @@ class Corpus:
     @classmethod
     def open(cls, run: Location) -> Self:
         staging = Staging(run, "corpus")
-        staging.finish_publishing()
-        file = staging.result / MANIFEST
-        if not file.exists():
+        file = staging.manifest()
+        if file is None:
             raise InputError(f"{run} holds no prepared corpus. Run `topictree prepare SOURCE --out {run}` first.")
         stored = file.read_json()
         require_format(stored, FORMAT, file)

@@ -32,14 +32,13 @@ class EvaluateSummary:
 
 def evaluate(run: Run, cluster: Cluster, progress: Progress) -> EvaluateSummary:
     """Score each of the run's models on the corpus that it was trained on."""
-    metrics = read_metrics(run.folder)
-    skipped = True
-    current = _models_with_their_corpus(run, progress)
-    for model, corpus in current:
+    earlier = read_metrics(run.folder)
+    metrics: Metrics = {}
+    for model, corpus in _models_with_their_corpus(run, progress):
         name = model.manifest.model
-        if metrics.get(name, {}).get("model_id") == model.manifest.model_id:
+        if earlier.get(name, {}).get("model_id") == model.manifest.model_id:
+            metrics[name] = earlier[name]
             continue
-        skipped = False
         tree = model.tree()
         reference = count_reference(corpus, pairs_needed(tree), cluster, progress)
         metrics[name] = {
@@ -55,27 +54,22 @@ def evaluate(run: Run, cluster: Cluster, progress: Progress) -> EvaluateSummary:
                 "top_words": list(TOP_SIZES),
             },
         }
-    if not skipped:
+    if metrics != earlier:
         write_metrics(run.folder, metrics)
     run.save_settings()
-    return EvaluateSummary({model.manifest.model: metrics[model.manifest.model] for model, _ in current}, skipped)
+    return EvaluateSummary(metrics, skipped=metrics == earlier)
 
 
 def _models_with_their_corpus(run: Run, progress: Progress) -> list[tuple[StoredModel, Corpus]]:
-    """A model whose corpus has since been prepared differently is left out, and is an error if it is the only one."""
+    """A model that has lost its corpus is left out, and is an error if it is the only one."""
     current, complaints = [], []
     for model in StoredModel.open_all(run.folder):
-        name, elsewhere = model.manifest.model, model.manifest.corpus_run
-        corpus = Corpus.open(run.folder if elsewhere is None else run.locate(elsewhere))
-        if corpus.manifest.fingerprint == model.manifest.corpus_fingerprint:
-            current.append((model, corpus))
-        else:
-            complaints.append(
-                f"{model.folder} was trained before {corpus.folder} was prepared differently, so it cannot be scored. "
-                f"Run `topictree train {run.folder} --model {name}` again."
-            )
+        try:
+            current.append((model, model.corpus(run)))
+        except InputError as complaint:
+            complaints.append(complaint)
     if not current:
-        raise InputError(complaints[0])
-    for complaint in complaints:
-        progress.note(complaint)
+        raise complaints[0]
+    for error in complaints:
+        progress.note(f"Not scored: {error}")
     return current

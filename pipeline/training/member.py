@@ -11,6 +11,7 @@ from datetime import timedelta
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import psutil
 from numpy.typing import NDArray
 
 from topictree.errors import TopicTreeError
@@ -118,6 +119,13 @@ def take_seat(seat: Seat, task: Callable[[Member], Result]) -> Result:
         group.close()
 
 
+def _confine_nccl_to(ip: str) -> None:
+    """NCCL would choose an interface of its own, and never loopback if there is another."""
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(address.address == ip for address in addresses):
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
+
+
 class _TorchGroup:
     """Built from backend objects: `init_process_group` keeps global state that one failure leaves out of step."""
 
@@ -144,6 +152,7 @@ class _TorchGroup:
             gloo = dist.ProcessGroupGloo(dist.PrefixStore("gloo", store), seat.rank, seat.size, options)
             self._backends: dict[str, Any] = {"cpu": gloo}
             if seat.device != "cpu":
+                _confine_nccl_to(ip)
                 nccl_options = dist.ProcessGroupNCCL.Options()
                 nccl_options._timeout = timeout
                 nccl_store = dist.PrefixStore("nccl", store)

@@ -18,7 +18,7 @@ from topictree.pipeline.settings import Settings
 from topictree.pipeline.training.stored import StoredModel
 from topictree.pipeline.training.trainer import Fit, Trainer
 
-_ARCHITECTURE = ("depth", "embedding_size", "hidden_size", "level_latent_size", "encoder", "links")
+_ARCHITECTURE = ("preset", "depth", "embedding_size", "hidden_size", "level_latent_size", "encoder", "links")
 
 
 def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progress) -> Fit:
@@ -26,7 +26,7 @@ def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progre
 
 
 def _plan_continuation(model: StoredModel, corpus: Corpus, settings: Settings) -> Fit | None:
-    before, now = NTSNTMSettings.model_validate(model.manifest.settings), settings.ntsntm
+    before, now = _settings_of(model), settings.ntsntm
     documents = corpus.manifest.split_sizes["train"]
     is_longer = planned_epochs(now, documents) > planned_epochs(before, documents)
     if is_longer and before.model_dump(exclude={"epochs"}) == now.model_dump(exclude={"epochs"}):
@@ -35,17 +35,27 @@ def _plan_continuation(model: StoredModel, corpus: Corpus, settings: Settings) -
 
 
 def _plan_warm_start(model: StoredModel, corpus: Corpus, settings: Settings) -> Fit:
+    before, now = _settings_of(model), settings.ntsntm
     for name in _ARCHITECTURE:
-        before, now = model.manifest.settings[name], getattr(settings.ntsntm, name)
-        if before != now:
+        if (old := getattr(before, name)) != getattr(now, name):
             raise InputError(
-                f"{model.folder} has ntsntm.{name}={before}, but this run has {now}. "
-                f"Add --set ntsntm.{name}={before}, or leave out --init-from."
+                f"{model.folder} has ntsntm.{name}={old}, but this run has {getattr(now, name)}. "
+                f"Add --set ntsntm.{name}={old}, or leave out --init-from."
             )
+    widths = model.arrays()["tree.widths"]
+    if (widths > now.level_widths()).any():
+        raise InputError(
+            f"{model.folder} has levels of {widths[1:].tolist()} topics, more than ntsntm.max_widths allows. "
+            "Raise it, or leave out --init-from."
+        )
     if set(model.words()).isdisjoint(corpus.vocabulary()["word"].to_pylist()):
         raise InputError(f"{model.folder} knows no word of {corpus.folder}. Leave out --init-from.")
-    model.arrays()  # a damaged model is refused before the cluster starts
     return partial(_fit, corpus, settings, earlier=model)
+
+
+def _settings_of(model: StoredModel) -> NTSNTMSettings:
+    stored = model.manifest.settings
+    return NTSNTMSettings.model_validate({name: stored[name] for name in stored.keys() & NTSNTMSettings.model_fields})
 
 
 def _fit(

@@ -15,7 +15,7 @@ from topictree.pipeline.run import fingerprint
 from topictree.pipeline.settings import DocumentSettings
 from topictree.pipeline.storage import Location
 from topictree.pipeline.training.placement import Placer
-from topictree.pipeline.training.stored import FORMAT, HISTORY, TREE, WEIGHTS
+from topictree.pipeline.training.stored import FORMAT, HISTORY, TREE, WEIGHTS, read_arrays
 from topictree.pipeline.training.trainer import Trainer
 
 _NODE_SCHEMA = pa.schema(
@@ -56,24 +56,24 @@ class ModelWriter:
         checksum = hashlib.sha256(weights).hexdigest()
         return Identity(fingerprint(checksum, vocabulary["word"].to_pylist(), labels["label"].to_pylist()), checksum)
 
-    def write_documents(self, model_id: str, shard: Shard) -> NDArray[np.float64]:
+    def write_documents(self, identity: Identity, shard: Shard) -> NDArray[np.float64]:
         """Returns how many of the shard's tokens each node explains."""
-        model = self._stored_model()
+        model = self._stored_model(identity)
         labels = self.corpus.labels()["label"].combine_chunks()
         kept_fields = self.corpus.manifest.kept_fields
-        placer = Placer(model, model_id, model.topics().parents, labels, kept_fields, self.settings)
+        placer = Placer(model, identity.model_id, model.topics().parents, labels, kept_fields, self.settings)
         rows, node_tokens = placer.place(self.corpus.read_shard(shard))
         (self.folder / "documents" / shard.name).write_table(rows)
         return node_tokens
 
-    def write_tree(self, model_id: str, node_tokens: NDArray[np.float64]) -> None:
+    def write_tree(self, identity: Identity, node_tokens: NDArray[np.float64]) -> None:
         words, labels = self.corpus.vocabulary()["word"].to_pylist(), self.corpus.labels()["label"].to_pylist()
         shares = node_tokens / node_tokens.sum()
-        tree = TopicTree.from_topics(model_id, self._stored_model().topics(), shares, words, labels)
+        tree = TopicTree.from_topics(identity.model_id, self._stored_model(identity).topics(), shares, words, labels)
         (self.folder / TREE).write_json(tree.to_json())
-        nodes = [{"model_id": model_id, **asdict(node)} for node in tree.nodes]
+        nodes = [{"model_id": identity.model_id, **asdict(node)} for node in tree.nodes]
         (self.folder / "nodes.parquet").write_table(pa.Table.from_pylist(nodes, _NODE_SCHEMA))
 
-    def _stored_model(self) -> FittedModel:
+    def _stored_model(self, identity: Identity) -> FittedModel:
         """Results come from the model as it was stored, so that they equal what it gives when reloaded."""
-        return self.trainer.load(safetensors.numpy.load((self.folder / WEIGHTS).read_bytes()))
+        return self.trainer.load(read_arrays(self.folder, identity.weights_sha256))

@@ -12,7 +12,9 @@ from topictree.errors import InputError
 from topictree.models import tree
 from topictree.models.fitted import History
 from topictree.models.tree import TopicTree
-from topictree.pipeline.staging import MANIFEST, Staging
+from topictree.pipeline.corpus.stored import Corpus
+from topictree.pipeline.run import Run
+from topictree.pipeline.staging import Staging
 from topictree.pipeline.storage import Location, require_format
 
 FORMAT = 1
@@ -62,9 +64,8 @@ class StoredModel:
     @classmethod
     def find(cls, run: Location, name: str) -> Self | None:
         staging = Staging(run, name)
-        staging.finish_publishing()
-        file = staging.result / MANIFEST
-        if not file.exists():
+        file = staging.manifest()
+        if file is None:
             return None
         stored = file.read_json()
         require_format(stored, FORMAT, file)
@@ -73,15 +74,22 @@ class StoredModel:
         except ValidationError as error:
             raise InputError(f"{file} is damaged. Delete it and train the model again.") from error
 
+    def corpus(self, run: Run) -> Corpus:
+        """The corpus that it was trained on. Raises if that is gone, or has since been prepared differently."""
+        elsewhere = self.manifest.corpus_run
+        corpus = Corpus.open(run.folder if elsewhere is None else run.locate(elsewhere))
+        if corpus.manifest.fingerprint != self.manifest.corpus_fingerprint:
+            raise InputError(
+                f"{self.folder} was trained before {corpus.folder} was prepared differently. Delete it, "
+                f"or run `topictree train {run.folder} --model {self.manifest.model}` again."
+            )
+        return corpus
+
     def missing_files(self) -> set[str]:
         return set(self.manifest.files) - set(self.folder.files())
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        file = self.folder / WEIGHTS
-        content = file.read_bytes()
-        if hashlib.sha256(content).hexdigest() != self.manifest.weights_sha256:
-            raise InputError(f"{file} is cut short or damaged. Copy it again, or train the model again.")
-        return safetensors.numpy.load(content)
+        return read_arrays(self.folder, self.manifest.weights_sha256)
 
     def history(self) -> History:
         file = self.folder / HISTORY
@@ -100,3 +108,11 @@ class StoredModel:
             return TopicTree.from_json(stored)
         except (KeyError, TypeError) as error:
             raise InputError(f"{file} is damaged. Delete it and train the model again.") from error
+
+
+def read_arrays(folder: Location, sha256: str) -> dict[str, NDArray[Any]]:
+    file = folder / WEIGHTS
+    content = file.read_bytes()
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise InputError(f"{file} is cut short, damaged or overwritten. Copy it again, or train the model again.")
+    return safetensors.numpy.load(content)

@@ -16,7 +16,7 @@ from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.evaluation.stored import drop_stale_metrics
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
-from topictree.pipeline.staging import MANIFEST
+from topictree.pipeline.staging import MANIFEST, Staging
 from topictree.pipeline.storage import Location
 from topictree.pipeline.summing import sum_over_shards
 from topictree.pipeline.training.feed import ArrayCache, load_share
@@ -54,9 +54,10 @@ def train(
     if not corpus.manifest.split_sizes.get("train"):
         raise InputError(f"{corpus.folder} has no training document with a known word. Check corpus.split_field.")
     order = Order(run, name, corpus, None if corpus_run == run.folder else corpus_run, init_from)
+    staging = run.staging(name)
     skipped = order.is_filled()
     if not skipped:
-        _train_and_publish(order, cluster, progress)
+        _train_and_publish(order, staging, cluster, progress)
     run.save_settings()
     tree = StoredModel.open(run.folder, name).tree()
     drop_stale_metrics(run.folder, name, tree.model_id)
@@ -64,10 +65,9 @@ def train(
     return TrainSummary(name, tree.model_id, [levels[level] for level in sorted(levels)], skipped)
 
 
-def _train_and_publish(order: Order, cluster: Cluster, progress: Progress) -> None:
+def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progress: Progress) -> None:
     settings, corpus, trainer = order.run.settings, order.corpus, order.trainer
     fit, init_from = order.plan(cluster, progress)
-    staging = order.run.staging(order.name)
     staging.discard()
     writer = ModelWriter(staging.draft, corpus, trainer, settings.documents)
 
@@ -77,9 +77,9 @@ def _train_and_publish(order: Order, cluster: Cluster, progress: Progress) -> No
     identity = results[0]
     assert identity is not None
 
-    place = partial(writer.write_documents, identity.model_id)
+    place = partial(writer.write_documents, identity)
     node_tokens = sum_over_shards(place, corpus, cluster, progress, f"Placing documents in {trainer.title}")
-    cluster.client.submit(writer.write_tree, identity.model_id, node_tokens, pure=False).result()
+    cluster.client.submit(writer.write_tree, identity, node_tokens, pure=False).result()
 
     manifest = ModelManifest(
         model=order.name,

@@ -21,7 +21,7 @@ def test_each_layer_overrides_the_one_before(opened):
         return run.settings.ntsntm.epochs, run.settings.ntsntm.kl_weight, run.settings.seed
 
     default_weight = opened().settings.ntsntm.kl_weight
-    assert in_force(opened("ntsntm.preset=paper")) == (200, 1, 0)
+    assert in_force(opened("ntsntm.preset=paper")) == (150, 1, 0)
     assert in_force(opened("ntsntm.epochs=7", "seed=3")) == (7, 1, 3)
     assert in_force(opened("ntsntm.preset=default")) == (7, default_weight, 3)
     assert in_force(opened("ntsntm.kl_weight=2", config="ntsntm: {kl_weight: 5}\nseed: 4")) == (None, 2, 4)
@@ -29,7 +29,12 @@ def test_each_layer_overrides_the_one_before(opened):
 
 
 def test_config_yaml_holds_every_setting_but_no_credential_or_cluster(opened, tmp_path):
-    given = ["seed=2", "storage.options.secret=hunter2", "cluster.cache_mb=1", "corpus.vocabulary=ftp://me:hunter2@h/v"]
+    given = [
+        "seed=2",
+        "storage.options.secret=hunter2",
+        "cluster.cache_mb=1",
+        "corpus.vocabulary=simplecache::ftp://me:hunter2@h/v",
+    ]
     run = opened(*given)
     assert run.settings.storage.options == {"secret": "hunter2"}
     run.save_settings()
@@ -41,7 +46,15 @@ def test_config_yaml_holds_every_setting_but_no_credential_or_cluster(opened, tm
     assert Run.open(str(tmp_path / "other"), str(tmp_path / "run/config.yaml")).given.keys() == set(stored["given"])
 
 
-@pytest.mark.parametrize("name", ["no", "2020", "007", "a: b", "#", "1.50", "a=b", "2020-01-01"])
+def test_edits_to_a_copy_of_config_yaml_count(opened, tmp_path):
+    opened("seed=2").save_settings()
+    text = (tmp_path / "run/config.yaml").read_text()
+    assert opened(config=text.replace("epochs: null", "epochs: 50")).given == {"seed": 2, "ntsntm.epochs": 50}
+    with pytest.raises(InputError, match=r"Did you mean ntsntm\.epochs"):
+        opened(config=text.replace("epochs: null", "epoch: 50"))
+
+
+@pytest.mark.parametrize("name", ["no", "2020", "007", "a: b", "#", "1.50", "a=b", "2020-01-01", "2020-13-45"])
 def test_a_field_name_is_taken_as_typed(opened, name):
     opened(f"corpus.text_field={name}").save_settings()
     assert opened().settings.corpus.text_field == name

@@ -145,13 +145,20 @@ def test_a_model_is_never_scored_on_a_corpus_prepared_differently(copy, cluster)
     assert list(evaluate(run, cluster, QUIET).metrics) == ["ntsntm"]
 
 
+def test_new_documents_without_labels_leave_no_stale_scores(copy, cluster, tmp_path):
+    folder, _ = copy
+    sources = [write_jsonl(tmp_path / "new.jsonl", PlantedTree().records(50))]
+    run_job(Run.open(str(folder), overrides=["corpus.keep_fields=[]"]), sources, cluster, QUIET)
+    assert list(read_json(folder / "metrics.json")) == ["ntsntm"]
+
+
 def test_a_model_trained_on_another_runs_shards_is_scored_on_them(finished, tmp_path, cluster):
     run = Run.open(str(tmp_path), overrides=QUICK)
     train(run, "ntsntm", cluster, QUIET, corpus_run=run.locate(str(finished[0])))
     assert evaluate(run, cluster, QUIET).metrics == {"ntsntm": read_json(finished[0] / "metrics.json")["ntsntm"]}
 
 
-@pytest.mark.parametrize("file", ["config.yaml", "corpus/manifest.json", "ntsntm/manifest.json", "metrics.json"])
+@pytest.mark.parametrize("file", ["config.yaml", "corpus/provenance.json", "ntsntm/manifest.json", "metrics.json"])
 def test_a_later_format_is_refused_and_left_alone(copy, cluster, file):
     folder, sources = copy
     (folder / file).write_text(

@@ -30,7 +30,8 @@ def test_a_broken_publication_shows_no_manifest_and_can_be_finished(staging, tmp
     (obstacle / "z").mkdir(parents=True)
     with pytest.raises(TopicTreeError, match="stage/z"):
         staging.publish()
-    assert not (tmp_path / "stage/manifest.json").exists()
+    with pytest.raises(TopicTreeError, match="being replaced"):
+        staging.manifest()
     (obstacle / "z").rmdir()
     obstacle.rmdir()
     staging.finish_publishing()

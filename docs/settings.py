@@ -1,0 +1,59 @@
+"""Print docs/settings.md from the settings' own definitions: `make docs`."""
+
+import json
+from collections.abc import Iterator
+from typing import Literal, get_args, get_origin
+
+from topictree.models.settings import Section
+from topictree.pipeline.settings import NEVER_STORED, Settings
+
+INTRODUCTION = """# Settings
+
+<!-- `make docs` writes this page from the code. -->
+
+Give settings in a YAML file, or one at a time:
+
+```sh
+topictree run docs.jsonl --out RUN --config configs/bills.yaml --set ntsntm.depth=4 --set "corpus.keep_fields=[year]"
+```
+
+Weakest first, they come from the defaults, the preset, what this run folder was given earlier, `--config` (which
+replaces those earlier settings) and `--set`. `--seed N` is `--set seed=N`. An unknown name is an error.
+`RUN/config.yaml` lists every setting in force once a stage has succeeded, and can itself be given to `--config`."""
+
+
+def cell(value: object) -> str:
+    return f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+
+def table(section: type[Section], prefix: str) -> Iterator[str]:
+    paper = section.presets.get("paper")
+    yield "| Setting | Default | " + ("`preset: paper` | " if paper else "") + "Meaning |"
+    yield "|---" * (4 if paper else 3) + "|"
+    for name, field in section.model_fields.items():
+        default = field.get_default(call_default_factory=True)
+        if isinstance(default, Section):
+            continue
+        kinds = (field.annotation, *get_args(field.annotation))
+        choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
+        meaning = " ".join(str(field.description).split())
+        if not all(cell(choice) in meaning for choice in choices):
+            meaning += f" One of {', '.join(map(cell, choices))}."
+        preset = [cell(paper[name]) if paper.get(name, default) != default else ""] if paper else []
+        cells = [cell(prefix + name), cell(default), *preset, meaning]
+        yield "| " + " | ".join(text.replace("|", r"\|") for text in cells) + " |"
+
+
+def page() -> str:
+    parts = [INTRODUCTION, "\n".join(table(Settings, ""))]
+    for name, section in Settings():
+        if isinstance(section, Section):
+            parts.append(f"## {name}")
+            if name in NEVER_STORED:
+                parts.append("These are never stored: give them to each command.")
+            parts.append("\n".join(table(type(section), f"{name}.")))
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    print(page(), end="")
