@@ -17,16 +17,17 @@ from topictree.pipeline.corpus.prepare import prepare
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
 
-TARGETS = {"for each core": 4, "whole command": 3}
+TARGETS = {"for each core": 4, "for each core, with the peer's texts already in memory": 4, "whole command": 3}
 
 PEER = """
 import gzip, json, pathlib, sys, time
 from sklearn.feature_extraction.text import CountVectorizer
 files = sorted(pathlib.Path(sys.argv[1]).glob("*.jsonl.gz"))
-texts = [json.loads(line)["text"] for file in files for line in gzip.open(file)]
 started = time.process_time()
+texts = [json.loads(line)["text"] for file in files for line in gzip.open(file)]
+read = time.process_time()
 CountVectorizer(stop_words="english", min_df=5, max_df=0.5, max_features=10_000).fit_transform(texts)
-print(time.process_time() - started)
+print(read - started, time.process_time() - read)
 """
 OUR_COMMAND = [sys.executable, "-c", "from topictree.cli import main; main()", "prepare", "--workers", "2"]
 
@@ -67,9 +68,12 @@ def main() -> None:
     whole_command(arguments.folder)  # compiles the kernels, once for each installation
     rounds: dict[str, list[tuple[float, float]]] = {name: [] for name in TARGETS}
     for _ in range(arguments.rounds):
-        peer_command, peer_vectorizing = timed([sys.executable, "-c", PEER, str(arguments.folder)])
-        rounds["for each core"].append((float(peer_vectorizing), processor_seconds(arguments.folder)))
-        rounds["whole command"].append((peer_command, whole_command(arguments.folder)))
+        peer_command, output = timed([sys.executable, "-c", PEER, str(arguments.folder)])
+        reading, vectorizing = map(float, output.split())
+        work, command = processor_seconds(arguments.folder), whole_command(arguments.folder)
+        measured = [(reading + vectorizing, work), (vectorizing, work), (peer_command, command)]
+        for pairs, pair in zip(rounds.values(), measured, strict=True):
+            pairs.append(pair)
 
     is_met = True
     for name, pairs in rounds.items():

@@ -46,8 +46,9 @@ def number_pieces(
     longest = 0
     for document in range(len(text_starts) - 1):
         longest = max(longest, text_starts[document + 1] - text_starts[document])
-    packed = np.zeros(longest // 8 + 4, np.uint64)
-    folded, edges = packed.view(np.uint8), np.empty(longest + 2, np.uint32)
+    buffer = np.zeros(longest // 8 + 4, np.uint64)
+    folded, edges = buffer.view(np.uint8), np.empty(longest + 2, np.uint32)
+    eight_bytes_from = np.lib.stride_tricks.as_strided(buffer, (len(folded) - 7,), (1,))
     mask, distinct, written = u64(len(slots) - 1), 0, u64(0)
     unused_bits = u64(64 - round(np.log2(len(slots))))
 
@@ -65,11 +66,9 @@ def number_pieces(
         for i in range((edge_count + one) >> one):
             first = u64(edges[i + i])
             length = u64(edges[i + i + one]) - first
-            word, shift = first >> u64(3), (first & u64(7)) << u64(3)
-            low = (packed[word] >> shift) | (packed[word + one] << one << (u64(63) - shift))
-            high = (packed[word + one] >> shift) | (packed[word + u64(2)] << one << (u64(63) - shift))
             if length <= _PACKED_BYTES:
-                low, high = low & _LOW_BYTES[length], high & _HIGH_BYTES[length]
+                low = eight_bytes_from[first] & _LOW_BYTES[length]
+                high = eight_bytes_from[first + u64(8)] & _HIGH_BYTES[length]
             else:
                 low, high = u64(0), u64(0)  # no packed key starts with a zero byte
                 for at in range(first, first + length):
