@@ -1,11 +1,13 @@
 """Time nTSNTM beside the dense transcription of the paper that the tests use, and on one worker beside two."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 from scipy.sparse import csr_array
 
@@ -94,18 +96,28 @@ def time_to_scores(data: Path, work: Path) -> None:
 
 
 def two_workers(data: Path, work: Path) -> None:
-    corpus_run, seconds = prepared(data, work, "arxiv").folder, []
-    for workers in (1, 2):
+    corpus_run, seconds = prepared(data, work, "arxiv").folder, {}
+    # A lone worker builds its batches on the idle core, unless it is held to its own.
+    for name, workers in (("two workers", 2), ("one worker", 1), ("one worker held to one core", 1)):
         run = Run.open(str(work / "timed"), overrides=["ntsntm.batch_size=4096", "ntsntm.epochs=8"])
         (run.folder / "ntsntm").remove()
         with Cluster(workers) as cluster:
+            if "held" in name:
+                cluster.client.run(hold_to_one_core)
             train(run, "ntsntm", cluster, Progress(quiet=True), corpus_run)
         history = StoredModel.open(run.folder, "ntsntm").history()
-        total, waiting = (sum(epoch[name] for epoch in history) for name in ("seconds", "seconds_waiting_for_data"))
-        seconds.append(total)
-        print(f"arxiv, 8 epochs in batches of 4,096, {workers} workers: {total:.1f} s")
+        total, waiting = (sum(epoch[key] for epoch in history) for key in ("seconds", "seconds_waiting_for_data"))
+        seconds[name] = total
+        print(f"arxiv, 8 epochs in batches of 4,096, {name}: {total:.1f} s")
         print(f"  {waiting / total:.1%} of it waiting for data (target under 5%); {history[-1]['leaves']} leaves")
-    print(f"  two are {seconds[0] / seconds[1]:.2f} times as fast as one (target 1.5)")
+        if workers == 1:
+            print(f"  two workers are {total / seconds['two workers']:.2f} times as fast (target 1.5)")
+
+
+def hold_to_one_core() -> None:
+    core = min(os.sched_getaffinity(0))
+    for thread in psutil.Process().threads():
+        os.sched_setaffinity(thread.id, {core})
 
 
 def main() -> None:

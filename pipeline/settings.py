@@ -28,7 +28,7 @@ class ClusterSettings(Section):
 
 class StorageSettings(Section):
     options: dict[str, Any] = Field(default_factory=dict, repr=False)
-    """fsspec's storage options for every URL, such as `endpoint_url`, `key` and `secret` for S3."""
+    """fsspec's storage options, such as `endpoint_url` and `secret`. Those under `s3` are for that protocol alone."""
 
 
 class Settings(Section):

@@ -29,9 +29,8 @@ def without_credentials(url: str) -> str:
     """A URL that is safe to print or store: no `user:password@`, and no query string, which may hold a signature."""
     if "://" not in url:
         return url
-    url = re.sub(
-        r"(?<=://)[^/@:]*:(?!\d+/)([^/]*|[^@]*)@", "", url
-    )  # a password may hold a slash; a port is no password
+    # A password may hold a slash, and a port is no password.
+    url = re.sub(r"(?<=://)[^/@:]*:(?!\d+/)([^/]*|[^@]*)@", "", url)
     url = re.sub(r"(https?://)[^/?]*@", r"\1", url)
     return url.partition("?")[0] if re.search(r"https?://", url) else url
 
