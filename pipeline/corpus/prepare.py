@@ -113,7 +113,7 @@ class _Build:
                 total.add(result)
         if total.reused:
             self._progress.note(f"Reused {total.reused:,} of {counted(len(jobs), 'part')} from the stopped run.")
-        if self._settings.format == "auto" and 1 < total.findings.formats.get("text", 0) < _FEW_TEXT_FILES:
+        if self._settings.format == "auto" and 0 < total.findings.formats.get("text", 0) < _FEW_TEXT_FILES:
             self._notes.append("Each plain text file is one document. For one on each line, set corpus.format=lines.")
         if first := total.first_rejection:
             self._notes.append(
@@ -180,6 +180,8 @@ class _Build:
                 f"The documents have more than {most:,} distinct labels. Check corpus.label_field and "
                 "corpus.label_delimiters, or raise corpus.min_label_count or corpus.max_labels."
             )
+        if self._settings.label_file and not any(block.distinct_labels for block in read.blocks):
+            self._notes.append("No document's id is in corpus.label_file. Its lines must be `label id`, in that order.")
         if len(labels) == 1 and read.findings.formats.keys() == {"text"} and not self._settings.label_file:
             labels = labels.slice(0, 0)  # the one folder that holds everything
         return labels.select(["word", "document_count"]).rename_columns(["label", "document_count"])

@@ -110,8 +110,8 @@ class _CheckedHeader(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from error
 
 
-Members = Iterator[tuple[str, Callable[[], Stream]]]
-"""Each file's name, and how to open it before the next is asked for."""
+Members = Iterator[tuple[str, Callable[[], Stream] | None]]
+"""Each file's name, and how to open it before the next is asked for. A link cannot be opened."""
 
 
 def tar_members(stream: Stream) -> Members:
@@ -121,8 +121,11 @@ def tar_members(stream: Stream) -> Members:
             if member.isfile():
                 content: Any = archive.extractfile(member)
                 yield member.name, lambda content=content: Stream(content.read1)  # type: ignore[misc]
-        while stream.read(HEAD_BYTES):  # the checksum comes last
-            pass
+            elif member.islnk() or member.issym():
+                yield member.name, None
+        while rest := archive.fileobj.read(HEAD_BYTES):  # the checksum comes last
+            if b"ustar" in rest:
+                raise Damaged("has another archive joined to its end; give each as a file of its own")
 
 
 @contextmanager

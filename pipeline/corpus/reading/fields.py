@@ -80,6 +80,19 @@ def _follow_or_none(value: Any, names: tuple[str, ...]) -> Any:
         return None
 
 
+def _leads_somewhere(value: Any, names: tuple[str, ...]) -> bool:
+    """Unlike `_follow`, it tells a null from a misspelt name below a list or a null."""
+    if not names:
+        return True
+    if isinstance(value, pa.StructScalar) and (path := find_field(".".join(names), list(value))):
+        return _leads_somewhere(value[path[0]], path[1])
+    value = unboxed(value)
+    if isinstance(value, list):
+        return any(_leads_somewhere(inner, names) for inner in value if isinstance(inner, dict))
+    path = find_field(".".join(names), value) if isinstance(value, dict) else None
+    return path is not None and _leads_somewhere(value[path[0]], path[1])
+
+
 class FieldMap:
     def __init__(self, settings: ReadingSettings, fixed_fields: bool, findings: Findings) -> None:
         """With `fixed_fields`, the format names its own fields, and settings meant for other files do no harm."""
@@ -148,7 +161,8 @@ class FieldMap:
                 values[field] = _follow(fields[key], inner)
             except _Absent:
                 continue
-            self._findings.fields.add(field)
+            if field not in self._findings.fields and _leads_somewhere(fields[key], inner):
+                self._findings.fields.add(field)
         return values
 
     def _layout(self, keys: Collection[str]) -> list[tuple[str, Path]]:

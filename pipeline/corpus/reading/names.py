@@ -45,7 +45,8 @@ def split_and_label(relative: str, whole_file: bool) -> tuple[str | None, str | 
     split = None
     for depth, folder in enumerate(folders, 1):
         if split := SPLIT_NAMES.get(re.split("[^a-z]+", folder.lower().partition(".tar")[0].removesuffix(".zip"))[-1]):
-            folders = folders[depth:]
+            if depth < len(folders) or folder.lower() in SPLIT_NAMES:  # `web-dev` may well be a label
+                folders = folders[depth:]
             break
     if whole_file:
         return split, folders[-1] if folders else None

@@ -117,6 +117,9 @@ class PartReader:
                 self._findings,
             ):
                 continue
+            if open_member is None:
+                self._findings.remark("left out, as it is a link. Unpack the archive to read it.", f"{name}/{member}")
+                continue
             try:
                 stream = open_member().decompressed()
                 if stream.is_tar or member.lower().endswith(".zip"):

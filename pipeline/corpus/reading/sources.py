@@ -1,5 +1,6 @@
 """From paths, globs, folders and URLs to a list of files."""
 
+import glob
 import os
 import posixpath
 import re
@@ -7,6 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any, NamedTuple
+
+from fsspec.utils import glob_translate
 
 from topictree.errors import InputError
 from topictree.pipeline.corpus.reading.names import is_companion, is_system_file, matches
@@ -70,7 +73,9 @@ def find_sources(
         with location.explaining("read"):
             source = _list(location, include, avoided, findings)
         if len(locations) > 1:
-            source = replace(source, files=[file for file in source.files if file.path not in seen])
+            # The shell turns `folder/*` into names, among them Spark's marker.
+            files = [file for file in source.files if file.path not in seen and not file.path.endswith("/_SUCCESS")]
+            source = replace(source, files=files)
             seen.update(file.path for file in source.files)
         sources.append(source)
     levels = zip(*(source.base.split("/") for source in sources), strict=False)
@@ -117,6 +122,8 @@ def _glob(location: Location) -> tuple[str, Iterator[File]]:
         base = posixpath.dirname(base)
     pattern = _WILDCARD.sub(r"[\g<0>]", base) + location.path[len(base) :]
     try:
+        if location.is_local:
+            return base, iter(set(_glob_local(pattern)))
         found = filesystem.glob(pattern, detail=True)
     except ValueError as error:
         raise InputError(f"{location} is not a valid pattern: {error}.") from error
@@ -126,6 +133,22 @@ def _glob(location: Location) -> tuple[str, Iterator[File]]:
             yield from _walk(location, path) if info["type"] == "directory" else [_file(path, info)]
 
     return base, iter(set(files()))
+
+
+def _glob_local(pattern: str) -> Iterator[File]:
+    """fsspec would pass over links to folders, and give a link's own time for that of its file."""
+    if "**" in pattern:
+        wanted = re.compile(f"{glob_translate(pattern)}|{glob_translate(f'{pattern}/**')}")
+        above = _glob_local(posixpath.dirname(pattern.partition("**")[0]))
+        yield from (file for file in above if wanted.match(file.path))
+        return
+    for path in glob.iglob(pattern):
+        if os.path.isdir(path):
+            yield from _walk_local(path, ())
+        elif os.path.isfile(path):
+            yield _local_file(path, os.stat(path))
+        elif not os.path.exists(path):
+            raise _link_to_nothing(path)
 
 
 def _walk(location: Location, folder: str) -> Iterator[File]:
@@ -147,10 +170,17 @@ def _walk_local(folder: str, above: tuple[str, ...]) -> Iterator[File]:
             if entry.is_dir():
                 yield from _walk_local(entry.path, (*above, real))
             elif entry.is_file():
-                status = entry.stat()
-                yield File(entry.path.replace(os.sep, "/"), status.st_size, str(status.st_mtime))
+                yield _local_file(entry.path, entry.stat())
             elif not os.path.exists(entry.path):
-                raise InputError(f"{entry.path} is a link to nothing. Repair or remove it.")
+                raise _link_to_nothing(entry.path)
+
+
+def _local_file(path: str, status: os.stat_result) -> File:
+    return File(path.replace(os.sep, "/"), status.st_size, str(status.st_mtime))
+
+
+def _link_to_nothing(path: str) -> InputError:
+    return InputError(f"{path} is a link to nothing. Repair or remove it.")
 
 
 def _file(path: str, info: dict[str, Any]) -> File:

@@ -15,6 +15,7 @@ MAX_LABELS_PER_DOCUMENT = 1000
 MAX_LABEL_LENGTH = 1000
 
 _LIST_IN_TEXT = re.compile(r"""\[\s*(\]|['"\d].*\])""", re.DOTALL)
+_NUMPY_ITEM = re.compile(r"""'[^']*'|"[^"]*"|\d+""")
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -78,6 +79,8 @@ def as_labels(value: Any, field: str, delimiters: str) -> list[str]:
 
 def _cut_labels(text: str, delimiters: str) -> list[Any]:
     if len(text) < 100_000 and _LIST_IN_TEXT.fullmatch(text):  # as pandas writes a list into a table's cell
+        if not _NUMPY_ITEM.sub("", text[1:-1]).strip():  # NumPy writes no commas, and Python would join the strings
+            text = f"[{', '.join(_NUMPY_ITEM.findall(text))}]"
         for parse in (json.loads, ast.literal_eval):
             try:
                 return list(parse(text))

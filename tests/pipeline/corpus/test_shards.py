@@ -201,3 +201,11 @@ def test_kept_parquet_fields_keep_their_types(tmp_path, prepared):
     assert result.table("shards").sort_by("id")["excerpt"].to_pylist() == ["words", ""]
     with pytest.raises(InputError, match="already have a column status"):
         prepared(tmp_path / "a.parquet", keep_fields=["status"])
+
+
+def test_stray_text_file_and_unmatched_label_file_are_noted(tmp_path, prepared):
+    write(tmp_path / "in/a.jsonl", jsonl(RECORDS[:5]))
+    write(tmp_path / "in/notes.txt", "one\ntwo\n")
+    notes = prepared(tmp_path / "in", label_file=str(write(tmp_path / "swapped", "doc-1 sport\n"))).summary.as_text()
+    assert "corpus.format=lines" in notes
+    assert "corpus.label_file" in notes

@@ -19,6 +19,7 @@ BAD_QUOTE = "has a quote that is not closed or not doubled; if quotes are text, 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
 _HEADER_WITHIN_LINES = 100
+_HEADER_BELOW_TITLE_LINES = 5
 _ROWS_THAT_PROVE_A_BOUNDARY = 8
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][-+]?[0-9]+)?)?")
@@ -45,6 +46,11 @@ def read_table(file: OpenFile, tabs: bool) -> Records:
         opening.append(line)
     if all(isinstance(line, str) and not line.strip() for line in opening) and len(opening) < _HEADER_WITHIN_LINES:
         return
+    if (found := _header_in(opening[-1], file.settings)) and _filled(found[0]) == 1:
+        for line in islice(lines, _HEADER_BELOW_TITLE_LINES):
+            opening.append(line)
+            if isinstance(line, Broken):
+                break  # its end may never come
     header = find_header(file, opening, tabs)
     _refuse_repeated_columns(file, header.names)
     settings = file.settings
@@ -79,7 +85,16 @@ def find_header(file: OpenFile, opening: list[str | Broken], tabs: bool) -> Head
         return header(settings.columns, next(fitting, delimiters[0]), 1 if hint else 0)
     for number, line in rows:
         if found := _header_in(line, settings, delimiters):
-            return header(*found, number)
+            names, delimiter = found
+            below = texts[number : number + _HEADER_BELOW_TITLE_LINES]
+            if _filled(names) == 1 and any(_is_wider_header(other, settings, delimiters) for other in below):
+                continue  # a title that is also the text column's name
+            if any(_filled(_cells(above, delimiter)) >= _filled(names) > 1 for at, above in rows if at < number):
+                file.remark(
+                    f"line {number} was taken for the header, and the full rows above it for titles. "
+                    "If that is wrong, set corpus.text_field, or corpus.columns if there is no header."
+                )
+            return header(names, delimiter, number)
     if opening and isinstance(opening[0], Broken):
         raise InputError(f"{file.shown}, line 1, {opening[0]}.")
     widest = max((_cells(line, d) for _, line in rows[:5] for d in delimiters), key=len, default=[])
@@ -102,9 +117,20 @@ def _header_in(line: str | Broken, settings: ReadingSettings, delimiters: str = 
     return max(naming_text, key=lambda reading: len(reading[0]), default=None)
 
 
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _is_wider_header(line: str, settings: ReadingSettings, delimiters: str) -> bool:
+    """Prose in a table of one column may hold the column's name too, but has spaces after its commas."""
+    found = _header_in(line, settings, delimiters)
+    return found is not None and _filled(found[0]) > 1 and f"{found[1]} " not in line
+
+
 def _refuse_repeated_columns(file: OpenFile, names: list[str]) -> None:
     for field in wanted_fields(file.settings):
-        if (path := find_field(field, names)) and sum(canonical(name) == canonical(path[0]) for name in names) > 1:
+        spelling = str.casefold if field in names else canonical  # databases export both `id` and `_id`
+        if (path := find_field(field, names)) and sum(spelling(name) == spelling(path[0]) for name in names) > 1:
             raise InputError(f"{file.shown} has two columns that {field!r} could mean. Rename one.")
 
 

@@ -123,3 +123,13 @@ def test_labels_from_qrels(tmp_path):
 def test_faulty_counts(tmp_path, name, content, problem):
     with pytest.raises(InputError, match=problem):
         read(write(tmp_path / name, content), vocabulary=str(write(tmp_path / "words", "a 10\nb 5\n")))
+
+
+def test_labels_as_numpy_prints_them(tmp_path):
+    file = write(tmp_path / "a.tsv", "text\tlabels\nx\t['a' 'b c' \"d's\"]\nx\t[1 20]\nx\t['a', 'b']\nx\t[]\n")
+    assert [one.labels for one in read(file).documents] == [["a", "b c", "d's"], ["1", "20"], ["a", "b"], []]
+
+
+def test_misspelt_name_below_a_list_or_a_null_is_not_found(tmp_path):
+    file = write(tmp_path / "a.jsonl", jsonl([{"text": "", "tags": None}, {"text": "", "tags": [{"name": None}]}]))
+    assert read(file, label_field="tags.nam", keep_fields="tags.name").findings.fields == {"text", "tags.name"}

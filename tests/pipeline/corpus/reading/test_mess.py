@@ -171,3 +171,22 @@ def test_endless_record_is_refused_without_being_read(tmp_path):
         with pytest.raises(InputError, match=r"corpus\.max_document_mb"):
             read(tmp_path / name, max_document_mb=1)
         (tmp_path / name).unlink()
+
+
+@pytest.mark.parametrize("title", ["Feedback", "Feedback,,"])
+def test_title_that_is_also_the_name_of_the_text_column(tmp_path, title):
+    file = write(tmp_path / "a.csv", f"{title}\n\nid,feedback,year\n1,hello,2020\n")
+    assert read(file, text_field="feedback").records == [{"id": "1", "text": "hello", "labels": []}]
+    assert read(write(tmp_path / "b.csv", "text\nvoice, text, data\n")).texts == ["voice, text, data"]
+
+
+def test_row_that_passes_for_the_header_is_reported(tmp_path):
+    file = write(tmp_path / "a.csv", "id,type,body\n1,text,hello\n2,image,there\n")
+    assert "line 2 was taken for the header" in read(file).notes
+    assert not read(file, text_field="body").notes
+
+
+def test_column_with_the_exact_name_outranks_a_similar_one(tmp_path):
+    assert read(write(tmp_path / "a.csv", "_id,id,text\n1,2,hello\n")).documents[0].id == "2"
+    with pytest.raises(InputError, match="two columns"):
+        read(write(tmp_path / "b.csv", "Text,text\na,b\n"))

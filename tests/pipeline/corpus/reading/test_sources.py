@@ -187,3 +187,36 @@ def test_web_server_without_ranges_and_signed_urls(tmp_path, prepared):
     assert set(result.bags) == {f"a.jsonl.gz:{n}" for n in (1, 2, 3)} | {f"doc-{n}" for n in range(3, 9)}
     assert "s3cret" not in str(refusal.value)
     assert not any(b"s3cret" in file.read_bytes() for file in result.folder.rglob("*.*"))
+
+
+@pytest.mark.parametrize("pattern", ["*", "*/a.jsonl", "**/*.jsonl", "**", "**/[lr]*"])
+def test_globs_follow_links(tmp_path, pattern):
+    target = write(tmp_path / "elsewhere/a.jsonl", jsonl(RECORDS[:1]))
+    os.utime(target, (5, 5))
+    (tmp_path / "data/real").mkdir(parents=True)
+    (tmp_path / "data/real/a.jsonl").symlink_to(target)
+    (tmp_path / "data/linked").symlink_to(target.parent)
+    (source,) = Inputs.find([str(tmp_path / "data" / pattern)], CorpusSettings(), {}).sources
+    assert {source.name(file): file.version for file in source.files} == {
+        "linked/a.jsonl": "5.0",
+        "real/a.jsonl": "5.0",
+    }
+
+
+def test_marker_among_names_that_the_shell_expanded_is_no_document(tmp_path):
+    assert read(write(tmp_path / "_SUCCESS", ""), write(tmp_path / "a.jsonl", jsonl(RECORDS))).records == RECORDS
+
+
+def test_folder_whose_name_ends_like_a_split_is_still_a_label(tmp_path):
+    for name in ("misc.test/a", "train/a", "web-dev/a"):
+        write(tmp_path / name, "words")
+    assert [one.labels for one in read(tmp_path).documents] == [["misc.test"], [], ["web-dev"]]
+
+
+def test_links_and_joined_archives_are_not_lost_in_silence(tmp_path):
+    os.link(write(tmp_path / "in/a.txt", "words"), tmp_path / "in/b.txt")
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.add(tmp_path / "in", "in")
+    assert "a.tar/in/b.txt: left out, as it is a link" in read(tmp_path / "a.tar").notes
+    with pytest.raises(InputError, match="another archive joined"):
+        read(write(tmp_path / "b.tar", (tmp_path / "a.tar").read_bytes() * 2))
