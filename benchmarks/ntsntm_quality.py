@@ -37,7 +37,9 @@ PARTS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
     "default": [(corpus, "default", {}) for corpus in (REUTERS, NEWS)],
     "paper-reuters": [(REUTERS, "paper", {"preset": "paper", "concentration": 10})],
     "paper-20news": [(NEWS, "paper", {"preset": "paper", "concentration": 20})],
-    "concentration": [(REUTERS, f"paper, β₀ = {b}", {"preset": "paper", "concentration": b}) for b in (5, 20)],
+    "concentration": [
+        (REUTERS, f"β₀ = {b}", {"preset": "paper", "concentration": b, "epochs": 30}) for b in (5, 10, 20)
+    ],
     "ablation": [(NEWS, name, settings) for name, settings in ABLATIONS.items()],
     "labels": [(POSTS, "default", {})],
 }
@@ -87,13 +89,14 @@ def tree_figures(model: FittedModel, corpus: Loaded) -> Figures:
 def label_figures(model: FittedModel, corpus: Loaded, seed: int) -> Figures:
     """Test accuracy of logistic regression on document weights, beside flat LDA's with as many topics."""
     import tomotopy
-    from sklearn.linear_model import LogisticRegressionCV
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import GridSearchCV
 
     train, test = corpus.splits["train"], corpus.splits["test"]
 
     def accuracy(train_weights: Any, test_weights: Any) -> float:
-        classifier = LogisticRegressionCV(Cs=[1, 10, 100], cv=3, max_iter=500).fit(train_weights, train.label_ids)
-        return float(classifier.score(test_weights, test.label_ids))
+        classifier = GridSearchCV(LogisticRegression(max_iter=500), {"C": [1, 10, 100]}, cv=3)
+        return float(classifier.fit(train_weights, train.label_ids).score(test_weights, test.label_ids))
 
     def tokens(documents: Documents) -> list[list[str]]:
         return [np.repeat(one.word_ids, one.counts).astype(str).tolist() for one in documents.in_blocks(1)]

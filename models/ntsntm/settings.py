@@ -16,7 +16,6 @@ class NTSNTMSettings(Section):
             "learning_rate": 2e-3,
             "cooldown": 0.0,
             "patience": None,
-            "active_mass": 0.95,
             "embedding_size": 256,
             "level_latent_size": 256,
             "encoder": "counts",
@@ -38,7 +37,7 @@ class NTSNTMSettings(Section):
     """The most topics on each level below the root, top down, such as `[20, 100]`. Unset, they follow `depth`."""
     concentration: float = Field(20.0, gt=0, le=1000)
     """β₀ of the GEM prior. A larger one spreads documents over more leaves."""
-    active_mass: float = Field(0.97, gt=0, le=1)
+    active_mass: float = Field(0.95, gt=0, le=1)
     """The tree keeps the heaviest leaves that together hold this share of the documents' weight."""
 
     epochs: int | None = Field(None, ge=1)
@@ -72,7 +71,7 @@ class NTSNTMSettings(Section):
     """The share of a document's words hidden from the encoder in training. All of them must still be explained."""
     coherence_weight: float = Field(1.5, ge=0)
     """Rewards training-split NPMI among a topic's top words, and between a parent's and its children's."""
-    overlap_weight: float = Field(0.25, ge=0)
+    overlap_weight: float = Field(0.18, ge=0)
     """Penalises topics that share top words, above all a parent and its child."""
 
     @model_validator(mode="after")

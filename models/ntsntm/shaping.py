@@ -11,6 +11,8 @@ from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.structure import Indices, distinct_leaves, group_leaves, heaviest_leaves, nearest_leaves
 from topictree.models.rank import Group, from_first_rank
 
+_ORDINARY_MASS = 0.6
+
 
 @dataclass(frozen=True)
 class Shaper:
@@ -29,8 +31,11 @@ class Shaper:
         leaves = np.arange(network.widths[-1])
         kept = leaves
         if is_final:
-            inherited = leaves[len(leaves) - self.inherited :]
-            kept = np.union1d(heaviest_leaves(survey.masses, self.settings.active_mass), inherited)
+            # Where all leaves weigh much the same, the lightest is as real as the rest.
+            is_spared = (survey.masses >= _ORDINARY_MASS * survey.masses.mean()) | (
+                leaves >= len(leaves) - self.inherited
+            )
+            kept = np.union1d(heaviest_leaves(survey.masses, self.settings.active_mass), leaves[is_spared])
         kept = kept[distinct_leaves(survey.profiles[kept], survey.background, self.inherited)]
         kept = np.flatnonzero(self._agreed(np.isin(leaves, kept).astype(np.int64)))
         network = with_leaves(network, kept)

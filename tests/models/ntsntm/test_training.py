@@ -31,10 +31,10 @@ def levels_of(parents):
     return np.array(levels)
 
 
-@pytest.mark.parametrize(("fan_outs", "leaves_per_document"), [((4, 3), 2), ((2, 2, 2), 1), ((5,), 1)])
+@pytest.mark.parametrize(("fan_outs", "leaves_per_document"), [((6, 4), 2), ((2, 2, 2), 1), ((5,), 1)])
 def test_recovers_every_level_of_a_planted_tree(fan_outs, leaves_per_document):
     planted = PlantedTree(fan_outs)
-    counts = planted.counts(1500, leaves_per_document=leaves_per_document)
+    counts = planted.counts(2000, leaves_per_document=leaves_per_document)
     model, _ = trained(NTSNTMSettings(depth=len(fan_outs) + 1, epochs=60), counts)
     assert found_edges(model.topics(), planted.words) == planted.edges()
 
