@@ -1,9 +1,14 @@
 """Replace a stage's result only once the new one is complete, on stores that cannot rename a folder."""
 
 from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from topictree.errors import InputError
-from topictree.pipeline.storage import Location
+from topictree.pipeline.storage import Location, require_format
+
+Schema = TypeVar("Schema", bound=BaseModel)
 
 MANIFEST = "manifest.json"
 _JOURNAL = "publishing.json"
@@ -34,17 +39,22 @@ class Staging:
         """For intermediate files. They outlive an interruption, and are deleted on publication."""
         return self._work / "scratch"
 
-    def manifest(self) -> Location | None:
-        """For readers, who must never move files: the writer may be at work."""
+    def read_manifest(self, schema: type[Schema], newest_format: int) -> Schema | None:
+        """None if there is no result. Readers must never move files, because the writer may be at work."""
         file = self.result / MANIFEST
-        if file.exists():
-            return file
-        if (self._work / _JOURNAL).exists():
-            raise InputError(
-                f"{self.result} is being replaced, or its replacement was interrupted. "
-                "Wait for the command that writes it, or run that command again."
-            )
-        return None
+        if not file.exists():
+            if (self._work / _JOURNAL).exists():
+                raise InputError(
+                    f"{self.result} is being replaced, or its replacement was interrupted. "
+                    "Wait for the command that writes it, or run that command again."
+                )
+            return None
+        stored = file.read_json()
+        require_format(stored, newest_format, file)
+        try:
+            return schema.model_validate(stored)
+        except ValidationError as error:
+            raise InputError(f"{file} is damaged. Delete it and run its stage again.") from error
 
     def publish(self) -> None:
         """Make the draft, which must hold a manifest, the result."""

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from topictree.errors import InputError
 from topictree.models.documents import Documents
 from topictree.pipeline.staging import Staging
-from topictree.pipeline.storage import Location, parse_parquet, require_format
+from topictree.pipeline.storage import Location, parse_parquet
 
 FORMAT = 1
 SPLITS = ("train", "validation", "test")
@@ -76,15 +76,10 @@ class Corpus:
     @classmethod
     def open(cls, run: Location) -> Self:
         staging = Staging(run, "corpus")
-        file = staging.manifest()
-        if file is None:
+        manifest = staging.read_manifest(Manifest, FORMAT)
+        if manifest is None:
             raise InputError(f"{run} holds no prepared corpus. Run `topictree prepare SOURCE --out {run}` first.")
-        stored = file.read_json()
-        require_format(stored, FORMAT, file)
-        try:
-            return cls(staging.result, Manifest.model_validate(stored))
-        except ValidationError as error:
-            raise InputError(f"{file} is damaged. Run `topictree prepare` again.") from error
+        return cls(staging.result, manifest)
 
     @property
     def rows(self) -> int:

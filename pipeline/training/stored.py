@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from topictree.errors import InputError
 from topictree.models import tree
@@ -64,15 +64,8 @@ class StoredModel:
     @classmethod
     def find(cls, run: Location, name: str) -> Self | None:
         staging = Staging(run, name)
-        file = staging.manifest()
-        if file is None:
-            return None
-        stored = file.read_json()
-        require_format(stored, FORMAT, file)
-        try:
-            return cls(staging.result, ModelManifest.model_validate(stored))
-        except ValidationError as error:
-            raise InputError(f"{file} is damaged. Delete it and train the model again.") from error
+        manifest = staging.read_manifest(ModelManifest, FORMAT)
+        return None if manifest is None else cls(staging.result, manifest)
 
     def corpus(self, run: Run) -> Corpus:
         """The corpus that it was trained on. Raises if that is gone, or has since been prepared differently."""

@@ -1,4 +1,5 @@
 import pytest
+from pydantic import BaseModel
 
 from tests.pipeline.runs import contents
 from topictree.errors import TopicTreeError
@@ -31,7 +32,7 @@ def test_a_broken_publication_shows_no_manifest_and_can_be_finished(staging, tmp
     with pytest.raises(TopicTreeError, match="stage/z"):
         staging.publish()
     with pytest.raises(TopicTreeError, match="being replaced"):
-        staging.manifest()
+        staging.read_manifest(BaseModel, 1)
     (obstacle / "z").rmdir()
     obstacle.rmdir()
     staging.finish_publishing()

@@ -11,6 +11,7 @@ from topictree.pipeline.corpus.reading.records import Broken
 _CONDITION = re.compile(r"\s*([^=!<>]*[^=!<>\s])\s*(==|=|!=|<=|>=|<|>)(?![=<>])(.*)", re.DOTALL)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _YEAR_FIRST = re.compile(r"\d{4}(-\d\d|$)")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d)")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -31,7 +32,8 @@ class Condition:
         """Whether any of a field's values meets it; for `!=`, whether none is equal. A missing value is empty."""
         if self.relation in _ORDERINGS:
             return any(self._in_order(value, limit) for value in values if value for limit in self.choices)
-        return any(value in self.choices for value in values or [""]) != (self.relation == "!=")
+        is_equal = any(_is_equal(value, choice) for value in values or [""] for choice in self.choices)
+        return is_equal != (self.relation == "!=")
 
     def _in_order(self, value: str, limit: str) -> bool:
         compare = _ORDERINGS[self.relation]
@@ -44,4 +46,16 @@ class Condition:
                 f"has {value[:40]!r} in {self.field!r}, which corpus.filter cannot compare with {limit!r}; "
                 "write numbers as 1234.5 and dates as 2020-01-31"
             )
-        return bool(compare(value, limit))
+        return bool(compare(_to_precision(value, limit), limit))
+
+
+def _is_equal(value: str, choice: str) -> bool:
+    """pandas writes 5 as 5.0 in a column with gaps, while 007 is a code and not 7."""
+    if "." in value + choice and _NUMBER.fullmatch(value) and _NUMBER.fullmatch(choice):
+        return Decimal(value) == Decimal(choice)
+    return _to_precision(value, choice) == choice
+
+
+def _to_precision(value: str, limit: str) -> str:
+    """Against a day or a month, every moment within it counts as equal."""
+    return value[: len(limit)] if _DAY.match(value) and _YEAR_FIRST.match(limit) else value

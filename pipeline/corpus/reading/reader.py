@@ -16,7 +16,7 @@ from topictree.pipeline.corpus.reading.fields import FieldMap
 from topictree.pipeline.corpus.reading.open_file import OpenFile
 from topictree.pipeline.corpus.reading.parts import Part, Stretch
 from topictree.pipeline.corpus.reading.records import Broken, Damaged, Document, Findings, Rejection
-from topictree.pipeline.corpus.reading.side_files import read_labels, read_vocabulary
+from topictree.pipeline.corpus.reading.side_files import read_index_vocabulary, read_labels
 from topictree.pipeline.corpus.reading.sources import File, is_wanted, well_formed
 from topictree.pipeline.corpus.settings import CorpusSettings, FormatName, ReadingSettings
 from topictree.pipeline.storage import Location
@@ -56,7 +56,7 @@ def _contents(part: Part) -> Iterator[tuple[File, Callable[[], AbstractContextMa
 class PartReader:
     def __init__(self, reading: Reading, findings: Findings) -> None:
         self._reading, self._settings, self._findings = reading, reading.settings, findings
-        self._word_list = cache(lambda name: read_vocabulary(reading.side_files[name]))
+        self._word_list = cache(lambda name: read_index_vocabulary(reading.side_files[name]))
         self._labels = cache(lambda name: read_labels(reading.side_files[name]))
         self._settings_for = cache(self._merge_settings)
         self._field_maps: dict[tuple[int, bool], FieldMap] = {}

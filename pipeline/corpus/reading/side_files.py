@@ -40,6 +40,17 @@ def read_vocabulary(file: Location) -> list[str]:
     return words
 
 
+def read_index_vocabulary(file: Location) -> list[str]:
+    """Here a word's place matters, and a blank line may or may not hold one."""
+    for expected, (number, _) in enumerate(_lines(file), 1):
+        if number != expected:
+            raise InputError(
+                f"{file}, line {expected}, is blank, so the words after it could have either of two indices. "
+                "Delete the line, or put a placeholder word on it."
+            )
+    return read_vocabulary(file)
+
+
 def read_labels(file: Location) -> dict[str, tuple[str, ...]]:
     """Each id's labels, from lines of `label id`, with or without a final 1."""
     labels: dict[str, tuple[str, ...]] = {}

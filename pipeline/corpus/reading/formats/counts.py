@@ -19,6 +19,9 @@ class _Words:
             raise InputError(f"{file.shown} holds word indices. Set corpus.vocabulary to the file of their words.")
         self._words, self._first = file.word_list(file.settings.index_vocabulary), first_index
 
+    def __len__(self) -> int:
+        return len(self._words)
+
     def add(self, counts: dict[str, int], index: str, count: str) -> None:
         try:
             place, amount = int(index) - self._first, float(count)
@@ -73,7 +76,12 @@ def read_uci(file: OpenFile) -> Records:
     header = [cell for _, row in zip(range(3), rows, strict=False) for cell in row]
     if len(header) != 3 or not all(cell.isdecimal() for cell in header):
         raise InputError(f"{file.shown} does not start with the three totals of a UCI file. Check corpus.format.")
-    documents, _, entries = map(int, header)
+    documents, vocabulary_size, entries = map(int, header)
+    if vocabulary_size != len(words):
+        raise InputError(
+            f"{file.shown} was made for {vocabulary_size:,} words, but its vocabulary has {len(words):,}. "
+            "Check corpus.vocabulary."
+        )
     current, line, seen = 1, file.line + 1, 0
     counts: dict[str, int] | Broken = {}
 

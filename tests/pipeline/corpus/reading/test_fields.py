@@ -77,6 +77,29 @@ def test_filter_does_not_guess_at_local_spellings(tmp_path, value, condition):
         read(write(tmp_path / "a.jsonl", jsonl([{"text": "", "x": value}])), filter=condition)
 
 
+@pytest.mark.parametrize(
+    ("value", "condition", "passes"),
+    [
+        (5.0, "x = 5", True),
+        ("007", "x = 7", False),
+        ("2020-01-31T18:00:00", "x <= 2020-01-31", True),
+        ("2020-01-31 18:00", "x > 2020-01-31", False),
+        ("2020-01-31", "x = 2020-01", True),
+        ("2020-02-01", "x <= 2020-01", False),
+    ],
+)
+def test_filter_compares_at_the_precision_asked_for(tmp_path, value, condition, passes):
+    file = write(tmp_path / "a.jsonl", jsonl([{"text": "", "x": value}]))
+    assert len(read(file, filter=condition).documents) == passes
+
+
+@pytest.mark.parametrize(("words", "message"), [("a\n\nb\n", "line 2, is blank"), ("a\nb\nc\n\n", "made for 2 words")])
+def test_counts_refuse_a_vocabulary_that_may_be_misaligned(tmp_path, words, message):
+    file = write(tmp_path / "docword.txt", "1\n2\n1\n1 2 5\n")
+    with pytest.raises(InputError, match=message):
+        read(file, format="uci", vocabulary=str(write(tmp_path / "words.txt", words)))
+
+
 def test_fields_differ_by_source(tmp_path):
     write(tmp_path / "mail/a.csv", "Message Body,No\nhello,1\n")
     write(tmp_path / "news.jsonl", '{"story": "world", "id": "2"}')
