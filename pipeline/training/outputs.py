@@ -1,4 +1,4 @@
-"""Write a model's folder. These functions run on workers, so that neither weights nor documents reach the client."""
+"""Write a model's folder. These functions run on workers, so that no document reaches the client."""
 
 import hashlib
 from dataclasses import asdict, dataclass
