@@ -15,14 +15,14 @@ from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import BAG_COLUMNS, Corpus, Shard, as_documents
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.settings import Settings
+from topictree.pipeline.summing import sum_over_shards
 from topictree.pipeline.training.trainer import Fit, Trainer
 
 
 def count_cooccurrence(corpus: Corpus, cluster: Cluster, progress: Progress) -> Cooccurrence:
     """Over the documents that the sampler will see: those of the training split that have a known word."""
-    with progress.step("Counting pairs of labels", "documents", corpus.rows) as step:
-        count = partial(_count_in_shard, corpus)
-        return cluster.reduce(count, corpus.manifest.shards, Cooccurrence.total, lambda shard: step.advance(shard.rows))
+    count = partial(_count_in_shard, corpus)
+    return sum_over_shards(count, corpus, cluster, progress, "Counting pairs of labels", Cooccurrence.total)
 
 
 def _count_in_shard(corpus: Corpus, shard: Shard) -> Cooccurrence:
