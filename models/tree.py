@@ -26,6 +26,8 @@ class Node:
     words: list[str]
     """Its likeliest words, in order of φ."""
     weights: list[float]
+    name: str | None = None
+    """What the user calls it. It is kept in a file of theirs, apart from the tree."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,8 @@ class TopicTree:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(
-            stored["model_id"], [Node(*(node[field.name] for field in fields(Node))) for node in stored["nodes"]]
-        )
+        names = [field.name for field in fields(Node) if field.name != "name"]
+        return cls(stored["model_id"], [Node(*(node[name] for name in names)) for node in stored["nodes"]])
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}

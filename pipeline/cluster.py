@@ -72,6 +72,10 @@ class Cluster:
     def worker_addresses(self) -> list[str]:
         return sorted(self.client.nthreads())
 
+    def call(self, task: Callable[[Item], Result], item: Item) -> Result:
+        """Run one task on a worker."""
+        return self.gather(task, [item])[0]
+
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
         """Run `task` on each item, and yield each small result as it comes."""
         for index, result in self._results(task, items):

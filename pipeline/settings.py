@@ -8,6 +8,8 @@ from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.settings import Section
 from topictree.models.treelad.settings import TreeLADSettings
 from topictree.pipeline.corpus.settings import CorpusSettings
+from topictree.pipeline.evaluation.settings import EvaluateSettings
+from topictree.pipeline.report.settings import ReportSettings
 
 
 class DocumentSettings(Section):
@@ -38,6 +40,8 @@ class Settings(Section):
     ntsntm: NTSNTMSettings = Field(default_factory=NTSNTMSettings)
     treelad: TreeLADSettings = Field(default_factory=TreeLADSettings)
     documents: DocumentSettings = Field(default_factory=DocumentSettings)
+    evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
+    report: ReportSettings = Field(default_factory=ReportSettings)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
     storage: StorageSettings = Field(default_factory=StorageSettings)
 

@@ -79,7 +79,7 @@ def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progres
 
     place = partial(writer.write_documents, identity)
     node_tokens = sum_over_shards(place, corpus, cluster, progress, f"Placing documents in {trainer.title}")
-    cluster.client.submit(writer.write_tree, identity, node_tokens, pure=False).result()
+    cluster.call(partial(writer.write_tree, identity), node_tokens)
 
     manifest = ModelManifest(
         model=order.name,

@@ -1,0 +1,1 @@
+"""The report stage: one HTML file that explains a run's trees."""
