@@ -34,6 +34,8 @@ class Placement:
     """Documents × labels, for a model that knows labels."""
     label_threshold: float = 0.0
     """Labels that score above this are predicted."""
+    without_classifier: "Placement | None" = None
+    """Where the label scores are a classifier's: what the topics say alone."""
 
 
 class FittedModel(Protocol):

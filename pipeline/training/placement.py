@@ -7,12 +7,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from topictree.models.fitted import FittedModel, Placement
+from topictree.models.ranking import best_first
 from topictree.models.tree import best_paths
 from topictree.pipeline.corpus.stored import as_documents
 from topictree.pipeline.settings import DocumentSettings
 
 _ROWS_AT_ONCE = 4096
 _WEIGHTS_AT_ONCE = 4_000_000
+
+
+def rows_at_once(columns: int) -> int:
+    """How many documents to place together, when each has a dense row of that many nodes or labels."""
+    return max(1, min(_ROWS_AT_ONCE, _WEIGHTS_AT_ONCE // columns))
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class Placer:
 
     def place(self, shard: pa.Table) -> tuple[pa.Table, NDArray[np.float64]]:
         """A row for each row of the shard, and how many of its tokens each node explains."""
-        step = max(1, min(_ROWS_AT_ONCE, _WEIGHTS_AT_ONCE // len(self.parents)))
+        step = rows_at_once(max(len(self.parents), len(self.labels)))
         parts = [self._place_rows(shard[start : start + step]) for start in range(0, max(len(shard), 1), step)]
         return pa.concat_tables(rows for rows, _ in parts), np.sum([tokens for _, tokens in parts], axis=0)
 
@@ -38,7 +44,7 @@ class Placer:
         placement = self.model.place(documents)
         weights = np.where(has_words[:, None], placement.weights, 0)
 
-        nodes, ranked = _rank(weights)
+        nodes, ranked = best_first(weights, int((weights >= self.settings.min_weight).sum(axis=1).max(initial=0)) or 1)
         kept = (ranked >= self.settings.min_weight) & (ranked > 0)
         kept[:, 0] = has_words
         paths = [path if ok else [] for path, ok in zip(best_paths(weights, self.parents), has_words, strict=True)]
@@ -60,20 +66,14 @@ class Placer:
     def _label_columns(self, placement: Placement, has_words: NDArray[np.bool_]) -> dict[str, pa.Array]:
         if placement.label_scores is None:
             return {}
-        label_ids, scores = _rank(placement.label_scores)
-        listed = has_words[:, None] & (np.arange(scores.shape[1]) < self.settings.max_labels)
+        label_ids, scores = best_first(placement.label_scores, self.settings.max_labels)
+        listed = np.broadcast_to(has_words[:, None], scores.shape)
         predicted = listed & (scores > placement.label_threshold)
         return {
             "labels": _lists(listed, self.labels.take(label_ids[listed])),
             "label_scores": _lists(listed, scores[listed]),
             "predicted_labels": _lists(predicted, self.labels.take(label_ids[predicted])),
         }
-
-
-def _rank(values: NDArray[np.float32]) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """Each row's columns and values, largest first."""
-    order = np.argsort(-values, axis=1, kind="stable")
-    return order.astype(np.int32), np.take_along_axis(values, order, axis=1).astype(np.float32)
 
 
 def _lists(kept: NDArray[np.bool_], values: pa.Array | NDArray[np.generic]) -> pa.Array:
