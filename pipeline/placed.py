@@ -1,0 +1,53 @@
+"""A model's stored documents, read a file at a time on workers."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from topictree.errors import InputError
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.training.stored import StoredModel
+
+Part = TypeVar("Part")
+
+_FOLDER = "documents/"
+
+
+def placed_files(model: StoredModel) -> list[str]:
+    """Each has the name, and the rows, of one of the corpus's shards."""
+    names = [file.removeprefix(_FOLDER) for file in model.manifest.files if file.startswith(_FOLDER)]
+    if not names or any(file.startswith(_FOLDER) for file in model.missing_files()):
+        raise InputError(f"{model.folder} lacks its documents. Copy them too, or run `topictree train` again.")
+    return names
+
+
+def read_placed(model: StoredModel, name: str, columns: list[str] | None = None) -> pa.Table:
+    return (model.folder / f"{_FOLDER}{name}").read_table(columns)
+
+
+def reduce_placed(
+    task: Callable[[str], Part],
+    combine: Callable[[list[Part]], Part],
+    model: StoredModel,
+    cluster: Cluster,
+    progress: Progress,
+    title: str,
+) -> Part:
+    names = placed_files(model)
+    with progress.step(title, "shards", len(names)) as step:
+        return cluster.reduce(task, names, combine, lambda _: step.advance(1))
+
+
+def known_tokens(rows: pa.Table) -> NDArray[np.int64]:
+    return np.asarray(pc.subtract(rows["token_count"], rows["unknown_token_count"]), np.int64)
+
+
+def node_weights(rows: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+    """The row, node and weight of each entry."""
+    nodes, weights = rows["node_ids"].combine_chunks(), rows["weights"].combine_chunks()
+    return nodes.value_parent_indices().to_numpy(), nodes.flatten().to_numpy(), weights.flatten().to_numpy()

@@ -1,0 +1,109 @@
+"""Each node's most typical documents. Memory follows one shard, and `count` documents for each node."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache, partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.stored import Corpus
+from topictree.pipeline.placed import known_tokens, node_weights, read_placed, reduce_placed
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.training.stored import StoredModel
+
+SCHEMA = pa.schema({"node_id": pa.int32(), "id": pa.string(), "weight": pa.float32(), "excerpt": pa.string()})
+
+_PRIOR_TOKENS = 20
+"""Documents rank as if each had this many more words about something else, so three words cannot be a perfect fit."""
+_SHARED_PHRASES_OF_A_VARIANT = 0.5
+_VARIANTS_PASSED_FOR_EACH_PLACE = 8
+
+
+class _Candidate(NamedTuple):
+    score: float
+    id: str
+    weight: float
+    tokens: int
+    excerpt: str | None
+
+    @property
+    def text_key(self) -> tuple[int, str | float]:
+        """Equal for repeats of one text, which also get equal weights."""
+        return self.tokens, self.excerpt or round(self.weight, 6)
+
+
+_Shortlists = dict[int, list[_Candidate]]
+
+
+def typical_documents(
+    model: StoredModel, corpus: Corpus | None, cluster: Cluster, progress: Progress, count: int
+) -> pa.Table:
+    """Up to `count` rows for each node, by node and then best first.
+
+    `weight` is the node's own weight in the document. `excerpt` is null without the model's own corpus.
+    """
+    if corpus is not None and corpus.manifest.fingerprint != model.manifest.corpus_fingerprint:
+        corpus = None
+    search, merge = partial(_search_shard, model, corpus, count), partial(_merge, count)
+    best = reduce_placed(search, merge, model, cluster, progress, "Finding typical documents")
+    rows = [{"node_id": node, **found._asdict()} for node in sorted(best) for found in best[node]]
+    return pa.Table.from_pylist(rows, SCHEMA)
+
+
+def _search_shard(model: StoredModel, corpus: Corpus | None, count: int, name: str) -> _Shortlists:
+    placed = read_placed(model, name, ["id", "token_count", "unknown_token_count", "node_ids", "weights"])
+    ids, tokens = placed["id"].to_pylist(), known_tokens(placed)
+    excerpts = [None] * len(ids)
+    if corpus is not None:
+        shard = next(shard for shard in corpus.manifest.shards if shard.name == name)
+        excerpts = corpus.read_shard(shard, ["excerpt"])["excerpt"].to_pylist()
+
+    rows, nodes, weights = node_weights(placed)
+    scores = weights * (tokens / (tokens + _PRIOR_TOKENS))[rows]
+    by_node = np.argsort(nodes, kind="stable")
+    shortlists = {}
+    for entries in np.split(by_node, np.flatnonzero(np.diff(nodes[by_node])) + 1) if len(nodes) else []:
+        ranked = (
+            _Candidate(float(scores[at]), ids[rows[at]], float(weights[at]), int(tokens[rows[at]]), excerpts[rows[at]])
+            for at in entries[np.argsort(-scores[entries], kind="stable")]
+        )
+        shortlists[int(nodes[entries[0]])] = _shortlist(ranked, count)
+    return shortlists
+
+
+def _merge(count: int, parts: list[_Shortlists]) -> _Shortlists:
+    pooled: _Shortlists = defaultdict(list)
+    for part in parts:
+        for node, candidates in part.items():
+            pooled[node] += candidates
+    return {node: _shortlist(sorted(pool, key=lambda found: -found.score), count) for node, pool in pooled.items()}
+
+
+def _shortlist(ranked: Iterable[_Candidate], count: int) -> list[_Candidate]:
+    """Repeats of a better text are dropped. Its variants, such as a reissue, only fill places that stay empty."""
+    distinct: list[_Candidate] = []
+    variants: list[_Candidate] = []
+    seen = set()
+    for candidate in ranked:
+        if len(distinct) >= count or len(variants) >= _VARIANTS_PASSED_FOR_EACH_PLACE * count:
+            break
+        if candidate.text_key not in seen:
+            seen.add(candidate.text_key)
+            is_variant = any(_are_alike(candidate.excerpt, better.excerpt) for better in distinct)
+            (variants if is_variant else distinct).append(candidate)
+    return (distinct + variants)[:count]
+
+
+def _are_alike(one: str | None, other: str | None) -> bool:
+    first, second = _phrases(one or ""), _phrases(other or "")
+    return len(first & second) > _SHARED_PHRASES_OF_A_VARIANT * min(len(first), len(second))
+
+
+@lru_cache(maxsize=256)
+def _phrases(text: str) -> frozenset[tuple[str, str]]:
+    return frozenset(pairwise(re.findall(r"\w+", text.casefold())))
