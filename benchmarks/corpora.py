@@ -8,12 +8,13 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from topictree.models.cooccurrence import count_pairs
+from topictree.models.cooccurrence import WordPairs
 from topictree.models.documents import Documents
 from topictree.models.fitted import Topics
-from topictree.models.metrics import Reference, pairs_needed, score_tree
+from topictree.models.metrics import TOP_SIZES, Reference, means, score_words
 from topictree.models.rank import Rank
 from topictree.models.tree import TopicTree
+from topictree.models.word_lists import WordLists
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.prepare import prepare
 from topictree.pipeline.corpus.stored import SPLITS, Corpus, as_documents
@@ -60,7 +61,8 @@ class Loaded:
 
     def scores(self, topics: Topics, split: str = "all") -> dict[str, float | None]:
         tree = TopicTree.from_topics("", topics, np.zeros(len(topics.parents)), self.words, [])
-        pairs, ids = sorted(pairs_needed(tree)), {word: index for index, word in enumerate(self.words)}
-        id_pairs = np.array([(ids[a], ids[b]) for a, b in pairs], np.int32)
-        counts = count_pairs(self.splits[split], id_pairs, len(self.words)).tolist()
-        return score_tree(tree, Reference(len(self.splits[split]), dict(zip(pairs, counts, strict=True))))
+        lists, documents = WordLists.of_tree(tree), self.splits[split]
+        pairs = WordPairs.needed_by([lists], max(TOP_SIZES))
+        numbers, rows = pairs.numbers(self.words), np.arange(len(documents))
+        counts = pairs.count_in_documents(documents.word_starts, documents.word_ids, numbers, rows)
+        return means(score_words(lists, Reference(pairs, counts)))

@@ -14,11 +14,14 @@ import numpy as np
 import torch
 
 from benchmarks.corpora import Loaded, folder_arguments, prepared
-from topictree.models.completion import split_tokens
+from topictree.models.completion import Completer
 from topictree.models.documents import Documents
 from topictree.models.fitted import FittedModel
+from topictree.models.hierarchy_metrics import hierarchy_means, score_hierarchy
+from topictree.models.metrics import means
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.training import fit
+from topictree.models.word_lists import levels_of
 
 Figures = dict[str, float]
 
@@ -45,28 +48,14 @@ PARTS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
 }
 
 
-def perplexity(model: FittedModel, documents: Documents) -> float:
-    """By document completion, in the tree that the model reports."""
-    total, tokens = 0.0, 0
-    word_rows = model.topics().word_probabilities.T.copy()
-    for block in documents.in_blocks(512):
-        seen, hidden = split_tokens(block)
-        weights = np.repeat(model.place(seen).weights, np.diff(hidden.word_starts), axis=0)
-        total += float(hidden.counts @ np.log(np.einsum("nk,nk->n", weights, word_rows[hidden.word_ids], dtype=float)))
-        tokens += int(hidden.counts.sum())
-    return float(np.exp(-total / tokens))
-
-
 def tree_figures(model: FittedModel, corpus: Loaded) -> Figures:
     topics = model.topics()
     scores, parents = corpus.scores(topics), topics.parents
     children = np.bincount(parents[1:])
-    middle, leaves = np.flatnonzero(parents == 0), np.flatnonzero(parents > 0)
-    # Specialization and hierarchical affinity, of section 4.3.
-    directions = topics.word_probabilities / np.linalg.norm(topics.word_probabilities, axis=1, keepdims=True)
+    levels = levels_of(parents)
     frequencies = np.bincount(corpus.splits["all"].word_ids, corpus.splits["all"].counts, len(corpus.words))
-    specialization = 1 - directions @ frequencies / np.linalg.norm(frequencies)
-    affinity, is_child = directions[middle] @ directions[leaves].T, middle[:, None] == parents[leaves]
+    hierarchy = score_hierarchy(topics, frequencies)
+    overall = hierarchy_means(hierarchy)
     figures = {
         "NPMI": scores["npmi"],
         "test NPMI": corpus.scores(topics, "test")["npmi"],
@@ -74,14 +63,12 @@ def tree_figures(model: FittedModel, corpus: Loaded) -> Figures:
         "OR": scores["overlap_rate"],
         "CLNPMI as published": scores["clnpmi_as_published"],
         "one child": np.mean(children[children > 0] == 1),
-        "middle": len(middle),
+        "middle": np.sum(levels == 1),
         "nodes": len(parents),
-        "perplexity": perplexity(model, corpus.splits["test"]),
-        **{
-            f"specialization {level}": specialization[nodes].mean() for level, nodes in enumerate(([0], middle, leaves))
-        },
-        "child affinity": affinity[is_child].mean(),
-        "other affinity": affinity[~is_child].mean(),
+        "perplexity": Completer(model).complete(corpus.splits["test"]).perplexity,
+        **{f"specialization {level}": means(hierarchy, levels == level)["specialization"] for level in range(3)},
+        "child affinity": overall["affinity_to_children"],
+        "other affinity": overall["affinity_to_others"],
     }
     return {name: float(value) for name, value in figures.items() if value is not None}
 

@@ -1,76 +1,113 @@
-"""Scores of a tree's top words. Equation numbers are those of the nTSNTM paper (Chen et al., 2021)."""
+"""Scores of topics' top words. Equation numbers are those of the nTSNTM paper (Chen et al., 2021)."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, combinations_with_replacement, product
+from functools import cached_property
 from statistics import fmean
+from typing import Any
 
-from topictree.models.tree import TopicTree
+import numpy as np
+from numpy.typing import NDArray
+
+from topictree.models.cooccurrence import Counts, WordPairs
+from topictree.models.word_lists import WordLists, levels_of
 
 TOP_SIZES = (5, 10, 15)
 METRICS = ("npmi", "npmi_smoothed", "clnpmi", "clnpmi_as_published", "topic_uniqueness", "overlap_rate")
-_SMOOTHING = 1e-10
+AUTHORS_SMOOTHING = 1e-10
+GENSIM_SMOOTHING = 1e-12
 
-Pair = tuple[str, str]
-"""Two words in sorted order."""
+Scores = dict[str, NDArray[np.float64]]
+"""Each metric's value for each node, and NaN where it has none. An edge's value is its child's."""
 
 
 @dataclass(frozen=True)
 class Reference:
-    """How many of a corpus's non-empty documents hold each pair of words, and, paired with itself, each word."""
+    """How often pairs of words occur in a corpus, which must not be empty."""
 
-    documents: int
-    counts: Mapping[Pair, int]
+    pairs: WordPairs
+    counts: Counts
+    smoothing: float = AUTHORS_SMOOTHING
 
-    def npmi(self, a: str, b: str, smoothed: bool) -> float:
-        """Equation 15. A pair never seen together scores 0, or near -1 when smoothed; an unseen word always 0."""
-        p_a, p_b, p_ab = (self.counts[pair] / self.documents for pair in ((a, a), (b, b), _pair(a, b)))
-        if p_ab == 1:
-            return 1.0
-        if p_a * p_b == 0 or (p_ab == 0 and not smoothed):
-            return 0.0
-        if smoothed:
-            p_ab += _SMOOTHING
-        return math.log(p_ab / (p_a * p_b)) / -math.log(p_ab)
+    def npmi(self, smoothed: bool) -> NDArray[np.float64]:
+        """Equation 15 for each pair. Never seen together scores 0, or near -1 when smoothed; an unseen word, 0."""
+        first, second = self.pairs.members()
+        joint, single = self.counts[:-1] / self.counts[-1], self._word_counts / self.counts[-1]
+        by_chance, values = single[first] * single[second], (joint == 1).astype(np.float64)
+        defined = (by_chance > 0) & (joint < 1) & (smoothed | (joint > 0))
+        joint = joint[defined] + self.smoothing * smoothed
+        values[defined] = np.log(joint / by_chance[defined]) / -np.log(joint)
+        return values
 
+    def missing_words(self, lists: WordLists, top: int) -> list[str]:
+        """Those of the lists' top words that the corpus never has, sorted."""
+        used = np.unique(self.pairs.top_numbers(lists, top))
+        return [self.pairs.words[number] for number in used if number >= 0 and not self._word_counts[number]]
 
-def pairs_needed(tree: TopicTree) -> set[Pair]:
-    """Every pair that `score_tree` looks up."""
-    top = max(TOP_SIZES)
-    within = (pair for node in tree.nodes for pair in combinations_with_replacement(node.words[:top], 2))
-    across = (pair for parent, child in tree.edges() for pair in product(parent.words[:top], child.words[:top]))
-    return {_pair(*pair) for pairs in (within, across) for pair in pairs}
-
-
-def score_tree(tree: TopicTree, reference: Reference) -> dict[str, float | None]:
-    """Means over the top 5, 10 and 15 words of every node or edge; None where the tree has no edge to score."""
-    scores: dict[str, list[float]] = defaultdict(list)
-    for size in TOP_SIZES:
-        uses = Counter(word for node in tree.nodes for word in node.words[:size])
-        for node in tree.nodes:
-            words = node.words[:size]
-            scores["npmi"].append(_mean(reference.npmi(a, b, False) for a, b in combinations(words, 2)))
-            scores["npmi_smoothed"].append(_mean(reference.npmi(a, b, True) for a, b in combinations(words, 2)))
-            scores["topic_uniqueness"].append(_mean(1 / uses[word] for word in words))  # equation 17
-
-    for parent, child in tree.edges():
-        pairs_so_far = 0
-        for size in TOP_SIZES:
-            above, below = set(parent.words[:size]), set(child.words[:size])
-            values = [reference.npmi(a, b, True) for a, b in product(above - below, below - above)]
-            scores["clnpmi"].append(_mean(values))  # equation 16
-            # The authors' code does not reset its count of pairs between sizes, and their tables follow it.
-            pairs_so_far += len(values)
-            scores["clnpmi_as_published"].append(math.fsum(values) / max(pairs_so_far, 1))
-            scores["overlap_rate"].append(len(above & below) / size)
-    return {name: fmean(scores[name]) if scores[name] else None for name in METRICS}
+    @cached_property
+    def _word_counts(self) -> NDArray[np.int64]:
+        numbers = np.arange(len(self.pairs.words))
+        return self.counts[self.pairs.find(numbers, numbers)]
 
 
-def _pair(a: str, b: str) -> Pair:
-    return (a, b) if a <= b else (b, a)
+def score_words(lists: WordLists, reference: Reference, sizes: Sequence[int] = TOP_SIZES) -> Scores:
+    """Each score is a mean over `sizes`, which ascend. A topic with fewer words is scored on those that it has."""
+    numbers = reference.pairs.top_numbers(lists, max(sizes))
+    plain, smoothed = reference.npmi(smoothed=False), reference.npmi(smoothed=True)
+    within = reference.pairs.find(numbers[:, :, None], numbers[:, None, :])
+    children = lists.parents >= 0
+    above, below = numbers[lists.parents[children], :, None], numbers[children, None, :]
+    across = smoothed[reference.pairs.find(above, below)]
+
+    of_nodes, of_edges = defaultdict(list), defaultdict(list)
+    pairs_so_far = np.zeros(len(across), np.int64)
+    for size in sizes:
+        top, square = numbers[:, :size], np.s_[:, :size, :size]
+        filled = top >= 0
+        distinct = np.triu(filled[:, :, None] & filled[:, None, :], 1)
+        of_nodes["npmi"].append(_mean(plain[within[square]], distinct))
+        of_nodes["npmi_smoothed"].append(_mean(smoothed[within[square]], distinct))
+        uses = np.bincount(top.ravel() + 1)[top + 1]
+        of_nodes["topic_uniqueness"].append(_mean(1 / uses[:, :, None], filled[:, :, None]))  # equation 17
+
+        both_filled = (above[square] >= 0) & (below[square] >= 0)
+        same = both_filled & (above[square] == below[square])
+        exclusive = both_filled & ~same.any(axis=2, keepdims=True) & ~same.any(axis=1, keepdims=True)
+        clnpmi, pair_count = _mean(across[square], exclusive), exclusive.sum(axis=(1, 2))  # equation 16
+        of_edges["clnpmi"].append(clnpmi)
+        # The authors' code does not reset its count of pairs between sizes, and their tables follow it.
+        pairs_so_far += pair_count
+        of_edges["clnpmi_as_published"].append(clnpmi * pair_count / np.maximum(pairs_so_far, 1))
+        of_edges["overlap_rate"].append(same.sum(axis=(1, 2)) / size)
+
+    scores = {name: np.full(len(numbers), np.nan) for name in METRICS}
+    for by_size, nodes in ((of_nodes, np.s_[:]), (of_edges, children)):
+        for name, values in by_size.items():
+            scores[name][nodes] = np.mean(values, axis=0)
+    return scores
 
 
-def _mean(values: Iterable[float]) -> float:
-    return fmean(list(values) or [0.0])
+def means(scores: Scores, nodes: NDArray[np.bool_] | slice = np.s_[:]) -> dict[str, float | None]:
+    """Each metric's mean over some nodes; None if it has a value for none of them."""
+    defined = {name: values[nodes][~np.isnan(values[nodes])] for name, values in scores.items()}
+    return {name: fmean(values.tolist()) if len(values) else None for name, values in defined.items()}
+
+
+def by_level(lists: WordLists, scores: Scores) -> list[dict[str, Any]]:
+    levels = levels_of(lists.parents)
+    return [
+        {"level": level, "nodes": count, **means(scores, levels == level)}
+        for level, count in enumerate(np.bincount(levels).tolist())
+    ]
+
+
+def by_node(lists: WordLists, scores: Scores) -> list[dict[str, Any]]:
+    columns = {name: [None if math.isnan(one) else one for one in values.tolist()] for name, values in scores.items()}
+    return [{"id": node, **{name: columns[name][row] for name in columns}} for row, node in enumerate(lists.ids)]
+
+
+def _mean(values: NDArray[np.float64], chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Of each matrix in a stack, or 0 where nothing is chosen."""
+    return np.asarray(np.where(chosen, values, 0).sum(axis=(1, 2)) / np.maximum(chosen.sum(axis=(1, 2)), 1))

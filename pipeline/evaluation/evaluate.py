@@ -1,67 +1,160 @@
-"""The evaluate stage. It reads the trees and their corpus, and writes metrics.json.
+"""The evaluate stage. It reads the models, their corpus and the reference corpus, and writes metrics.json.
 
-Memory follows one shard and the pairs of words that the trees ask for.
+Memory follows one shard, the models, and the pairs of words that the trees ask for.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from numpy.typing import NDArray
 
 from topictree.errors import InputError
-from topictree.models.metrics import TOP_SIZES, pairs_needed, score_tree
+from topictree.models.completion import Completion
+from topictree.models.cooccurrence import WordPairs
+from topictree.models.fitted import FittedModel
+from topictree.models.hierarchy_metrics import hierarchy_means, score_hierarchy
+from topictree.models.metrics import Scores, by_level, by_node, means, score_words
+from topictree.models.word_lists import WordLists
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.evaluation.counting import count_reference
+from topictree.pipeline.evaluation.conventions import model_conventions, word_conventions
+from topictree.pipeline.evaluation.counting import ShardPass, held_out_split
+from topictree.pipeline.evaluation.labels import score_labels
+from topictree.pipeline.evaluation.reference import Counted, ReferenceCorpus
 from topictree.pipeline.evaluation.stored import FORMAT, Metrics, read_metrics, write_metrics
+from topictree.pipeline.evaluation.summary import EvaluateSummary
 from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.stored import StoredModel
+from topictree.pipeline.run import Run, fingerprint
+from topictree.pipeline.training.order import Order
+from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
+from topictree.pipeline.training.trainer import Trainer
 
-_HEADINGS = {"npmi": "NPMI", "clnpmi": "CLNPMI", "topic_uniqueness": "TU", "overlap_rate": "OR"}
+__all__ = ["EvaluateSummary", "evaluate", "evaluate_word_lists", "is_up_to_date"]
+
+_RULES_VERSION = 1
+"""Raise this when the same model, reference and settings come to give another entry."""
 
 
 @dataclass(frozen=True)
-class EvaluateSummary:
-    metrics: Metrics
-    skipped: bool
+class _Subject:
+    """A model to score."""
 
-    def as_text(self) -> str:
-        rows = [["", *_HEADINGS.values()]]
-        for name, entry in self.metrics.items():
-            rows.append([name, *("-" if entry[key] is None else f"{entry[key]:.3f}" for key in _HEADINGS)])
-        return "\n".join(f"{row[0]:<8}" + "".join(f"{cell:>8}" for cell in row[1:]) for row in rows)
+    model: StoredModel
+    corpus: Corpus
+    reference: ReferenceCorpus
+
+    @property
+    def name(self) -> str:
+        return self.model.manifest.model
+
+    @cached_property
+    def fingerprint(self) -> str:
+        manifest, settings = self.model.manifest, self.reference.settings.model_dump(mode="json")
+        corpora = manifest.corpus_fingerprint, self.reference.version
+        return fingerprint(_RULES_VERSION, manifest.model_id, corpora, settings)
+
+    def is_scored_in(self, metrics: Metrics) -> bool:
+        return metrics.get(self.name, {}).get("inputs_fingerprint") == self.fingerprint
 
 
 def evaluate(run: Run, cluster: Cluster, progress: Progress) -> EvaluateSummary:
-    """Score each of the run's models on the corpus that it was trained on."""
-    earlier = read_metrics(run.folder)
-    metrics: Metrics = {}
-    for model, corpus in _models_with_their_corpus(run, progress):
-        name = model.manifest.model
-        if earlier.get(name, {}).get("model_id") == model.manifest.model_id:
-            metrics[name] = earlier[name]
-            continue
-        tree = model.tree()
-        reference = count_reference(corpus, pairs_needed(tree), cluster, progress)
-        metrics[name] = {
-            "format": FORMAT,
-            "model_id": tree.model_id,
-            "nodes": len(tree.nodes),
-            **score_tree(tree, reference),
-            "reference": {
-                "corpus_fingerprint": corpus.manifest.fingerprint,
-                "split": "all",
-                "documents": reference.documents,
-                "cooccurrence": "document",
-                "top_words": list(TOP_SIZES),
-            },
-        }
+    """Score each of the run's models, unless its entry is up to date."""
+    earlier, (subjects, complaints) = read_metrics(run.folder), _subjects(run)
+    for complaint in complaints:
+        progress.note(f"Not scored: {complaint}")
+    by_corpus: dict[str, list[_Subject]] = {}
+    for subject in subjects:
+        if not subject.is_scored_in(earlier):
+            by_corpus.setdefault(subject.corpus.manifest.fingerprint, []).append(subject)
+    entries = dict(earlier)
+    for together in by_corpus.values():
+        entries |= _score_models(run, together, cluster, progress)
+    metrics = {subject.name: entries[subject.name] for subject in subjects}
     if metrics != earlier:
         write_metrics(run.folder, metrics)
     run.save_settings()
     return EvaluateSummary(metrics, skipped=metrics == earlier)
 
 
-def _models_with_their_corpus(run: Run, progress: Progress) -> list[tuple[StoredModel, Corpus]]:
-    """A model that has lost its corpus is left out, and is an error if it is the only one."""
+def is_up_to_date(run: Run) -> bool:
+    """Whether `evaluate` would leave metrics.json as it is. Reads no document, and needs no cluster."""
+    earlier = read_metrics(run.folder)
+    if not earlier:
+        return False
+    subjects, _ = _subjects(run)
+    return len(earlier) == len(subjects) and all(subject.is_scored_in(earlier) for subject in subjects)
+
+
+def evaluate_word_lists(
+    run: Run, topics: Mapping[str, WordLists], cluster: Cluster, progress: Progress
+) -> EvaluateSummary:
+    """Score any tool's topics on the run's reference. Nothing is stored, not even the settings."""
+    reference = ReferenceCorpus.open(run, _any_corpus(run))
+    pairs = WordPairs.needed_by(list(topics.values()), max(reference.settings.top_words))
+    counted = reference.count(pairs, cluster, progress)
+    return EvaluateSummary({name: _entry(lists, counted, {}) for name, lists in topics.items()}, skipped=False)
+
+
+def _score_models(run: Run, subjects: list[_Subject], cluster: Cluster, progress: Progress) -> Metrics:
+    """Models of one corpus share one pass over its shards, and one over the reference if that is something else."""
+    corpus, reference, settings = subjects[0].corpus, subjects[0].reference, run.settings.evaluate
+    lists = {subject.name: WordLists.of_tree(subject.model.unnamed_tree()) for subject in subjects}
+    loaders = {one.name: partial(_load, Order(run, one.name, corpus).trainer, one.model) for one in subjects}
+    pairs = WordPairs.needed_by(list(lists.values()), max(settings.top_words))
+
+    counted = None if reference.is_shards_of(corpus) else reference.count(pairs, cluster, progress)
+    reading = ShardPass(corpus, None if counted else pairs, settings.split, loaders, settings.perplexity_documents)
+    totals = reading.run(cluster, progress)
+    counted = counted or reference.counted(pairs, totals.pair_counts, int(totals.pair_counts[-1]))
+    hierarchies = cluster.gather(partial(_score_hierarchy, totals.word_frequencies), list(loaders.values()))
+
+    metrics = {}
+    for subject, hierarchy in zip(subjects, hierarchies, strict=True):
+        done = Completion.total(totals.completions[subject.name])
+        completion = {"split": held_out_split(corpus), "documents": done.documents, "hidden_tokens": done.tokens}
+        entry = metrics[subject.name] = {
+            "format": FORMAT,
+            "model_id": subject.model.manifest.model_id,
+            "inputs_fingerprint": subject.fingerprint,
+            "corpus_fingerprint": corpus.manifest.fingerprint,
+            "perplexity": done.perplexity,
+            "completion": completion,
+        }
+        if subject.name == "treelad":
+            entry["labels"] = score_labels(subject.model, corpus, cluster, progress)
+        entry |= hierarchy_means(hierarchy) | _entry(lists[subject.name], counted, hierarchy)
+        entry["conventions"] |= model_conventions(entry)
+    return metrics
+
+
+def _entry(lists: WordLists, counted: Counted, more_scores: Scores) -> dict[str, Any]:
+    """The scores of top words. `more_scores` join them in the tables of levels and nodes."""
+    sizes = counted.description["top_words"]
+    scores = score_words(lists, counted.reference, sizes)
+    return {
+        "format": FORMAT,
+        "nodes": len(lists.words),
+        **means(scores),
+        "reference": counted.description,
+        "conventions": word_conventions(counted.description),
+        "missing_words": counted.reference.missing_words(lists, max(sizes)),
+        "by_level": by_level(lists, scores | more_scores),
+        "by_node": by_node(lists, scores | more_scores),
+    }
+
+
+def _load(trainer: Trainer, model: StoredModel) -> FittedModel:
+    return trainer.load(model.arrays())
+
+
+def _score_hierarchy(word_frequencies: NDArray[Any], load: Callable[[], FittedModel]) -> Scores:
+    return score_hierarchy(load().topics(), word_frequencies)
+
+
+def _subjects(run: Run) -> tuple[list[_Subject], list[InputError]]:
+    """A model that has lost its corpus is left out with a complaint, which is raised if no other is left."""
     current, complaints = [], []
     for model in StoredModel.open_all(run.folder):
         try:
@@ -70,6 +163,15 @@ def _models_with_their_corpus(run: Run, progress: Progress) -> list[tuple[Stored
             complaints.append(complaint)
     if not current:
         raise complaints[0]
-    for error in complaints:
-        progress.note(f"Not scored: {error}")
-    return current
+    return [_Subject(model, corpus, ReferenceCorpus.open(run, corpus)) for model, corpus in current], complaints
+
+
+def _any_corpus(run: Run) -> Corpus:
+    """The run's own or, where it has none, the one that its models borrow."""
+    try:
+        return Corpus.open(run.folder)
+    except InputError:
+        for name in MODEL_NAMES:
+            if model := StoredModel.find(run.folder, name):
+                return model.corpus(run)
+        raise

@@ -1,5 +1,9 @@
 """`topictree evaluate`."""
 
+from typing import Annotated
+
+import typer
+
 from topictree.commands.shared import (
     AsJson,
     Config,
@@ -17,6 +21,12 @@ from topictree.commands.shared import (
 
 def evaluate(
     folder: RunFolder,
+    topics: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE", help="Score these word lists instead, and store nothing: text, CSV or JSON; repeatable."
+        ),
+    ] = None,
     config: Config = None,
     overrides: Overrides = None,
     seed: Seed = None,
@@ -24,9 +34,15 @@ def evaluate(
     scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score the trained trees, into metrics.json."""
-    from topictree.pipeline.evaluation.evaluate import evaluate
+    """Score the trained trees, into metrics.json, or any other tool's topics."""
+    from topictree.pipeline.evaluation.evaluate import evaluate, evaluate_word_lists
+    from topictree.pipeline.evaluation.topic_files.read import read_word_lists
+    from topictree.pipeline.storage import without_credentials
 
     opened = open_run(folder, config, overrides, seed)
+    lists = {without_credentials(url): read_word_lists(opened.locate(url)) for url in topics or []}
     with open_cluster(workers, scheduler) as cluster:
-        print_summary(evaluate(opened, cluster, show_progress()), as_json)
+        if lists:
+            print_summary(evaluate_word_lists(opened, lists, cluster, show_progress()), as_json)
+        else:
+            print_summary(evaluate(opened, cluster, show_progress()), as_json)

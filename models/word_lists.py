@@ -1,0 +1,41 @@
+"""Topics as ranked words: all that coherence needs, and all that other tools can be asked for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topictree.models.tree import TopicTree
+
+
+@dataclass(frozen=True)
+class WordLists:
+    ids: list[int | str]
+    words: list[list[str]]
+    """Likeliest first, and distinct within a topic."""
+    parents: NDArray[np.int64]
+    """The index of each topic's parent, or -1."""
+
+    @classmethod
+    def flat(cls, topics: Iterable[Iterable[str]]) -> Self:
+        words = [list(dict.fromkeys(topic)) for topic in topics]
+        return cls(list(range(len(words))), words, np.full(len(words), -1))
+
+    @classmethod
+    def of_tree(cls, tree: TopicTree) -> Self:
+        parents = np.array([-1 if node.parent is None else node.parent for node in tree.nodes])
+        return cls([node.id for node in tree.nodes], [node.words for node in tree.nodes], parents)
+
+
+def levels_of(parents: NDArray[np.int64]) -> NDArray[np.int64]:
+    """How many ancestors each topic has. Parents may come after their children; a cycle raises ValueError."""
+    levels, above = (parents >= 0).astype(np.int64), parents.copy()
+    for _ in range(len(parents).bit_length()):  # each round doubles the distance that `above` spans
+        rising = np.flatnonzero(above >= 0)
+        levels[rising] += levels[above[rising]]
+        above[rising] = above[above[rising]]
+    if (above >= 0).any():
+        raise ValueError("a topic is its own ancestor")
+    return levels

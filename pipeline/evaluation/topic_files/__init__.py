@@ -1,0 +1,1 @@
+"""Lists of topics' words, as other tools save them."""
