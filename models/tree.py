@@ -29,6 +29,11 @@ class Node:
     name: str | None = None
     """What the user calls it. It is kept in a file of theirs, apart from the tree."""
 
+    def caption(self, words: int = 8) -> str:
+        """Its name and its label, where it has them, and its likeliest words."""
+        title = f"{self.name} ({self.label})" if self.name and self.label else self.name or self.label
+        return ": ".join(filter(None, [title, " ".join(self.words[:words])]))
+
 
 @dataclass(frozen=True)
 class TopicTree:
@@ -64,7 +69,8 @@ class TopicTree:
         return cls(stored["model_id"], [Node(*(node[name] for name in names)) for node in stored["nodes"]])
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": FORMAT, **asdict(self)}
+        nodes = [{key: value for key, value in asdict(node).items() if key != "name" or value} for node in self.nodes]
+        return {"format": FORMAT, "model_id": self.model_id, "nodes": nodes}
 
     @property
     def root(self) -> Node:
@@ -87,8 +93,7 @@ class TopicTree:
         waiting = [(self.root, "", "")]
         while waiting:
             node, lead, indent = waiting.pop()
-            label = "" if node.label is None else f"{node.label}: "
-            line = f"{lead}[{node.id}] {self.branch_share(node):.1%} {label}{' '.join(node.words[:words])}"
+            line = f"{lead}[{node.id}] {self.branch_share(node):.1%} {node.caption(words)}"
             children = self.children(node)
             if children and node.level == depth:
                 line, children = f"{line} (+{len(children)} below)", []

@@ -8,8 +8,9 @@ import os
 import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from topictree.errors import InputError, TopicTreeError
@@ -53,10 +54,13 @@ class _Call:
 class Cluster:
     """A local cluster or someone else's. It starts on first use, so bad input and skipped stages cost no start-up."""
 
-    def __init__(self, workers: int | None = None, scheduler: str | None = None) -> None:
+    def __init__(
+        self, workers: int | None = None, scheduler: str | None = None, client: "Client | None" = None
+    ) -> None:
+        """A given `client` stays the caller's to close."""
         if workers is not None and scheduler is not None:
             raise InputError("Give --workers to start a local cluster or --scheduler to join one, not both.")
-        self._workers, self._scheduler = workers, scheduler
+        self._workers, self._scheduler, self._borrowed = workers, scheduler, client
         self._opened = ExitStack()
 
     def __enter__(self) -> Self:
@@ -67,6 +71,8 @@ class Cluster:
 
     @cached_property
     def client(self) -> "Client":
+        if self._borrowed is not None:
+            return _with_a_worker(self._borrowed)
         return self._start_local() if self._scheduler is None else self._join(self._scheduler)
 
     def worker_addresses(self) -> list[str]:
@@ -158,6 +164,7 @@ class Cluster:
             yield future
 
     def _start_local(self) -> "Client":
+        self._opened.enter_context(_main_script_hidden())
         method = _start_worker_template()
         import dask.config
         from dask.system import CPU_COUNT
@@ -190,11 +197,29 @@ class Cluster:
             client: Client = self._opened.enter_context(Client(scheduler, set_as_default=False))
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {address}: {error}. Check --scheduler.") from error
-        try:
-            client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
-        except TimeoutError as error:
-            raise TopicTreeError(f"No worker joined {address} in {_WORKER_WAIT_SECONDS} s. Start one.") from error
-        return client
+        return _with_a_worker(client)
+
+
+def _with_a_worker(client: "Client") -> "Client":
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
+    except TimeoutError as error:
+        raise TopicTreeError(f"No worker joined the Dask cluster in {_WORKER_WAIT_SECONDS} s. Start one.") from error
+    return client
+
+
+@contextmanager
+def _main_script_hidden() -> Iterator[None]:
+    """A new process would run the caller's script again, which fails unless it has a `__main__` guard.
+
+    Workers need nothing from it, and multiprocessing leaves a module of this name alone.
+    """
+    main = sys.modules["__main__"]
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec
 
 
 def _result(future: "Future[Any]") -> Any:

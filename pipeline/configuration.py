@@ -44,7 +44,7 @@ def parse_overrides(pairs: Sequence[str]) -> Given:
         if not equals:
             raise InputError(f"--set {key} has no value. Write it as --set {key}=VALUE.")
         _require_known(key, "--set")
-        given |= _flatten({key: _typed(key, text)}, "--set")
+        given |= flatten({key: _typed(key, text)}, "--set")
     return given
 
 
@@ -65,19 +65,19 @@ def parse_config(file: Location, written_by_run: bool = False) -> Given:
     if not isinstance(content, dict):
         raise InputError(f"{file} should hold settings as `name: value` lines, grouped by section.")
     if not written_by_run and "given" not in content:
-        return _flatten(content, str(file))
+        return flatten(content, str(file))
     require_format(content, FORMAT, file)
     chosen = content.pop("given", None) or []
     try:
-        given = _flatten({key: reduce(getitem, key.split("."), content) for key in chosen}, str(file))
+        given = flatten({key: reduce(getitem, key.split("."), content) for key in chosen}, str(file))
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{file} lists a setting under `given` that it does not hold. Correct the file.") from error
     if written_by_run:
         return given
     # In a copy, whatever was edited counts as given too.
     del content["format"]
-    implied = _flatten(resolve(given).model_dump(mode="json"), "")
-    return given | {key: value for key, value in _flatten(content, str(file)).items() if value != implied.get(key)}
+    implied = flatten(resolve(given).model_dump(mode="json"), "")
+    return given | {key: value for key, value in flatten(content, str(file)).items() if value != implied.get(key)}
 
 
 def render_config(settings: Settings, given: Given) -> str:
@@ -136,13 +136,13 @@ def _require_known(key: str, origin: str) -> None:
     raise InputError(f"Unknown setting {key!r} in {origin}. Did you mean {nearest}?")
 
 
-def _flatten(values: Mapping[Any, Any], origin: str, prefix: str = "") -> Given:
+def flatten(values: Mapping[Any, Any], origin: str, prefix: str = "") -> Given:
     flat: Given = {}
     for name, value in values.items():
         key = f"{prefix}{name}"
         is_section = any(known.startswith(f"{key}.") for known in setting_names())
         if (is_section or key == "storage.options") and isinstance(value, dict | None):
-            flat |= _flatten(value or {}, origin, f"{key}.")
+            flat |= flatten(value or {}, origin, f"{key}.")
         else:
             _require_known(key, origin)
             flat[key] = value

@@ -41,20 +41,13 @@ class Staging:
 
     def read_manifest(self, schema: type[Schema], newest_format: int) -> Schema | None:
         """None if there is no result. Readers must never move files, because the writer may be at work."""
-        file = self.result / MANIFEST
-        if not file.exists():
-            if (self._work / _JOURNAL).exists():
-                raise InputError(
-                    f"{self.result} is being replaced, or its replacement was interrupted. "
-                    "Wait for the command that writes it, or run that command again."
-                )
-            return None
-        stored = file.read_json()
-        require_format(stored, newest_format, file)
-        try:
-            return schema.model_validate(stored)
-        except ValidationError as error:
-            raise InputError(f"{file} is damaged. Delete it and run its stage again.") from error
+        manifest = read_manifest(self.result, schema, newest_format)
+        if manifest is None and (self._work / _JOURNAL).exists():
+            raise InputError(
+                f"{self.result} is being replaced, or its replacement was interrupted. "
+                "Wait for the command that writes it, or run that command again."
+            )
+        return manifest
 
     def publish(self) -> None:
         """Make the draft, which must hold a manifest, the result."""
@@ -85,3 +78,15 @@ class Staging:
         for name in self.result.files():
             if name not in current and name.partition("/")[0] in subfolders:
                 (self.result / name).remove()
+
+
+def read_manifest(folder: Location, schema: type[Schema], newest_format: int) -> Schema | None:
+    file = folder / MANIFEST
+    if not file.exists():
+        return None
+    stored = file.read_json()
+    require_format(stored, newest_format, file)
+    try:
+        return schema.model_validate(stored)
+    except ValidationError as error:
+        raise InputError(f"{file} is damaged. Delete it and run its stage again.") from error

@@ -5,13 +5,11 @@ torch is left out: a process that has touched CUDA cannot be forked.
 
 import gc
 import signal
-from contextlib import suppress
 from importlib import import_module
 
 signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group, and the client stops them
 gc.disable()  # imports make little garbage, and looking for it takes a fifth of their time
 for module in ("distributed", "pandas", "pyarrow.compute", "pyarrow.parquet", "topictree.pipeline.run"):
-    with suppress(ImportError):  # Dask and Arrow load pandas wherever it is installed
-        import_module(module)
+    import_module(module)
 gc.freeze()
 gc.enable()

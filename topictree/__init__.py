@@ -1,5 +1,23 @@
 """Find the hierarchy of topics in a large corpus."""
 
-from topictree.errors import InputError, TopicTreeError
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["InputError", "TopicTreeError"]
+from topictree.api.estimators import NTSNTM, TreeLAD
+from topictree.errors import InputError, NotFittedError, TopicTreeError
+
+if TYPE_CHECKING:
+    from topictree.api.tree import Tree
+    from topictree.models.comparison import Comparison
+    from topictree.models.tree import Node
+
+__all__ = ["NTSNTM", "Comparison", "InputError", "Node", "NotFittedError", "TopicTreeError", "Tree", "TreeLAD"]
+
+_ON_FIRST_USE = {"Comparison": "models.comparison", "Node": "models.tree", "Tree": "api.tree"}
+"""They need NumPy, which `topictree --help` should not wait for."""
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'topictree' has no attribute {name!r}")
+    return getattr(import_module(f"topictree.{_ON_FIRST_USE[name]}"), name)

@@ -5,7 +5,11 @@ import sys
 import typer
 
 from topictree.commands.build import demo, prepare, run, train
+from topictree.commands.compare import compare
 from topictree.commands.evaluate import evaluate
+from topictree.commands.export import export
+from topictree.commands.infer import infer
+from topictree.commands.report import report
 from topictree.commands.show import show
 from topictree.errors import InputError, TopicTreeError
 from topictree.models.text import printable
@@ -16,7 +20,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, credentials among them
 )
-for command in (demo, run, prepare, train, evaluate, show):
+for command in (demo, run, prepare, train, evaluate, report, infer, show, export, compare):
     app.command()(command)
 
 

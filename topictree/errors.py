@@ -7,3 +7,7 @@ class TopicTreeError(Exception):
 
 class InputError(TopicTreeError, ValueError):
     """Bad input or settings. The command line exits with 2."""
+
+
+class NotFittedError(InputError, AttributeError):
+    """A model was used before `fit` or `load`. As in scikit-learn, `hasattr(model, "tree_")` is then false."""

@@ -9,19 +9,26 @@ from topictree.pipeline.corpus.settings import CorpusSettings, ReadingSettings
 
 
 def require_usable(read: PartResult, settings: CorpusSettings) -> None:
-    good = sum(read.documents_by_claim) + read.findings.filtered + read.outside_sample
-    first = read.first_rejection
-    if first and (not good or read.rejected > settings.max_rejected_share * (good + read.rejected)):
-        raise InputError(
-            f"{read.rejected:,} of {good + read.rejected:,} records are broken, more than corpus.max_rejected_share "
-            f"({settings.max_rejected_share:g}) allows. The first: {first.source}, line {first.line}, {first.reason}."
-        )
+    """Enough to train on."""
+    good = require_readable(read, settings)
     if not good:
         raise InputError("The sources hold no documents. Check their paths, and corpus.format.")
     if unmet := unmet_settings(read.findings, settings):
         raise InputError(unmet[0])
     if not read.blocks:
         raise InputError(f"None of the {good:,} records meets corpus.filter. Check its conditions.")
+
+
+def require_readable(read: PartResult, settings: CorpusSettings) -> int:
+    """Returns how many records are sound."""
+    good = sum(read.documents_by_claim) + read.findings.filtered + read.outside_sample
+    first = read.first_rejection
+    if first and (not good or read.rejected > settings.max_rejected_share * (good + read.rejected)):
+        raise InputError(
+            f"{read.rejected:,} of {good + read.rejected:,} records are broken, more than corpus.max_rejected_share "
+            f"({settings.max_rejected_share:g}) allows. The first: {first}."
+        )
+    return good
 
 
 def unmet_settings(findings: Findings, settings: CorpusSettings) -> list[str]:

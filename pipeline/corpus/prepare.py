@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from topictree.errors import InputError
 from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.blocks import Job, PartResult, tokenise_part
+from topictree.pipeline.corpus.blocks import PartResult
 from topictree.pipeline.corpus.checks import require_usable
 from topictree.pipeline.corpus.counting import Counts, count_training
 from topictree.pipeline.corpus.groups import Group, group_blocks
@@ -25,12 +25,12 @@ from topictree.pipeline.corpus.provenance import Provenance, Recipe, current_sum
 from topictree.pipeline.corpus.reading.parts import PART_BYTES
 from topictree.pipeline.corpus.rejections import write_rejections
 from topictree.pipeline.corpus.repeats import find_repeats
-from topictree.pipeline.corpus.sample import Cutoff, find_cutoffs
 from topictree.pipeline.corpus.selection import Selection
 from topictree.pipeline.corpus.shards import Shuffle, count_shards, shard_name
 from topictree.pipeline.corpus.splits import SplitRule
 from topictree.pipeline.corpus.stored import SPLITS, Manifest, Shard, StoredFile
 from topictree.pipeline.corpus.summary import PrepareSummary, counted
+from topictree.pipeline.corpus.tokenising import tokenise_sources
 from topictree.pipeline.corpus.vocabulary import Limits
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run, fingerprint
@@ -38,8 +38,6 @@ from topictree.pipeline.staging import MANIFEST, Staging
 from topictree.pipeline.storage import parquet_bytes
 
 __all__ = ["PrepareSummary", "prepare"]
-
-_FEW_TEXT_FILES = 100
 
 
 def prepare(
@@ -100,27 +98,10 @@ class _Build:
         return replace(summary, resumed_parts=read.reused)
 
     def _tokenise(self, part_bytes: int) -> PartResult:
-        recipe, reading = self._recipe, self._recipe.inputs.reading
-        parts = recipe.inputs.parts(self._cluster, part_bytes)
-        cutoffs: Sequence[Cutoff | None] = [None] * len(parts)
-        if self._settings.sample:
-            cutoffs = find_cutoffs(reading, parts, self._settings.sample, self._cluster, self._progress)
-        jobs = [Job(part, recipe.part_fingerprint(part, cut), cut) for part, cut in zip(parts, cutoffs, strict=True)]
-        task, total = partial(tokenise_part, reading, recipe.tokenizer, self._blocks), PartResult()
-        total.findings.add(recipe.inputs.findings)
-        with self._progress.step("Reading", "bytes", sum(part.size for part in parts)) as step:
-            for result in self._cluster.gather(task, jobs, lambda job: step.advance(job.part.size)):
-                total.add(result)
-        if total.reused:
-            self._progress.note(f"Reused {total.reused:,} of {counted(len(jobs), 'part')} from the stopped run.")
-        if self._settings.format == "auto" and 0 < total.findings.formats.get("text", 0) < _FEW_TEXT_FILES:
-            self._notes.append("Each plain text file is one document. For one on each line, set corpus.format=lines.")
-        if first := total.first_rejection:
-            self._notes.append(
-                f"Skipped {counted(total.rejected, 'broken record')}; see corpus/rejected.parquet. "
-                f"The first: {first.source}, line {first.line}, {first.reason}."
-            )
-        return total
+        read, self._notes = tokenise_sources(self._recipe, self._blocks, self._cluster, self._progress, part_bytes)
+        if first := read.first_rejection:
+            self._notes.append(first.first_of(read.rejected, "corpus/rejected.parquet"))
+        return read
 
     def _select(self, read: PartResult, groups: list[Group]) -> Selection:
         repeats, policy = find_repeats(groups, self._blocks, self._exchange, self._cluster), self._settings.repeated_ids
@@ -201,7 +182,7 @@ class _Build:
         pieces = [self._blocks / name for name in read.rejection_files]
         pieces += [file for _, dropped in scattered for file in dropped]
         write = partial(write_rejections, self._draft / "rejected.parquet")
-        self._files["rejected.parquet"] = self._cluster.gather(write, [pieces])[0] if pieces else write([])
+        self._files["rejected.parquet"] = self._cluster.call(write, pieces) if pieces else write([])
 
         shards = []
         for number, (stored, totals) in enumerate(assembled):

@@ -62,7 +62,7 @@ class Recipe:
             settings.model_dump_json(exclude=_APPLIED_AFTER_READING),
             tokenizer.to_stored(),
             _code_of(tokenizer),
-            [version if version[1] else uuid.uuid4().hex for version in inputs.side_file_versions().values()],
+            inputs.side_file_versions(),
         )
         return cls(inputs, tokenizer, words, reading)
 

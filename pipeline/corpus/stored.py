@@ -81,6 +81,12 @@ class Corpus:
             raise InputError(f"{run} holds no prepared corpus. Run `topictree prepare SOURCE --out {run}` first.")
         return cls(staging.result, manifest)
 
+    @classmethod
+    def find(cls, run: Location) -> Self | None:
+        """None for anything but a run folder with a corpus, such as a file of documents."""
+        is_run = run.is_seekable and (run / "corpus" / "provenance.json").exists() and (run / "config.yaml").exists()
+        return cls.open(run) if is_run else None
+
     @property
     def rows(self) -> int:
         return sum(shard.rows for shard in self.manifest.shards)

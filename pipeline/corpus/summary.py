@@ -33,16 +33,19 @@ class PrepareSummary:
     """Parts of the input that an earlier, stopped run had already read."""
     skipped: bool = False
 
+    @property
+    def unknown_share(self) -> float:
+        return self.unknown_tokens / max(self.tokens + self.unknown_tokens, 1)
+
     def as_text(self) -> str:
         left_out = {"filtered out": self.filtered, "outside the sample": self.outside_sample}
         others = "".join(f", {count:,} {name}" for name, count in left_out.items() if count)
         splits = ", ".join(f"{size:,} {split}" for split, size in self.split_sizes.items())
-        known = self.tokens / max(self.tokens + self.unknown_tokens, 1)
         lines = [
             *(["The corpus is up to date."] if self.skipped else []),
             f"Read {counted(self.records, 'record')}: {counted(self.documents, 'document')} "
             f"({splits}, {self.empty:,} empty), {self.rejected:,} rejected{others}.",
-            f"Kept {counted(self.vocabulary_size, 'word')}, covering {known:.0%} of tokens, "
+            f"Kept {counted(self.vocabulary_size, 'word')}, covering {1 - self.unknown_share:.0%} of tokens, "
             f"and {counted(self.label_count, 'label')}, in {counted(self.shards, 'shard')}.",
             *(f"Note: {note}" for note in self.notes),
         ]

@@ -1,5 +1,6 @@
 """Launch one long task on each Dask worker, joined in a torch.distributed group, and watch over them."""
 
+import tempfile
 import time
 import uuid
 from collections.abc import Callable
@@ -7,9 +8,20 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from topictree.errors import TopicTreeError
+from topictree.models.rank import Alone
 from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.in_process import InProcess
 from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.member import Host, Member, PeerLostError, Seat, close_rendezvous, greet, take_seat
+from topictree.pipeline.training.member import (
+    Host,
+    Member,
+    PeerLostError,
+    Seat,
+    close_rendezvous,
+    greet,
+    take_seat,
+    visible_gpus,
+)
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -29,6 +41,9 @@ def run_gang(
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Result]:
     """Run `task` as every rank of a new group and return the results in order of rank."""
+    if isinstance(cluster, InProcess):
+        device = "cuda" if uses_gpu and settings.use_gpus and visible_gpus() else "cpu"
+        return [task(Member(Alone(), device, on_progress, tempfile.gettempdir()))]
     client = cluster.client
     job = f"topictree-{uuid.uuid4().hex}"
     workers = cluster.worker_addresses()

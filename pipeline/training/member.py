@@ -66,16 +66,22 @@ class Member:
 
 def greet(job: str, uses_gpu: bool) -> Host:
     """Also imports torch, which can take long, before the rendezvous clock starts."""
-    import torch
     from distributed import get_worker
 
+    import_module("torch")
+    gpus = visible_gpus() if uses_gpu else []
     ip = get_worker().ip
     # Left to itself, TCPStore would listen on every interface.
     listener = socket.create_server((ip, 0), family=socket.AF_INET6 if ":" in ip else socket.AF_INET)
     _listeners[job] = listener
-    count = torch.cuda.device_count() if uses_gpu and torch.cuda.is_available() else 0
-    gpus = [str(torch.cuda.get_device_properties(index).uuid) for index in range(count)]
     return Host(f"{_PROCESS}-{os.getpid()}", ip, listener.getsockname()[1], gpus)
+
+
+def visible_gpus() -> list[str]:
+    import torch
+
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return [str(torch.cuda.get_device_properties(index).uuid) for index in range(count)]
 
 
 def close_rendezvous(job: str) -> None:

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from topictree.models.fitted import FittedModel, History
 from topictree.models.tree import TopicTree
 from topictree.pipeline.corpus.stored import Corpus, Shard
-from topictree.pipeline.run import fingerprint
 from topictree.pipeline.settings import DocumentSettings
 from topictree.pipeline.storage import Location
 from topictree.pipeline.training.placement import Placer
-from topictree.pipeline.training.stored import FORMAT, HISTORY, TREE, WEIGHTS, read_arrays
+from topictree.pipeline.training.stored import FORMAT, HISTORY, TREE, WEIGHTS, model_id_of, read_arrays
 from topictree.pipeline.training.trainer import Trainer
 
 _NODE_SCHEMA = pa.schema(
@@ -54,7 +53,7 @@ class ModelWriter:
         (self.folder / "vocabulary.parquet").write_table(vocabulary)
         (self.folder / "labels.parquet").write_table(labels)
         checksum = hashlib.sha256(weights).hexdigest()
-        return Identity(fingerprint(checksum, vocabulary["word"].to_pylist(), labels["label"].to_pylist()), checksum)
+        return Identity(model_id_of(checksum, vocabulary["word"], labels["label"]), checksum)
 
     def write_documents(self, identity: Identity, shard: Shard) -> NDArray[np.float64]:
         """Returns how many of the shard's tokens each node explains."""

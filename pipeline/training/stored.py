@@ -4,17 +4,21 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any, Self
 
+import pyarrow as pa
 import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from topictree.errors import InputError
 from topictree.models import tree
-from topictree.models.fitted import History
+from topictree.models.fitted import FittedModel, History
 from topictree.models.tree import TopicTree
+from topictree.pipeline.corpus.provenance import Provenance
 from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.run import Run
-from topictree.pipeline.staging import Staging
+from topictree.pipeline.corpus.text.tokenizer import Tokenizer
+from topictree.pipeline.node_names import NAMES, with_names
+from topictree.pipeline.run import Run, fingerprint
+from topictree.pipeline.staging import Staging, read_manifest
 from topictree.pipeline.storage import Location, require_format
 
 FORMAT = 1
@@ -39,6 +43,8 @@ class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
     init_from: str | None
     """The id of the model from which training started, if any."""
     ranks: int
+    unknown_share: float | None = None
+    """The share of its corpus's tokens that its vocabulary lacks."""
     files: list[str]
 
 
@@ -62,6 +68,22 @@ class StoredModel:
         return models
 
     @classmethod
+    def open_some(cls, folder: Location, name: str | None) -> list[Self]:
+        """That model, or without `name` all, from a run folder or from a model's own folder wherever it was copied."""
+        if (folder / WEIGHTS).exists() and (manifest := read_manifest(folder, ModelManifest, FORMAT)):
+            if name not in (None, manifest.model):
+                raise InputError(f"{folder} holds a model of {manifest.model}, not {name}.")
+            return [cls(folder, manifest)]
+        return cls.open_all(folder) if name is None else [cls.open(folder, name)]
+
+    @classmethod
+    def choose(cls, folder: Location, name: str | None) -> Self:
+        models = cls.open_some(folder, name)
+        if len(models) > 1:
+            raise InputError(f"{folder} holds both models. Add --model {' or --model '.join(MODEL_NAMES)}.")
+        return models[0]
+
+    @classmethod
     def find(cls, run: Location, name: str) -> Self | None:
         staging = Staging(run, name)
         manifest = staging.read_manifest(ModelManifest, FORMAT)
@@ -78,11 +100,50 @@ class StoredModel:
             )
         return corpus
 
+    def find_corpus(self, run: Run) -> Corpus | None:
+        try:
+            return self.corpus(run)
+        except InputError:
+            return None
+
     def missing_files(self) -> set[str]:
         return set(self.manifest.files) - set(self.folder.files())
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return read_arrays(self.folder, self.manifest.weights_sha256)
+
+    def load(self) -> FittedModel:
+        return load_model(self.manifest.model, self.arrays())
+
+    def tokenizer(self) -> Tokenizer:
+        tokenizer = Tokenizer.from_stored(self.manifest.tokenizer)
+        tokenizer.require_packages()
+        return tokenizer
+
+    def make_way_for(self, model_id: str) -> Location | None:
+        """Set the user's names aside, since another model's nodes have the same ids. Returns where they went."""
+        if model_id == self.manifest.model_id or not (self.folder / NAMES).exists():
+            return None
+        (self.folder / NAMES).move_to(retired := self.folder / f"names-{self.manifest.model_id}.csv")
+        return retired
+
+    def verified_names(self) -> tuple[pa.Array, pa.Array]:
+        """Its words and labels. Those of another model would give wrong results in silence."""
+        words = (self.folder / "vocabulary.parquet").read_table()["word"].combine_chunks()
+        labels = (self.folder / "labels.parquet").read_table()["label"].combine_chunks()
+        if model_id_of(self.manifest.weights_sha256, words, labels) != self.manifest.model_id:
+            raise InputError(f"{self.folder} holds another model's vocabulary or labels. Copy the folder again.")
+        return words, labels
+
+    def verify(self) -> None:
+        self.verified_names()
+        self.arrays()
+
+    def unknown_share(self, run: Run) -> float | None:
+        """Where the manifest lacks it, the corpus may still say."""
+        if self.manifest.unknown_share is None and (corpus := self.find_corpus(run)):
+            return unknown_share_of(corpus)
+        return self.manifest.unknown_share
 
     def history(self) -> History:
         file = self.folder / HISTORY
@@ -94,6 +155,10 @@ class StoredModel:
         return list((self.folder / "vocabulary.parquet").read_table()["word"].to_pylist())
 
     def tree(self) -> TopicTree:
+        """With the names that the user has given its nodes."""
+        return with_names(self.unnamed_tree(), self.folder)
+
+    def unnamed_tree(self) -> TopicTree:
         file = self.folder / TREE
         stored = file.read_json()
         require_format(stored, tree.FORMAT, file)
@@ -101,6 +166,26 @@ class StoredModel:
             return TopicTree.from_json(stored)
         except (KeyError, TypeError) as error:
             raise InputError(f"{file} is damaged. Delete it and train the model again.") from error
+
+
+def load_model(name: str, arrays: dict[str, NDArray[Any]]) -> FittedModel:
+    """Imports torch only for the model that needs it."""
+    if name == "ntsntm":
+        from topictree.models.ntsntm.fitted import FittedNTSNTM
+
+        return FittedNTSNTM.from_arrays(arrays)
+    from topictree.models.treelad.model import FittedTreeLAD
+
+    return FittedTreeLAD.from_arrays(arrays)
+
+
+def model_id_of(weights_sha256: str, words: pa.Array, labels: pa.Array) -> str:
+    return fingerprint(weights_sha256, words.to_pylist(), labels.to_pylist())
+
+
+def unknown_share_of(corpus: Corpus) -> float | None:
+    made = Provenance.read(corpus.folder)
+    return None if made is None else made.summary.unknown_share
 
 
 def read_arrays(folder: Location, sha256: str) -> dict[str, NDArray[Any]]:

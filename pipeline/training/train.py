@@ -24,7 +24,7 @@ from topictree.pipeline.training.gang import run_gang
 from topictree.pipeline.training.member import Member
 from topictree.pipeline.training.order import Order
 from topictree.pipeline.training.outputs import Identity, ModelWriter
-from topictree.pipeline.training.stored import ModelManifest, StoredModel
+from topictree.pipeline.training.stored import ModelManifest, StoredModel, unknown_share_of
 from topictree.pipeline.training.trainer import Fit
 
 
@@ -59,7 +59,7 @@ def train(
     if not skipped:
         _train_and_publish(order, staging, cluster, progress)
     run.save_settings()
-    tree = StoredModel.open(run.folder, name).tree()
+    tree = StoredModel.open(run.folder, name).unnamed_tree()
     drop_stale_metrics(run.folder, name, tree.model_id)
     levels = Counter(node.level for node in tree.nodes)
     return TrainSummary(name, tree.model_id, [levels[level] for level in sorted(levels)], skipped)
@@ -93,9 +93,13 @@ def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progres
         document_settings=settings.documents.model_dump(mode="json"),
         init_from=init_from,
         ranks=len(results),
+        unknown_share=unknown_share_of(corpus),
         files=staging.draft.files(),
     )
     (staging.draft / MANIFEST).write_json(manifest.model_dump(mode="json"))
+    old = StoredModel.find(order.run.folder, order.name)
+    if old and (retired := old.make_way_for(identity.model_id)):
+        progress.note(f"The new model has other nodes, so your names are now in {retired}.")
     staging.publish()
 
 

@@ -30,6 +30,7 @@ Workers = Annotated[
     int | None, typer.Option("--workers", metavar="N", min=1, help="Local worker processes; by default one a core.")
 ]
 Scheduler = Annotated[str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Join this Dask cluster.")]
+OneModel = Annotated[Model | None, typer.Option(help="Needed if the run holds both.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Dry = Annotated[bool, typer.Option("--dry-run", help="Show what would be read and redone, and write nothing.")]
 

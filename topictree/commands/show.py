@@ -36,7 +36,7 @@ def show(
 def print_trees(run: "Run", model: Model | None, words: int, depth: int | None = None, as_json: bool = False) -> None:
     from topictree.pipeline.training.stored import StoredModel
 
-    stored = StoredModel.open_all(run.folder) if model is None else [StoredModel.open(run.folder, model.value)]
+    stored = StoredModel.open_some(run.folder, model)
     for one in stored:
         try:
             one.corpus(run)

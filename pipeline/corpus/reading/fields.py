@@ -10,7 +10,7 @@ import pyarrow as pa
 from topictree.pipeline.corpus.reading.conditions import Condition
 from topictree.pipeline.corpus.reading.names import SPLIT_NAMES
 from topictree.pipeline.corpus.reading.open_file import OpenFile
-from topictree.pipeline.corpus.reading.records import Broken, Document, Findings
+from topictree.pipeline.corpus.reading.records import Broken, Document, Findings, WordCounts
 from topictree.pipeline.corpus.reading.values import as_labels, as_text, as_texts, composed, plain, unboxed
 from topictree.pipeline.corpus.settings import USUAL_LABEL_DELIMITERS, ReadingSettings
 
@@ -113,6 +113,8 @@ class FieldMap:
 
         counts = fields.get("counts") if self._fixed_fields else None
         text = values.get(self._texts[0])
+        if type(text) is WordCounts:
+            counts = text
         if type(text) is not str or len(self._texts) > 1:
             text = "" if counts is not None else self._joined_text(values, fields)
         name = values.get(settings.id_field)

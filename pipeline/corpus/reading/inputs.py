@@ -1,5 +1,6 @@
 """The way in for every stage that reads raw documents: list the sources, plan the parts, read each on a worker."""
 
+import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -40,8 +41,11 @@ class Inputs:
         is_lone_file = sum(len(source.files) for source in sources) == 1
         return cls(sources, Reading(settings, side_files, is_lone_file), findings)
 
-    def side_file_versions(self) -> dict[str, Any]:
-        return {str(location): describe_file(location)[1:] for location in self.reading.side_files.values()}
+    def side_file_versions(self, missing_ok: bool = False) -> list[Any]:
+        """They change when a file does, and every time where its store cannot tell."""
+        locations = {str(location): location for location in self.reading.side_files.values()}.values()
+        files = [describe_file(location) for location in locations if not missing_ok or location.exists()]
+        return [file[1:] if file.version else uuid.uuid4().hex for file in files]
 
     def batches(self, part_bytes: int = PART_BYTES) -> list[Part]:
         """Parts of whole files, which take no cluster to plan."""

@@ -20,6 +20,10 @@ class Numeral(str):
     __slots__ = ()
 
 
+class WordCounts(dict[str, int]):
+    """A bag of words in place of a text."""
+
+
 Records = Iterator[tuple[int, dict[str, Any] | Broken]]
 """Each record's first line, and its fields."""
 
@@ -46,6 +50,14 @@ class Rejection(msgspec.Struct):
     record: int
     line: int
     reason: str
+
+    def first_of(self, count: int, listing: str) -> str:
+        """A note on all the rejections."""
+        skipped = f"Skipped {count:,} broken record{'' if count == 1 else 's'}; see {listing}."
+        return f"{skipped} The first: {self}."
+
+    def __str__(self) -> str:
+        return f"{self.source}, line {self.line}, {self.reason}" if self.line else f"{self.source} {self.reason}"
 
 
 class Findings(msgspec.Struct):

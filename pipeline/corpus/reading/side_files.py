@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from topictree.errors import InputError
 from topictree.pipeline.corpus.reading.containers import Stream
+from topictree.pipeline.corpus.reading.fields import find_field
+from topictree.pipeline.corpus.reading.formats.tables import read_table
 from topictree.pipeline.corpus.reading.open_file import OpenFile
 from topictree.pipeline.corpus.reading.records import Broken, Findings
 from topictree.pipeline.corpus.settings import CorpusSettings, ReadingSettings
@@ -64,15 +67,39 @@ def read_labels(file: Location) -> dict[str, tuple[str, ...]]:
     return labels
 
 
+def read_columns(location: Location, required: list[str], optional: list[str]) -> list[tuple[int, list[str]]]:
+    """Each row's line number and its cells in these columns, of a table whose header names them in any case."""
+    complaint = f"{location} should be a table with the header `{','.join(required)}`."
+    with _opened(location, ReadingSettings(text_field=required[0])) as file:
+        try:
+            records = list(read_table(file, tabs=False))
+        except InputError:
+            raise InputError(complaint) from None
+    rows = []
+    for line, fields in records:
+        if isinstance(fields, Broken):
+            raise InputError(f"{location}, line {line}, {str(fields).partition(';')[0]}.")
+        paths = [find_field(name, fields) for name in (*required, *optional)]
+        if not all(paths[: len(required)]):
+            raise InputError(complaint)
+        rows.append((line, [str(fields[path[0]]).strip() if path else "" for path in paths]))
+    return rows
+
+
 def _lines(location: Location) -> Iterator[tuple[int, str]]:
+    with _opened(location, ReadingSettings()) as file:
+        for line in file.lines():
+            if isinstance(line, Broken):
+                raise line
+            if stripped := line.strip():
+                yield file.line, stripped
+
+
+@contextmanager
+def _opened(location: Location, settings: ReadingSettings) -> Iterator[OpenFile]:
     with location.open() as content:
         try:
             stream = Stream(content.read).decompressed()
-            file = OpenFile("", str(location), stream, ReadingSettings(), Findings(), lambda name: [])
-            for line in file.lines():
-                if isinstance(line, Broken):
-                    raise line
-                if stripped := line.strip():
-                    yield file.line, stripped
+            yield OpenFile("", str(location), stream, settings, Findings(), lambda name: [])
         except Broken as problem:
             raise InputError(f"{location} {problem}.") from problem

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import islice, pairwise
 from typing import IO
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from topictree.errors import InputError
 from topictree.pipeline.corpus.reading.containers import seekable_copy
 from topictree.pipeline.corpus.reading.fields import find_field, no_text_field, wanted_fields
 from topictree.pipeline.corpus.reading.open_file import OpenFile, too_large
-from topictree.pipeline.corpus.reading.records import Broken, Damaged, Records
+from topictree.pipeline.corpus.reading.records import Broken, Damaged, Records, WordCounts
 
 _BATCH_BYTES = 4 << 20
 _MAX_BATCH_ROWS = 1024
@@ -43,14 +44,42 @@ def read_parquet(file: OpenFile) -> Records:
             raise InputError(f"{file.shown} {no_text_field(settings, names)}.")
         typed, wanted = columns(list(settings.kept_columns.values())), columns(wanted_fields(settings))
         typed += [field.name for field in parquet.schema_arrow if pa.types.is_timestamp(field.type)]
+        bags = [name for name in texts if _holds_counts(parquet.schema_arrow.field(name).type)]
+        if bags and len(texts) > 1:
+            raise InputError(f"{file.shown} has word counts in {bags[0]!r}. Make it the only corpus.text_field.")
         rows = range(parquet.metadata.num_rows) if file.rows is None else file.rows
         for batch in _batches(parquet, wanted, rows):
             values = [list(batch[name]) if name in typed else batch[name].to_pylist() for name in wanted]
+            for name in bags:
+                values[wanted.index(name)] = _bags(batch[name])
             for row in zip(*values, strict=True):
                 file.line += 1
                 fields = dict(zip(wanted, row, strict=True))
                 size = sum(len(fields[name]) for name in texts if isinstance(fields[name], str | bytes))
-                yield file.line, fields if size <= settings.max_characters else Broken(too_large(settings))
+                if bags and fields[bags[0]] is None:
+                    yield file.line, Broken("has a word count that is not from 0 to 2 billion")
+                else:
+                    yield file.line, fields if size <= settings.max_characters else Broken(too_large(settings))
+
+
+def _holds_counts(kind: pa.DataType) -> bool:
+    is_text = pa.types.is_map(kind) and kind.key_type in (pa.string(), pa.large_string())
+    return is_text and pa.types.is_integer(kind.item_type)
+
+
+def _bags(column: pa.MapArray) -> list[WordCounts | None]:
+    """None for a row whose counts cannot be."""
+    starts = column.offsets.to_pylist()
+    words, counts = (values[starts[0] : starts[-1]] for values in (column.keys, column.items.fill_null(0)))
+    entries = zip(words.to_pylist(), counts.to_pylist(), strict=True)
+    bags: list[WordCounts | None] = []
+    for start, stop in pairwise(starts):
+        bag = WordCounts()
+        for word, count in islice(entries, stop - start):
+            if count:
+                bag[word] = bag.get(word, 0) + count
+        bags.append(bag if not bag or 0 < min(bag.values()) <= max(bag.values()) < 2**31 else None)
+    return bags
 
 
 def _batches(parquet: pq.ParquetFile, columns: list[str], rows: range) -> Iterator[pa.RecordBatch]:

@@ -1,0 +1,127 @@
+"""Match the topics of two trees. Words are compared by spelling, so the vocabularies need not agree."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
+
+from topictree.errors import InputError
+from topictree.models.text import printable
+from topictree.models.tree import Node, TopicTree
+
+USUAL_THRESHOLD = 0.4
+_CAPTION_WORDS = 6
+
+
+@dataclass(frozen=True)
+class Topic:
+    """A node, as a comparison lists it."""
+
+    id: int
+    level: int
+    name: str | None
+    label: str | None
+    share: float
+    """Of its branch."""
+    words: list[str]
+    caption: str
+
+    @classmethod
+    def of(cls, tree: TopicTree, node: Node) -> Self:
+        share, caption = tree.branch_share(node), node.caption(_CAPTION_WORDS)
+        return cls(node.id, node.level, node.name, node.label, share, node.words[:10], caption)
+
+    def __str__(self) -> str:
+        return f"[{self.id}] {self.share:.1%} {self.caption}"
+
+
+@dataclass(frozen=True)
+class Match:
+    old: Topic
+    new: Topic
+    similarity: float
+    moved: bool
+    """Its new parent is not the match of its old one."""
+
+
+@dataclass(frozen=True)
+class Unmatched(Topic):
+    nearest: int
+    """The id of the other tree's most similar node, from which it may have split or into which it may have merged."""
+    similarity: float
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """Every node of either tree is listed once. Each list starts with the largest branch."""
+
+    old_model_id: str
+    new_model_id: str
+    stayed: list[Match]
+    appeared: list[Unmatched]
+    vanished: list[Unmatched]
+
+    def as_text(self) -> str:
+        lines = [f"{len(self.stayed)} stayed, {len(self.appeared)} appeared, {len(self.vanished)} vanished."]
+        for title, topics, other in (("Appeared", self.appeared, "old"), ("Vanished", self.vanished, "new")):
+            lines += ["", f"{title}:"] if topics else []
+            for topic in topics:
+                near = f" (nearest: {other} [{topic.nearest}], {topic.similarity:.2f})" if topic.similarity else ""
+                lines.append(f"  {topic}{near}")
+        lines += ["", "Stayed:"]
+        for match in self.stayed:
+            moved = ", under another parent" if match.moved else ""
+            lines.append(f"  {match.new} (was [{match.old.id}] {match.old.share:.1%}; {match.similarity:.2f}{moved})")
+        return "\n".join(map(printable, lines))
+
+    __repr__ = as_text
+
+
+def compare_trees(old: TopicTree, new: TopicTree, threshold: float = USUAL_THRESHOLD) -> Comparison:
+    """The roots match, and so do equal labels. The rest are paired for the greatest total similarity."""
+    if not 0 < threshold <= 1:
+        raise InputError(f"The threshold cannot be {threshold}: it must be above 0 and at most 1.")
+    similarity = _similarities(old, new)
+    by_label = {node.label: node.id for node in new.nodes if node.label is not None}
+    partner = {0: 0} | {node.id: by_label[node.label] for node in old.nodes[1:] if node.label in by_label}
+    rows = np.setdiff1d(np.arange(len(old.nodes)), list(partner))
+    columns = np.setdiff1d(np.arange(len(new.nodes)), list(partner.values()))
+    free = similarity[np.ix_(rows, columns)]
+    # Squared, so that one close match is not given up for two loose ones.
+    for row, column in zip(*linear_sum_assignment(np.where(free >= threshold, free**2, 0), maximize=True), strict=True):
+        if free[row, column] >= threshold:
+            partner[int(rows[row])] = int(columns[column])
+
+    stayed = []
+    for before, after in ((old.nodes[a], new.nodes[b]) for a, b in partner.items()):
+        moved = before.parent is not None and partner.get(before.parent) != after.parent
+        stayed.append(Match(Topic.of(old, before), Topic.of(new, after), float(similarity[before.id, after.id]), moved))
+    return Comparison(
+        old.model_id,
+        new.model_id,
+        sorted(stayed, key=lambda match: -match.new.share),
+        _unmatched(new, set(partner.values()), similarity.T),
+        _unmatched(old, set(partner), similarity),
+    )
+
+
+def _similarities(old: TopicTree, new: TopicTree) -> NDArray[np.float64]:
+    """The Bhattacharyya coefficient Σ √(p·q) of each pair's top words, with each node's weights scaled to sum to 1."""
+    columns: dict[str, int] = {}
+    nodes = [*old.nodes, *new.nodes]
+    word_ids = [columns.setdefault(word, len(columns)) for node in nodes for word in node.words]
+    roots = np.concatenate([np.sqrt(np.divide(node.weights, sum(node.weights))) for node in nodes])
+    vectors = csr_array((roots, word_ids, np.cumsum([0, *(len(node.words) for node in nodes)])))
+    return np.asarray((vectors[: len(old.nodes)] @ vectors[len(old.nodes) :].T).toarray().round(6))
+
+
+def _unmatched(tree: TopicTree, matched: set[int], similarity: NDArray[np.float64]) -> list[Unmatched]:
+    topics = [
+        Unmatched(**vars(Topic.of(tree, node)), nearest=int(row.argmax()), similarity=float(row.max()))
+        for node, row in zip(tree.nodes, similarity, strict=True)
+        if node.id not in matched
+    ]
+    return sorted(topics, key=lambda topic: -topic.share)

@@ -1,0 +1,35 @@
+"""Copy a trained model into another run folder, where it replaces any model of its kind."""
+
+from topictree.pipeline.evaluation.stored import drop_stale_metrics, read_metrics, write_metrics
+from topictree.pipeline.run import Run
+from topictree.pipeline.staging import MANIFEST
+from topictree.pipeline.storage import Location
+from topictree.pipeline.training.stored import StoredModel
+
+
+def copy_model(source: Run, model: StoredModel, target: Run, with_documents: bool) -> None:
+    """`with_documents` adds its placed documents, and its corpus if that lies in the same run folder."""
+    name, model_id = model.manifest.model, model.manifest.model_id
+    if model.folder == target.folder / name:
+        return
+    model.verify()
+    if with_documents and model.manifest.corpus_run is None and (source.folder / "corpus" / MANIFEST).exists():
+        _replace(source.folder / "corpus", target, "corpus", "")
+    if old := StoredModel.find(target.folder, name):
+        old.make_way_for(model_id)
+    _replace(model.folder, target, name, "" if with_documents else "documents/")
+    drop_stale_metrics(target.folder, name, model_id)
+    if scores := read_metrics(source.folder).get(name):
+        write_metrics(target.folder, read_metrics(target.folder) | {name: scores})
+    target.save_settings()
+
+
+def _replace(folder: Location, target: Run, name: str, left_out: str) -> None:
+    staging = target.staging(name)
+    staging.discard()
+    for file in folder.files():
+        if not (left_out and file.startswith(left_out)):
+            (staging.draft / file).write_bytes((folder / file).read_bytes())
+    staging.publish()
+    if left_out:
+        (staging.result / left_out).remove()  # an earlier model's

@@ -1,0 +1,1 @@
+"""The infer stage: new documents through a stored model's tokenizer, vocabulary and tree."""

@@ -1,0 +1,106 @@
+"""What `infer` can be given, raw sources or a prepared corpus, as pieces that workers place one by one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+import pyarrow as pa
+
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.blocks import Block, PartResult
+from topictree.pipeline.corpus.checks import require_readable, unmet_settings
+from topictree.pipeline.corpus.kept import KeptTypes
+from topictree.pipeline.corpus.provenance import Recipe
+from topictree.pipeline.corpus.reading.inputs import Inputs
+from topictree.pipeline.corpus.stored import Corpus, Shard
+from topictree.pipeline.corpus.tokenising import tokenise_sources
+from topictree.pipeline.inference.predictor import Predictor
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.run import Run, fingerprint
+from topictree.pipeline.storage import Location
+from topictree.pipeline.training.stored import StoredModel
+
+_UNUSED: dict[str, Any] = {
+    **dict.fromkeys(("label_field", "label_file", "split_field", "vocabulary", "stop_words_file")),
+    "excerpt_length": 0,
+}
+"""Results hold no excerpt, given label or split, and the model brings its own words."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    documents: int
+    place: Callable[[Predictor], pa.Table]
+
+
+@dataclass(frozen=True)
+class Pieces:
+    each: list[Piece]
+    kept: pa.Schema
+    read: PartResult = field(default_factory=PartResult)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RawFeed:
+    recipe: Recipe
+
+    @classmethod
+    def find(cls, run: Run, model: StoredModel, sources: Sequence[str], left_out: Sequence[Location]) -> Self:
+        given = run.settings.corpus
+        per_source = {
+            pattern: {name: value for name, value in own.items() if name not in _UNUSED}
+            for pattern, own in given.per_source.items()
+        }
+        numbering = {"index_vocabulary": given.reading().index_vocabulary, "per_source": per_source}
+        settings = given.model_copy(update=_UNUSED | numbering)
+        inputs = Inputs.find(sources, settings, run.settings.storage.options, left_out)
+        tokenizer = model.tokenizer()
+        # A file of words that training used may be gone, which matters only to sources of word indices.
+        versions = inputs.side_file_versions(missing_ok=True)
+        reading = fingerprint(inputs.reading.settings.model_dump_json(), tokenizer.to_stored(), versions)
+        return cls(Recipe(inputs, tokenizer, None, reading))
+
+    @property
+    def fingerprint(self) -> str:
+        return self.recipe.fingerprint
+
+    def pieces(self, scratch: Location, cluster: Cluster, progress: Progress) -> Pieces:
+        """All is tokenised before any is placed, because a kept field's type is known only then."""
+        settings = self.recipe.inputs.reading.settings
+        read, notes = tokenise_sources(self.recipe, scratch, cluster, progress)
+        require_readable(read, settings)
+        notes += read.findings.notes() + (unmet_settings(read.findings, settings) if read.blocks else [])
+        each = [Piece(block.documents, partial(_place_block, scratch / block.name)) for block in read.blocks]
+        kept = KeptTypes.unify((block.kept_types for block in read.blocks), settings.all_kept_columns)
+        return Pieces(each, kept, read, notes)
+
+
+@dataclass(frozen=True)
+class PreparedFeed:
+    corpus: Corpus
+    tokenizer: dict[str, Any]
+    """The model's."""
+
+    @property
+    def fingerprint(self) -> str:
+        return self.corpus.manifest.fingerprint
+
+    def pieces(self, scratch: Location, cluster: Cluster, progress: Progress) -> Pieces:
+        manifest = self.corpus.manifest
+        each = [Piece(shard.rows, partial(_place_shard, self.corpus, shard)) for shard in manifest.shards]
+        differs = f"{self.corpus.folder} was tokenised otherwise than the model's corpus. Prefer its raw sources."
+        kept = cluster.call(self._kept_schema, manifest.shards[0])
+        return Pieces(each, kept, notes=[] if manifest.tokenizer == self.tokenizer else [differs])
+
+    def _kept_schema(self, shard: Shard) -> pa.Schema:
+        return self.corpus.read_shard(shard, self.corpus.manifest.kept_fields).schema
+
+
+def _place_block(file: Location, predictor: Predictor) -> pa.Table:
+    return predictor.place_block(Block.read(file))
+
+
+def _place_shard(corpus: Corpus, shard: Shard, predictor: Predictor) -> pa.Table:
+    return predictor.place_shard(corpus, shard)

@@ -1,0 +1,133 @@
+"""The infer stage. It only reads the run folder, and writes its results to a folder of their own.
+
+Memory follows the model and one block of documents.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+
+import pyarrow.compute as pc
+
+from topictree.errors import InputError
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.rejections import write_rejections
+from topictree.pipeline.corpus.stored import Corpus
+from topictree.pipeline.corpus.summary import counted
+from topictree.pipeline.inference.destination import Destination
+from topictree.pipeline.inference.feeds import Piece, PreparedFeed, RawFeed
+from topictree.pipeline.inference.predictor import Predictor
+from topictree.pipeline.inference.summary import InferSummary
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.run import Run, fingerprint
+from topictree.pipeline.storage import Location
+from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
+
+ONLY_FOR_TRAINING = ("corpus.filter", "corpus.sample")
+"""These chose the training documents. Unless they are given again, every new document is placed."""
+
+
+def infer(
+    run: Run,
+    model: StoredModel,
+    sources: Sequence[str],
+    out: Location,
+    cluster: Cluster,
+    progress: Progress,
+    overwrite: bool = False,
+) -> InferSummary:
+    """`sources` are whatever `prepare` reads, or one run folder that it has prepared."""
+    for reserved in (run.folder / "corpus", *(run.folder / name for name in MODEL_NAMES), model.folder):
+        if out == run.folder or f"{out.url}/".startswith(f"{reserved.url}/"):
+            raise InputError(f"{out} belongs to the run, which infer only reads. Choose another folder for --out.")
+    corpus = Corpus.find(run.locate(sources[0])) if len(sources) == 1 else None
+    feed: RawFeed | PreparedFeed
+    if corpus is None:
+        feed = RawFeed.find(run, model, sources, [out, run.folder])
+        if any(source.location == out for source in feed.recipe.inputs.sources):
+            raise InputError(f"{out} is also a source. Choose another folder for --out.")
+    else:
+        feed = PreparedFeed(corpus, model.manifest.tokenizer)
+    job = fingerprint(model.manifest.model_id, feed.fingerprint, run.settings.documents.model_dump())
+    destination = Destination(out, job)
+    if manifest := destination.finished():
+        return replace(InferSummary(**manifest["summary"]), skipped=True)
+    cluster.call(StoredModel.verify, model)
+    destination.claim(overwrite)
+    try:
+        summary, files = _place_all(run, model, feed, destination, cluster, progress)
+    except InputError:
+        destination.abandon()  # the corrected command will be another job
+        raise
+    destination.publish({"files": files, "summary": asdict(replace(summary, resumed_parts=0))})
+    return summary
+
+
+def _place_all(
+    run: Run,
+    model: StoredModel,
+    feed: RawFeed | PreparedFeed,
+    destination: Destination,
+    cluster: Cluster,
+    progress: Progress,
+) -> tuple[InferSummary, list[str]]:
+    blocks = destination.scratch / "blocks"
+    pieces = feed.pieces(blocks, cluster, progress)
+    read, notes = pieces.read, pieces.notes
+    tasks = [_Task(piece, destination.part_name(number)) for number, piece in enumerate(pieces.each)]
+    files, totals = [task.name for task in tasks], Counter[str]()
+    place = partial(_place, Predictor(model, pieces.kept, run.settings.documents), destination)
+    with progress.step("Placing documents", "documents", sum(piece.documents for piece in pieces.each)) as step:
+        for task, counts in cluster.map(place, tasks):
+            totals.update(counts)
+            step.advance(task.piece.documents)
+    if first := read.first_rejection:
+        files.append(destination.rejections_name)
+        write = partial(write_rejections, destination.draft / files[-1])
+        cluster.call(write, [blocks / name for name in read.rejection_files])
+        notes.append(first.first_of(read.rejected, files[-1]))
+    if foreign := destination.foreign_tables():
+        notes.append(
+            f"{destination.folder} also holds {counted(len(foreign), 'other Parquet file')}, such as {foreign[0]}."
+        )
+    summary = InferSummary(
+        model=model.manifest.model,
+        model_id=model.manifest.model_id,
+        documents=totals["documents"],
+        empty=totals["empty"],
+        rejected=read.rejected,
+        filtered=read.findings.filtered,
+        outside_sample=read.outside_sample,
+        tokens=totals["tokens"],
+        unknown_tokens=totals["unknown_tokens"],
+        unknown_share=totals["unknown_tokens"] / max(totals["tokens"], 1),
+        training_unknown_share=model.unknown_share(run),
+        notes=notes,
+        resumed_parts=read.reused + totals["reused"],
+    )
+    return summary, files
+
+
+@dataclass(frozen=True)
+class _Task:
+    piece: Piece
+    name: str
+
+
+def _place(predictor: Predictor, destination: Destination, task: _Task) -> dict[str, int]:
+    # A file appears whole or not at all, so one that is there is done.
+    places = (destination.draft / task.name, destination.folder / task.name)
+    done = next((file for file in places if file.exists()), None)
+    if done is None:
+        rows = task.piece.place(predictor)
+        (destination.draft / task.name).write_table(rows)
+    else:
+        rows = done.read_table(["status", "token_count", "unknown_token_count"])
+    return {
+        "documents": len(rows),
+        "empty": pc.sum(pc.equal(rows["status"], "empty")).as_py(),
+        "tokens": pc.sum(rows["token_count"]).as_py(),
+        "unknown_tokens": pc.sum(rows["unknown_token_count"]).as_py(),
+        "reused": int(done is not None),
+    }

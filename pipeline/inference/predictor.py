@@ -1,0 +1,58 @@
+"""A stored model, loaded once in each process that places documents with it."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from topictree.pipeline.corpus.blocks import Block
+from topictree.pipeline.corpus.shards import encode
+from topictree.pipeline.corpus.stored import SHARD_SCHEMA, Corpus, Shard, as_documents
+from topictree.pipeline.corpus.text.bags import Bags
+from topictree.pipeline.settings import DocumentSettings
+from topictree.pipeline.training.placement import Placer
+from topictree.pipeline.training.stored import StoredModel
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """It can be sent to workers: the weights stay in the store."""
+
+    model: StoredModel
+    kept: pa.Schema
+    settings: DocumentSettings
+
+    def place_block(self, block: Block) -> pa.Table:
+        """Documents that were tokenised by the model's tokenizer. They belong to no split."""
+        words, placer = _loaded(self)
+        rows = encode(block, words, pa.array([], pa.string()), self.kept, block.words.largest_count)
+        rows = rows.add_column(1, "split", pa.nulls(len(rows), pa.string()))
+        return placer.place(pa.Table.from_arrays(rows.columns, schema=pa.schema([*SHARD_SCHEMA, *self.kept])))[0]
+
+    def place_shard(self, corpus: Corpus, shard: Shard) -> pa.Table:
+        """Documents of any prepared corpus, whose words are matched to the model's by spelling."""
+        words, placer = _loaded(self)
+        rows = corpus.read_shard(shard)
+        own_words, documents = corpus.vocabulary()["word"].combine_chunks(), as_documents(rows)
+        bags = Bags(own_words.cast(pa.large_string()), documents.word_starts, documents.word_ids, documents.counts)
+        known, unknown = bags.under(words)
+        columns = {
+            "word_ids": known.id_lists(),
+            "counts": known.count_lists(),
+            "label_ids": pa.ListArray.from_arrays(np.zeros(len(rows) + 1, np.int32), pa.array([], pa.int32())),
+            "unknown_token_count": rows["unknown_token_count"].to_numpy() + unknown,
+        }
+        return placer.place(pa.table({name: columns.get(name, rows[name]) for name in rows.column_names}))[0]
+
+    def __hash__(self) -> int:
+        return hash(self.model.manifest.model_id)
+
+
+@lru_cache(maxsize=1)
+def _loaded(predictor: Predictor) -> tuple[pa.Array, Placer]:
+    stored = predictor.model
+    words, labels = stored.verified_names()
+    model = stored.load()
+    parents = model.topics().parents
+    return words, Placer(model, stored.manifest.model_id, parents, labels, predictor.kept.names, predictor.settings)

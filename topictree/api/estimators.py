@@ -1,0 +1,228 @@
+"""The two models in the habits of scikit-learn. Each method runs the stage that the command line runs."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from topictree.api.workplace import Home, Path, Workplace
+from topictree.errors import NotFittedError
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+    from distributed import Client
+    from numpy.typing import NDArray
+    from pandas import DataFrame
+
+    from topictree.api.tree import Tree
+    from topictree.pipeline.inference.summary import InferSummary
+
+_OWN_PARAMETERS = {
+    **dict.fromkeys(("seed", "config", "settings", "out", "workers", "client")),
+    "verbose": False,
+}
+_UNSHOWN = ("settings", "out", "config")
+"""They may hold credentials."""
+
+
+class _Estimator:
+    _name: ClassVar[str]
+
+    def __init__(
+        self,
+        *,
+        seed: int | None = None,
+        config: Path | None = None,
+        settings: Mapping[str, Any] | None = None,
+        out: Path | None = None,
+        workers: int | None = None,
+        client: "Client | None" = None,
+        verbose: bool = False,
+        **model_settings: Any,
+    ) -> None:
+        """Other keywords are the settings of this model's section, such as `preset`.
+
+        `config` is a settings file, and `settings` any others by their dotted names. `out` is the run folder, by
+        default a temporary one. `workers` starts a local cluster, and with 0 all work is done in this process.
+        """
+        self.seed, self.config, self.settings, self.out = seed, config, settings, out
+        self.workers, self.client, self.verbose = workers, client, verbose
+        self._model_settings = model_settings
+        self._home: Home | None = None
+
+    def fit(self, X: Any, y: Any = None, *, init_from: Path | None = None, **reading: Any) -> Self:
+        """Prepare the documents and train on them.
+
+        `X` is a list of strings, a pandas or Dask DataFrame, a matrix of counts with its `vocabulary`, a path or URL,
+        or a prepared run folder. `y` has a label or a list of labels for each document. Other keywords are `corpus`
+        settings, such as `text_field`.
+        """
+        from topictree.api.fitting import fit
+
+        own = {f"{self._name}.{key}": value for key, value in self._model_settings.items()}
+        given = {**(self.settings or {}), **own, **({} if self.seed is None else {"seed": self.seed})}
+        return self._live_in(fit(self._name, X, y, reading, given, self.config, self.out, init_from, self._workplace))
+
+    def transform(self, X: Any, **reading: Any) -> "NDArray[np.float32]":
+        """Documents × nodes, in the input's order. A row sums to 1, or to 0 if the document has no known word."""
+        import numpy as np
+        import pyarrow.compute as pc
+
+        blocks = [np.zeros((0, len(self.tree_)), np.float32)]
+        for rows in self._placed(X, reading, {"documents.min_weight": 0}):
+            blocks.append(np.zeros((len(rows), len(self.tree_)), np.float32))
+            owners = pc.list_parent_indices(rows["node_ids"]).to_numpy()
+            nodes, weights = (pc.list_flatten(rows[name]).to_numpy() for name in ("node_ids", "weights"))
+            blocks[-1][owners, nodes] = weights
+        return np.concatenate(blocks)
+
+    def fit_transform(self, X: Any, y: Any = None, **keywords: Any) -> "NDArray[np.float32]":
+        X = list(X) if isinstance(X, Iterator) else X
+        return self.fit(X, y, **keywords).transform(X)
+
+    def place(self, X: Any, **reading: Any) -> "DataFrame":
+        """A row for each document, in the input's order, with the columns that `topictree infer` writes."""
+        import pandas as pd
+
+        tables = [rows.to_pandas() for rows in self._placed(X, reading, {})]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+    def infer(self, X: Any, out: Path, *, overwrite: bool = False, **reading: Any) -> "InferSummary":
+        """Like `place`, but into Parquet files in the folder `out`, for results that would not fit in memory."""
+        from topictree.api.placing import infer_into
+
+        return infer_into(self._fitted, X, reading, {}, os.fspath(out), overwrite, self._workplace)
+
+    def evaluate(self, **settings: Any) -> dict[str, Any]:
+        """This model's entry of metrics.json. Keywords are `evaluate` settings."""
+        from topictree.pipeline.evaluation.evaluate import evaluate
+
+        home = self._fitted
+        run = home.reopened({f"evaluate.{key}": value for key, value in settings.items()})
+        with home.cluster(self._workplace) as cluster:
+            home.model.corpus(run)
+            return evaluate(run, cluster, self._workplace.progress()).metrics[self._name]
+
+    def report(self, path: Path, **settings: Any) -> None:
+        """Score the tree and write its report as an HTML file. Keywords are `report` settings."""
+        from topictree.pipeline.report.report import report
+
+        home = self._fitted
+        if home.model.find_corpus(home.run):
+            self.evaluate()
+        run = home.reopened({f"report.{key}": value for key, value in settings.items()})
+        with home.cluster(self._workplace) as cluster:
+            report(run, cluster, self._workplace.progress())
+        run.locate(os.fspath(path)).write_bytes((run.folder / "report.html").read_bytes())
+
+    def save(self, path: Path, *, documents: bool = True) -> None:
+        """As a run folder, which the command line reads too. Without `documents` it is only what `transform` needs."""
+        from topictree.pipeline.copying import copy_model
+        from topictree.pipeline.run import Run
+
+        home = self._fitted
+        copy_model(home.run, home.model, Run.open(os.fspath(path), overrides=home.run.given), documents)
+
+    @classmethod
+    def load(cls, path: Path, **parameters: Any) -> Self:
+        """From a run folder or a model's own. It is read as needed, so leave it in place. Keywords go to the class."""
+        from topictree.pipeline.run import Run
+        from topictree.pipeline.training.stored import StoredModel
+
+        estimator = cls(**parameters)
+        config = estimator.config and os.fspath(estimator.config)
+        run = Run.open(os.fspath(path), config, estimator.settings or {})
+        model = StoredModel.choose(run.folder, cls._name)
+        model.verify()
+        own = {key.partition(".")[2]: value for key, value in run.given.items() if key.startswith(f"{cls._name}.")}
+        estimator._model_settings = own | estimator._model_settings
+        estimator.seed = run.given.get("seed") if estimator.seed is None else estimator.seed
+        return estimator._live_in(Home(run, model))
+
+    @cached_property
+    def tree_(self) -> "Tree":
+        from topictree.api.tree import Tree
+
+        return Tree(self._fitted, self._workplace)
+
+    @cached_property
+    def vocabulary_(self) -> list[str]:
+        """The word of each column of `components_`."""
+        return self._fitted.model.words()
+
+    @cached_property
+    def components_(self) -> "NDArray[np.float32]":
+        """Nodes × words: each node's probability of each word."""
+        return self._fitted.model.load().topics().word_probabilities
+
+    @cached_property
+    def history_(self) -> "DataFrame":
+        """The figures of each epoch or sweep."""
+        import pandas as pd
+
+        return pd.DataFrame(self._fitted.model.history())
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _OWN_PARAMETERS} | self._model_settings
+
+    def set_params(self, **parameters: Any) -> Self:
+        for name, value in parameters.items():
+            (vars(self) if name in _OWN_PARAMETERS else self._model_settings)[name] = value
+        return self
+
+    def __repr__(self) -> str:
+        given = {name: value for name, value in self.get_params().items() if value is not _OWN_PARAMETERS.get(name)}
+        shown = (f"{name}={'...' if name in _UNSHOWN else repr(value)}" for name, value in given.items())
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._home is not None
+
+    def __sklearn_tags__(self) -> Any:
+        """Only scikit-learn calls this, from a pipeline or a search."""
+        from sklearn.utils import Tags, TargetTags, TransformerTags
+
+        return Tags(None, TargetTags(required=False), TransformerTags([]))
+
+    @property
+    def _fitted(self) -> Home:
+        if self._home is None:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit(), or use load().")
+        return self._home
+
+    @property
+    def _workplace(self) -> Workplace:
+        return Workplace(self.workers, self.client, self.verbose)
+
+    def _live_in(self, home: Home) -> Self:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)  # what was cached of an earlier fit
+        self._home = home
+        return self
+
+    def _placed(self, X: Any, reading: dict[str, Any], settings: dict[str, Any]) -> "Iterator[pa.Table]":
+        from topictree.api.placing import placed
+
+        return placed(self._fitted, X, reading, settings, self._workplace)
+
+
+class NTSNTM(_Estimator):
+    """A neural topic model that finds a tree of topics in unlabelled text."""
+
+    _name = "ntsntm"
+
+
+class TreeLAD(_Estimator):
+    """A topic for each of the documents' labels, arranged in a tree, and labels for new documents."""
+
+    _name = "treelad"
+
+    def predict(self, X: Any, **reading: Any) -> list[list[str]]:
+        """Each document's labels that score above the threshold, best first. `place` gives the scores."""
+        return [labels for rows in self._placed(X, reading, {}) for labels in rows["predicted_labels"].to_pylist()]
+
+    @cached_property
+    def classes_(self) -> list[str]:
+        """Every label that it knows."""
+        return list(self._fitted.model.verified_names()[1].to_pylist())

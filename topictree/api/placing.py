@@ -1,0 +1,67 @@
+"""`transform`, `predict`, `place` and `infer`: from whatever the Python API is given to the infer stage."""
+
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from topictree.api.handover import handed_over, is_small
+from topictree.api.workplace import Home, Workplace
+from topictree.pipeline.given import is_dask_frame, is_matrix, urls_in
+from topictree.pipeline.inference.destination import result_parts
+from topictree.pipeline.inference.infer import ONLY_FOR_TRAINING, infer
+from topictree.pipeline.inference.summary import InferSummary
+from topictree.pipeline.storage import Location
+
+
+def infer_into(
+    home: Home,
+    data: Any,
+    reading: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    out: str,
+    overwrite: bool,
+    workplace: Workplace,
+) -> InferSummary:
+    if is_matrix(data) and "vocabulary" not in reading:
+        reading = {**reading, "vocabulary": home.model.words()}
+    with _scratch(home, data) as folder:
+        run, sources = handed_over(
+            data, None, reading, lambda more: home.reopened({**settings, **more}, ONLY_FOR_TRAINING), folder
+        )
+        small = is_small(run, sources)
+        # Starting workers, or reaching them, would take longer than placing a few documents.
+        if _is_here(data) and (small or workplace.workers is None):
+            workplace = replace(workplace, workers=0, client=None)
+        with workplace.cluster(small) as cluster:
+            return infer(run, home.model, sources, run.locate(out), cluster, workplace.progress(), overwrite)
+
+
+def placed(
+    home: Home, data: Any, reading: Mapping[str, Any], settings: Mapping[str, Any], workplace: Workplace
+) -> Iterator[pa.Table]:
+    with _scratch(home, data) as folder:
+        infer_into(home, data, reading, settings, folder.url, False, workplace)
+        yield from (file.read_table() for file in result_parts(folder))
+
+
+def _is_here(data: Any) -> bool:
+    return not urls_in(data) and not is_dask_frame(data)
+
+
+@contextmanager
+def _scratch(home: Home, data: Any) -> Iterator[Location]:
+    """Workers on other machines can see the store that holds the model, but not this machine's temporary folder."""
+    if _is_here(data) or home.run.folder.is_local:
+        with tempfile.TemporaryDirectory(prefix="topictree-") as path:
+            yield Location.of(path)
+        return
+    folder = home.run.folder / f".scratch-{uuid.uuid4().hex}"
+    try:
+        yield folder
+    finally:
+        folder.remove()

@@ -1,0 +1,186 @@
+"""The tree that both models yield, as the Python API offers it."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from operator import index
+from typing import TYPE_CHECKING, Any
+
+from topictree.api.workplace import Home, Path, Workplace
+from topictree.models import exports
+from topictree.models.tree import Node, TopicTree
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from topictree.models.comparison import Comparison
+
+NodeKey = Node | int | str
+"""A node, its id, or its name or label."""
+
+
+class Tree:
+    """Get one from a fitted model's `tree_`, or from `Tree.load`."""
+
+    def __init__(self, home: Home, workplace: Workplace) -> None:
+        self._home, self._workplace = home, workplace
+        self._tree: TopicTree = home.model.tree()
+        self._typical: dict[int, DataFrame] = {}
+
+    @classmethod
+    def load(cls, path: Path, model: str | None = None, *, settings: Mapping[str, Any] | None = None) -> "Tree":
+        """From a run folder. `model` is `"ntsntm"` or `"treelad"`, and is needed if it holds both."""
+        from topictree.pipeline.run import Run
+        from topictree.pipeline.training.stored import StoredModel
+
+        run = Run.open(os.fspath(path), overrides=settings or {})
+        return cls(Home(run, StoredModel.choose(run.folder, model)), Workplace())
+
+    @property
+    def model_id(self) -> str:
+        return self._tree.model_id
+
+    @property
+    def nodes(self) -> list[Node]:
+        """In order of id: the root first, and every parent before its children."""
+        return list(self._tree.nodes)
+
+    @property
+    def root(self) -> Node:
+        return self._tree.root
+
+    @property
+    def levels(self) -> list[list[Node]]:
+        """The nodes of each level, from the root down."""
+        deepest = max(node.level for node in self._tree.nodes)
+        return [[node for node in self._tree.nodes if node.level == level] for level in range(deepest + 1)]
+
+    @property
+    def leaves(self) -> list[Node]:
+        return [node for node in self._tree.nodes if not self._tree.children(node)]
+
+    def __len__(self) -> int:
+        return len(self._tree.nodes)
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self._tree.nodes)
+
+    def __getitem__(self, key: NodeKey) -> Node:
+        nodes = self._tree.nodes
+        if isinstance(key, str):
+            found = [node for node in nodes if node.name == key] or [node for node in nodes if node.label == key]
+        else:
+            number = key.id if isinstance(key, Node) else index(key)
+            found = nodes[number : number + 1] if number >= 0 else []
+        if not found:
+            raise KeyError(f"The tree has no node {key!r}. Its ids run from 0 to {len(nodes) - 1}.")
+        return found[0]
+
+    def parent(self, node: NodeKey) -> Node | None:
+        parent = self[node].parent
+        return None if parent is None else self[parent]
+
+    def children(self, node: NodeKey) -> list[Node]:
+        """Largest branch first."""
+        return list(self._tree.children(self[node]))
+
+    def path(self, node: NodeKey) -> list[Node]:
+        """From the root down to the node."""
+        path = [self[node]]
+        while parent := self.parent(path[0]):
+            path.insert(0, parent)
+        return path
+
+    def branch_share(self, node: NodeKey) -> float:
+        """The part of all tokens that the node and its descendants explain."""
+        return self._tree.branch_share(self[node])
+
+    def top_words(self, node: NodeKey, count: int = 10) -> list[tuple[str, float]]:
+        """Up to 30 words with their probabilities, likeliest first."""
+        return list(zip(self[node].words, self[node].weights, strict=True))[:count]
+
+    def search(self, query: str) -> list[Node]:
+        """The nodes whose name, label or 30 top words hold every word of the query, best first."""
+        tokenizer = self._home.model.tokenizer()
+        # Each word is tried as typed and as the model would spell it, so that `Running` finds the stem `run`.
+        terms = [{term.casefold(), *map(str.casefold, tokenizer.tokens(term))} for term in query.split()]
+        scores = {}
+        for node in self._tree.nodes:
+            weights = {word.casefold(): weight for word, weight in zip(node.words, node.weights, strict=True)}
+            title = f"{node.name or ''} {node.label or ''}".casefold()
+            weights |= dict.fromkeys([*title.split(), *re.findall(r"\w+", title)], 1.0)
+            found = [max(weights.get(spelling, 0) for spelling in spellings) for spellings in terms]
+            if found and all(found):
+                scores[node.id] = sum(found)
+        return [self[number] for number in sorted(scores, key=lambda number: -scores[number])]
+
+    def node_table(self) -> "DataFrame":
+        """A row for each node."""
+        import pandas as pd
+
+        rows = [asdict(node) | {"branch_share": self.branch_share(node)} for node in self._tree.nodes]
+        columns = ["id", "parent", "level", "name", "label", "share", "branch_share", "words", "weights"]
+        return pd.DataFrame(rows, columns=columns).astype({"parent": "Int64"})
+
+    def document_table(self, columns: list[str] | None = None) -> "DataFrame":
+        """A row for each document of the corpus, all in memory. They are in shuffled order: join them by `id`."""
+        import pyarrow as pa
+
+        from topictree.pipeline.placed import placed_files, read_placed
+
+        model = self._home.model
+        return pa.concat_tables(read_placed(model, name, columns) for name in placed_files(model)).to_pandas()
+
+    def typical_documents(self, node: NodeKey, count: int = 5) -> "DataFrame":
+        """The id, weight and excerpt of the documents that show the node best."""
+        from topictree.pipeline.typical import typical_documents
+
+        home = self._home
+        if max(self._typical, default=-1) < count:
+            with home.cluster(self._workplace) as cluster:
+                corpus = home.model.find_corpus(home.run)
+                table = typical_documents(home.model, corpus, cluster, self._workplace.progress(), count)
+            self._typical = {count: table.to_pandas()}  # one pass serves every node
+        (found,) = self._typical.values()
+        return found[found["node_id"] == self[node].id].drop(columns="node_id").head(count).reset_index(drop=True)
+
+    def rename(self, names: Mapping[Any, str | None]) -> None:
+        """Give nodes names of your own, which are kept in the model's names.csv. None takes a name away."""
+        from topictree.pipeline.node_names import write_names
+
+        model = self._home.model
+        write_names(model.tree(), model.folder, {self[node].id: name for node, name in names.items()})
+        self._tree = model.tree()
+
+    def compare(self, newer: "Tree", threshold: float | None = None) -> "Comparison":
+        """Which topics `stayed`, `appeared` and `vanished` from this tree to the other."""
+        from topictree.models.comparison import USUAL_THRESHOLD, compare_trees
+
+        return compare_trees(self._tree, newer._tree, USUAL_THRESHOLD if threshold is None else threshold)
+
+    def outline(self, words: int = 8, depth: int | None = None) -> str:
+        """What `topictree show` prints."""
+        return "\n".join(self._tree.outline(words, depth))
+
+    def to_json(self, path: Path | None = None) -> str:
+        return self._export("json", path)
+
+    def to_csv(self, path: Path | None = None) -> str:
+        return self._export("csv", path)
+
+    def to_graphviz(self, path: Path | None = None) -> str:
+        return self._export("dot", path)
+
+    def _export(self, kind: str, path: Path | None) -> str:
+        from topictree.pipeline.exporting import export_tree
+
+        if path is not None:
+            export_tree(self._tree, self._home.run.locate(os.fspath(path)), kind)
+        return exports.EXPORTS[kind](self._tree)
+
+    def __repr__(self) -> str:
+        return self.outline()
+
+    def _repr_html_(self) -> str:
+        return exports.to_html(self._tree)

@@ -1,0 +1,95 @@
+"""Where the Python API keeps a model's files, and where it runs the stages."""
+
+import os
+import sys
+import tempfile
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
+from shutil import rmtree
+from typing import TYPE_CHECKING, Any
+
+from topictree.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from topictree.pipeline.cluster import Cluster
+    from topictree.pipeline.progress import Progress
+    from topictree.pipeline.run import Run
+    from topictree.pipeline.training.stored import StoredModel
+
+Path = str | os.PathLike[str]
+
+
+class ScratchFolder:
+    """Deleted once nothing refers to it."""
+
+    def __init__(self) -> None:
+        self.path = tempfile.mkdtemp(prefix="topictree-")
+        weakref.finalize(self, _remove_in, os.getpid(), self.path)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("This model lives in a temporary folder, so it cannot be pickled. Use save() and load().")
+
+    def __deepcopy__(self, memo: Any) -> "ScratchFolder":
+        return self
+
+
+def _remove_in(process: int, path: str) -> None:
+    if os.getpid() == process:  # not in a forked child
+        rmtree(path, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Workplace:
+    workers: int | None = None
+    client: "Client | None" = None
+    verbose: bool = False
+
+    def cluster(self, is_small: bool) -> "Cluster":
+        """The given client, `workers` local ones, the caller's current client, or else what suits the size."""
+        from topictree.pipeline.cluster import Cluster
+        from topictree.pipeline.in_process import InProcess
+
+        if self.workers is not None and (self.client is not None or self.workers < 0):
+            raise InputError("Give workers, from 0, to work on this machine, or client to use a cluster, not both.")
+        if client := self.client or (_current_client() if self.workers is None else None):
+            return Cluster(client=client)
+        return InProcess() if self.workers == 0 or (is_small and self.workers is None) else Cluster(self.workers)
+
+    def progress(self) -> "Progress":
+        from topictree.pipeline.progress import Progress
+
+        return Progress(quiet=not self.verbose)
+
+
+def _current_client() -> "Client | None":
+    try:
+        client: Client = sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return None
+    return client
+
+
+@dataclass(frozen=True)
+class Home:
+    """A trained model in its run folder."""
+
+    run: "Run"
+    model: "StoredModel"
+    scratch: ScratchFolder | None = None
+    """Keeps the folder alive, if it is a temporary one."""
+
+    def reopened(self, settings: Mapping[str, Any], forgetting: tuple[str, ...] = ()) -> "Run":
+        """With these settings on top."""
+        from topictree.api.handover import plain
+        from topictree.pipeline.run import Run
+
+        own = {key: value for key, value in self.run.given.items() if not key.startswith(forgetting)}
+        of_earlier_calls = ("evaluate.", "report.")
+        return Run.open(self.run.folder.url, None, own | plain(settings), (*forgetting, *of_earlier_calls))
+
+    def cluster(self, workplace: Workplace) -> "Cluster":
+        """For work on the documents that it was trained on."""
+        return workplace.cluster(sum(name.startswith("documents/") for name in self.model.manifest.files) <= 4)
