@@ -10,6 +10,7 @@ from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.evaluation.evaluate import EvaluateSummary, evaluate
 from topictree.pipeline.evaluation.stored import read_metrics
 from topictree.pipeline.progress import Progress
+from topictree.pipeline.report.report import ReportSummary, is_up_to_date, report
 from topictree.pipeline.run import Run
 from topictree.pipeline.training.order import Order, models_for
 from topictree.pipeline.training.train import TrainSummary, train
@@ -20,10 +21,11 @@ class JobSummary:
     prepare: PrepareSummary
     train: dict[str, TrainSummary]
     evaluate: EvaluateSummary
+    report: ReportSummary
 
     def as_text(self) -> str:
         trained = (model.as_text() for model in self.train.values())
-        return "\n".join([self.prepare.as_text(), *trained, self.evaluate.as_text()])
+        return "\n".join([self.prepare.as_text(), *trained, self.evaluate.as_text(), self.report.as_text()])
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class DryRun:
 def run_job(run: Run, sources: Sequence[str], cluster: Cluster, progress: Progress) -> JobSummary:
     prepared = prepare(run, sources, cluster, progress)
     trained = {name: train(run, name, cluster, progress) for name in models_for(Corpus.open(run.folder))}
-    return JobSummary(prepared, trained, evaluate(run, cluster, progress))
+    return JobSummary(prepared, trained, evaluate(run, cluster, progress), report(run, cluster, progress))
 
 
 def dry_run(run: Run, sources: Sequence[str], prepare_only: bool = False) -> DryRun:
@@ -48,9 +50,11 @@ def dry_run(run: Run, sources: Sequence[str], prepare_only: bool = False) -> Dry
     if prepare_only:
         return DryRun(seen, [] if seen.up_to_date else ["prepare"])
     if not seen.up_to_date:
-        return DryRun(seen, ["prepare", "train ntsntm", "train treelad (if there are labels)", "evaluate"])
+        return DryRun(seen, ["prepare", "train ntsntm", "train treelad (if there are labels)", "evaluate", "report"])
     corpus = Corpus.open(run.folder)
     stages = [f"train {name}" for name in models_for(corpus) if not Order(run, name, corpus).is_filled()]
     if stages or not read_metrics(run.folder).keys() >= set(models_for(corpus)):
         stages.append("evaluate")
+    if stages or not is_up_to_date(run):
+        stages.append("report")
     return DryRun(seen, stages)

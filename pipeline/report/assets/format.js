@@ -1,0 +1,29 @@
+// Numbers and names, as the page writes them.
+
+const isNumber = (value) => typeof value === "number";
+const whole = (number) => Math.round(number).toLocaleString("en-US");
+const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+const spaced = (key) => key.replaceAll("_", " ");
+const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+const clamp = (number, least, most) => Math.max(least, Math.min(number, most));
+
+function percent(share) {
+  if (share > 0 && share < 0.0001) return "<0.01%";
+  return `${(100 * share).toFixed(share >= 0.0995 || share === 0 ? 0 : share >= 0.00095 ? 1 : 2)}%`;
+}
+
+function figure(value) {
+  if (!isNumber(value)) return "–";
+  const size = Math.abs(value);
+  return size >= 100 || (size > 1 && Number.isInteger(value)) ? whole(value) : value.toFixed(size >= 10 ? 1 : 3).replace("-", "−");
+}
+
+/** Any stored value, on one line. */
+function plainly(value) {
+  if (Array.isArray(value)) return value.map(plainly).join(", ") || "none";
+  if (value?.constructor !== Object) return String(value ?? "none");
+  return Object.entries(value).map(([key, inner]) => `${key}: ${plainly(inner)}`).join("; ") || "none";
+}
+
+/** Without case or accents, for matching. */
+const simplified = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();

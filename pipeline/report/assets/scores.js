@@ -1,0 +1,69 @@
+// The scores, each with a line on what it means. Any of them may be absent.
+
+const SCORES = [
+  ["npmi", "Coherence", "NPMI", "higher", "Do a topic’s top words turn up together? 0 is chance and 1 is always. Above about 0.1 a topic usually reads as one subject."],
+  ["topic_uniqueness", "Uniqueness", "TU", "higher", "Do topics have words of their own? 1 means that no two share a top word."],
+  ["clnpmi", "Parent and child fit", "CLNPMI", "higher", "Do a topic’s words turn up with its parent’s? Above 0, a child is related to the branch that it hangs from."],
+  ["overlap_rate", "Overlap with parent", "OR", "lower", "The part of a topic’s top words that only repeat its parent’s, from 0 to 1."],
+  ["perplexity", "Perplexity", "held out", "lower", "Shown half of an unseen document, the model is as unsure of each other word as if it chose among this many."],
+  ["specialization", "Specialization", "", "", "How far topics are from the corpus’s average vocabulary, from 0 to 1. It should rise with each level."],
+  ["affinity_to_children", "Likeness to own children", "affinity", "", "How alike a topic and its children are, from 0 to 1. It should exceed the likeness to other topics’ children."],
+  ["affinity_to_others", "Likeness to others’ children", "affinity", "lower", "The same, for the children of the other topics on its level."],
+  ["npmi_smoothed", "Strict coherence", "smoothed NPMI", "higher", "Coherence in which two words that never meet score near −1 instead of 0."],
+  ["clnpmi_as_published", "Fit, as published", "CLNPMI", "higher", "Parent and child fit as the nTSNTM paper’s code counts it. Only for comparing with that paper."],
+];
+const LABEL_SCORES = [
+  ["precision_at_1", "First label right", "How often the best-ranked label is one of the document’s."],
+  ["precision_at_5", "First five right", "The part of the five best-ranked labels that are right."],
+  ["lrap", "Ranking (LRAP)", "1 when a document’s true labels always rank above all others."],
+  ["micro_f1", "Micro F1", "Balances wrong labels against missed ones, over all predictions."],
+  ["macro_f1", "Macro F1", "The same, with rare labels counting as much as common ones."],
+];
+
+function drawScores() {
+  const { metrics, name } = state.tree;
+  const heading = el("h2", "How far to trust this tree");
+  if (!metrics) return fill(byId("scores"), heading, el("p.quiet", "This tree has no scores. The note at the top says why."));
+  const present = SCORES.filter(([key]) => isNumber(metrics[key]));
+  const absent = SCORES.filter((score) => !present.includes(score)).map(([, title]) => title.toLowerCase());
+  const card = ([key, title, symbol, better, meaning]) => el(
+    "div.card",
+    { "data-score": key },
+    el("h3", title, " ", el("small", symbol)),
+    el("p.figure", el("b", figure(metrics[key])), better && el("small", ` ${better} is better`)),
+    el("p.quiet", meaning),
+  );
+  fill(
+    byId("scores"),
+    heading,
+    el("p.quiet", MODELS[name].caution),
+    el("div.cards", present.map(card)),
+    absent.length > 0 && el("p.quiet", `Not measured: ${absent.join("; ")}.`),
+    levelScores(metrics.by_level ?? []),
+    labelScores(metrics.labels),
+    metrics.missing_words?.length > 0 && el("p.quiet", `Top words that the reference corpus lacks: ${plainly(metrics.missing_words)}.`),
+    folded("How these were measured", () => definitions(conventions(metrics))),
+  );
+}
+
+function levelScores(levels) {
+  const scores = SCORES.slice(0, 8).filter(([key]) => levels.some((level) => isNumber(level[key])));
+  const rows = levels.map((level) => [level.level || "0, the root", whole(level.nodes), ...scores.map(([key]) => figure(level[key]))]);
+  return levels.length > 0 && [el("h3", "Level by level"), table(["Level", "Topics", ...scores.map(([, title]) => title)], rows)];
+}
+
+function labelScores(labels) {
+  const taggers = [["The tree alone", labels?.model], ["With a classifier", labels?.classifier]].filter(([, scores]) => scores);
+  const row = ([key, title, meaning]) => [[title, el("p.quiet", meaning)], ...taggers.map(([, scores]) => figure(scores[key]))];
+  return taggers.length > 0 && [
+    el("h3", "Guessing labels from the words"),
+    el("p.quiet", `On ${counted(labels.documents, "document")} of the ${labels.split} split. From 0 to 1; higher is better.`),
+    table(["Score", ...taggers.map(([title]) => title)], LABEL_SCORES.map(row)),
+  ];
+}
+
+/** Whatever metrics.json says about its own figures. */
+function conventions(metrics) {
+  const described = Object.entries(metrics).filter(([key, value]) => value?.constructor === Object && key !== "labels");
+  return described.flatMap(([group, entries]) => Object.entries(entries).map(([key, value]) => [spaced(`${group}: ${key}`), plainly(value)]));
+}

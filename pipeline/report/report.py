@@ -1,0 +1,54 @@
+"""The report stage. It reads whatever the run folder holds, and writes report.html.
+
+Memory follows one shard and the model.
+"""
+
+from dataclasses import dataclass
+
+from topictree.models.text import printable
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.report.content import model_content
+from topictree.pipeline.report.page import is_made_from, render
+from topictree.pipeline.report.survey import Survey
+from topictree.pipeline.run import Run
+
+_FILE = "report.html"
+
+
+@dataclass(frozen=True)
+class ReportSummary:
+    path: str
+    missing: list[str]
+    """What the report had to leave out, and why."""
+    skipped: bool
+
+    def as_text(self) -> str:
+        lines = [*(f"Note: {note}" for note in self.missing), f"Report: {self.path}"]
+        return "\n".join(map(printable, lines))
+
+
+def report(run: Run, cluster: Cluster, progress: Progress) -> ReportSummary:
+    survey, file = Survey.of(run), run.folder / _FILE
+    inputs, skipped = survey.fingerprint(), _is_written(run, survey)
+    notes = {model.stored.manifest.model: model.missing for model in survey.models}
+    if not skipped:
+        models = [model_content(model, run.settings.report, cluster, progress) for model in survey.models]
+        if any(model["missing"] != notes[model["name"]] for model in models):
+            inputs = ""  # workers met damage that the survey cannot see repaired, so this page is never up to date
+        notes = {model["name"]: model["missing"] for model in models}
+        title = run.settings.report.title or str(run.folder).rpartition("/")[2]
+        shared = {"corpora": survey.corpora, "settings": survey.settings, "missing": survey.missing}
+        file.write_bytes(render({"title": title, "models": models, **shared}, inputs))
+    run.save_settings()
+    missing = [f"{name}: {note}" for name, own in notes.items() for note in own]
+    return ReportSummary(str(file), survey.missing + missing, skipped)
+
+
+def is_up_to_date(run: Run) -> bool:
+    return _is_written(run, Survey.of(run))
+
+
+def _is_written(run: Run, survey: Survey) -> bool:
+    file = run.folder / _FILE
+    return file.exists() and is_made_from(file.read_bytes(), survey.fingerprint())
