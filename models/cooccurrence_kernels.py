@@ -81,29 +81,38 @@ def _slide(
         windows = len(text) - width + 1
         for end in range(len(text)):
             window = max(end - width + 1, 0)
-            if window and (word := text[window - 1]) < words and copies[word]:
-                copies[word] = 0 if like_gensim else copies[word] - 1
-                if not copies[word]:
-                    _leave(word, window, inside[:held], since, pair_starts, second, counts)
+            leaving, entering = np.int64(text[window - 1]), np.int64(text[end])
+            if window > 0 and leaving < words and copies[leaving] > 0:
+                copies[leaving] = 0 if like_gensim else copies[leaving] - 1
+                if copies[leaving] == 0:
+                    _leave(leaving, window, inside, held, since, pair_starts, second, counts)
                     held -= 1
-            if (word := text[end]) < words:
-                if not copies[word]:
-                    inside[held], since[word] = word, window
+            if entering < words:
+                if copies[entering] == 0:
+                    inside[held], since[entering] = entering, window
                     held += 1
-                copies[word] += 1
-        while held:
+                copies[entering] += 1
+        while held > 0:
             copies[inside[0]] = 0
-            _leave(inside[0], windows, inside[:held], since, pair_starts, second, counts)
+            _leave(inside[0], windows, inside, held, since, pair_starts, second, counts)
             held -= 1
 
 
 @compiled()
 def _leave(
-    word: int, window: int, inside: Longs, since: Longs, pair_starts: Longs, second: Longs, counts: Longs
+    word: np.int64,
+    window: int,
+    inside: Longs,
+    held: int,
+    since: Longs,
+    pair_starts: Longs,
+    second: Longs,
+    counts: Longs,
 ) -> None:
-    """Also moves the last of `inside` into the word's place."""
+    """Also moves the last of the `held` words `inside` into the word's place."""
     place = 0
-    for index, other in enumerate(inside):
+    for index in range(held):
+        other = inside[index]
         if other == word:
             place = index
         smaller, larger = min(word, other), max(word, other)
@@ -113,4 +122,4 @@ def _leave(
             low, high = (middle, high) if second[middle] <= larger else (low, middle)
         if second[low] == larger:  # each word is paired with itself, so the range is never empty
             counts[low] += window - max(since[word], since[other])
-    inside[place] = inside[-1]
+    inside[place] = inside[held - 1]
