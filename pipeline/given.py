@@ -88,7 +88,8 @@ def _keep(folder: Location, content: bytes, ending: str) -> str:
 
 def _spool_partitions(frame: Any, settings: CorpusSettings, folder: Location, reading: dict[str, Any]) -> Spooled:
     """Dask computes and writes each partition where it lies."""
-    import dask
+    from dask.base import compute
+    from dask.delayed import delayed
 
     if frame.ndim == 1:
         frame, reading = frame.to_frame("text"), reading | _TEXTS_ALONE
@@ -101,7 +102,7 @@ def _spool_partitions(frame: Any, settings: CorpusSettings, folder: Location, re
         columns = _frame_columns(partition, settings) | ({"id": _index_ids(partition)} if by_index else {})
         return _keep(folder / f"{number:06}", parquet_bytes(pa.table(columns)), "parquet")
 
-    files = dask.compute(*(dask.delayed(write, pure=False)(part, n) for n, part in enumerate(frame.to_delayed())))
+    files = compute(*(delayed(write, pure=False)(part, n) for n, part in enumerate(frame.to_delayed())))
     return Spooled(list(files), reading | ({"id_field": "id"} if by_index else {}))
 
 

@@ -131,7 +131,7 @@ class _Estimator:
         from topictree.pipeline.training.stored import StoredModel
 
         estimator = cls(**parameters)
-        config = estimator.config and os.fspath(estimator.config)
+        config = None if estimator.config is None else os.fspath(estimator.config)
         run = Run.open(os.fspath(path), config, estimator.settings or {})
         model = StoredModel.choose(run.folder, cls._name)
         model.verify()
