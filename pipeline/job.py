@@ -8,9 +8,9 @@ from topictree.pipeline.corpus.prepare import PrepareSummary, prepare
 from topictree.pipeline.corpus.preview import Preview, preview
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.evaluation.evaluate import EvaluateSummary, evaluate
-from topictree.pipeline.evaluation.stored import read_metrics
+from topictree.pipeline.evaluation.evaluate import is_up_to_date as is_evaluated
 from topictree.pipeline.progress import Progress
-from topictree.pipeline.report.report import ReportSummary, is_up_to_date, report
+from topictree.pipeline.report.report import ReportSummary, is_reported, report
 from topictree.pipeline.run import Run
 from topictree.pipeline.training.order import Order, models_for
 from topictree.pipeline.training.train import TrainSummary, train
@@ -53,8 +53,8 @@ def dry_run(run: Run, sources: Sequence[str], prepare_only: bool = False) -> Dry
         return DryRun(seen, ["prepare", "train ntsntm", "train treelad (if there are labels)", "evaluate", "report"])
     corpus = Corpus.open(run.folder)
     stages = [f"train {name}" for name in models_for(corpus) if not Order(run, name, corpus).is_filled()]
-    if stages or not read_metrics(run.folder).keys() >= set(models_for(corpus)):
+    if stages or not is_evaluated(run):
         stages.append("evaluate")
-    if stages or not is_up_to_date(run):
+    if stages or not is_reported(run):
         stages.append("report")
     return DryRun(seen, stages)

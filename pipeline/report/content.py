@@ -9,7 +9,6 @@ from topictree.pipeline.report.distinct import DistinctWords, distinct_words
 from topictree.pipeline.report.fields import field_shares
 from topictree.pipeline.report.settings import ReportSettings
 from topictree.pipeline.report.survey import ModelSurvey, noting_absence
-from topictree.pipeline.training.order import _TRAINERS
 from topictree.pipeline.training.stored import StoredModel
 from topictree.pipeline.typical import typical_documents
 
@@ -24,7 +23,7 @@ def model_content(model: ModelSurvey, settings: ReportSettings, cluster: Cluster
     """Nodes are stored by column, each a list in the order of their ids, so that keys are not repeated."""
     nodes, manifest, missing = model.tree.nodes, model.stored.manifest, list(model.missing)
     metrics = dict(model.metrics or {})
-    scores = {entry["id"]: entry for entry in metrics.pop("by_node", [])}
+    coherence = {entry["id"]: entry.get("npmi") for entry in metrics.pop("by_node", [])}
     content: dict[str, Any] = {
         "name": manifest.model,
         "id": manifest.model_id,
@@ -40,7 +39,7 @@ def model_content(model: ModelSurvey, settings: ReportSettings, cluster: Cluster
             "share": [_brief(node.share, 5) for node in nodes],
             "words": [node.words for node in nodes],
             "weights": [[_brief(weight) for weight in node.weights[:_WORDS_CHARTED]] for node in nodes],
-            **{key: [_brief(scores.get(node.id, {}).get(key)) for node in nodes] for key in ("npmi", "clnpmi")},
+            "npmi": [_brief(coherence.get(node.id)) for node in nodes],
         },
     }
     with noting_absence("distinct words", missing):
@@ -54,8 +53,8 @@ def model_content(model: ModelSurvey, settings: ReportSettings, cluster: Cluster
 
 
 def _distinct_words(model: StoredModel) -> list[DistinctWords]:
-    topics = _TRAINERS[model.manifest.model].load(model.arrays()).topics()
-    return distinct_words(topics, model.words(), _WORDS_CHARTED)
+    words, _ = model.verified_names()
+    return distinct_words(model.load().topics(), words.to_pylist(), _WORDS_CHARTED)
 
 
 def _typical(

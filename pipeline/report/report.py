@@ -45,7 +45,7 @@ def report(run: Run, cluster: Cluster, progress: Progress) -> ReportSummary:
     return ReportSummary(str(file), survey.missing + missing, skipped)
 
 
-def is_up_to_date(run: Run) -> bool:
+def is_reported(run: Run) -> bool:
     return _is_written(run, Survey.of(run))
 
 

@@ -40,7 +40,9 @@ class ModelSurvey:
 
     @classmethod
     def of(cls, run: Run, stored: StoredModel) -> Self:
-        survey = cls(stored, stored.tree())
+        survey = cls(stored, stored.unnamed_tree())
+        with noting_absence("names", survey.missing):
+            survey.tree = stored.tree()
         with noting_absence("excerpts or corpus summary", survey.missing):
             survey.corpus = stored.corpus(run)
         with noting_absence("scores", survey.missing):
@@ -69,7 +71,7 @@ class Survey:
                 if stored := StoredModel.find(run.folder, name):
                     models.append(ModelSurvey.of(run, stored))
         if not models:
-            StoredModel.open_all(run.folder)[0].tree()  # raises the reason
+            StoredModel.open_all(run.folder)[0].unnamed_tree()  # raises the reason
         corpora = {model.corpus.manifest.fingerprint: _describe(model.corpus) for model in models if model.corpus}
         if len(models) < len(MODEL_NAMES) and not missing and any(corpus["labels"] for corpus in corpora.values()):
             (absent,) = set(MODEL_NAMES) - {models[0].stored.manifest.model}

@@ -88,7 +88,7 @@ def test_an_unchanged_job_is_skipped_without_a_cluster(copy):
     folder, sources = copy
     before = contents(folder)
     summary = run_job(Run.open(str(folder)), sources, None, QUIET)
-    assert all(stage.skipped for stage in (summary.prepare, *summary.train.values(), summary.evaluate))
+    assert all(stage.skipped for stage in (summary.prepare, *summary.train.values(), summary.evaluate, summary.report))
     assert contents(folder) == before
 
 
@@ -96,7 +96,7 @@ def test_a_changed_setting_redoes_only_its_stage(copy, cluster):
     folder, sources = copy
     assert dry_run(Run.open(str(folder)), sources).stages_to_run == []
     run = Run.open(str(folder), overrides=["treelad.sweeps=6"])
-    assert dry_run(run, sources).stages_to_run == ["train treelad", "evaluate"]
+    assert dry_run(run, sources).stages_to_run == ["train treelad", "evaluate", "report"]
     (folder / "treelad/documents/left-over.parquet").touch()
     (folder / "treelad/notes.txt").touch()
 
@@ -106,6 +106,18 @@ def test_a_changed_setting_redoes_only_its_stage(copy, cluster):
     assert read_json(folder / "metrics.json")["treelad"]["model_id"] == model_id
     assert not (folder / "treelad/documents/left-over.parquet").exists()
     assert (folder / "treelad/notes.txt").exists()
+
+
+def test_the_job_ends_with_the_report_and_redoes_it_alone(copy, cluster):
+    folder, sources = copy
+    run = Run.open(str(folder), overrides=["report.excerpts=false"])
+    assert dry_run(run, sources).stages_to_run == ["report"]
+    summary = run_job(run, sources, cluster, QUIET)
+    assert (summary.evaluate.skipped, summary.report.skipped, summary.report.missing) == (True, False, [])
+    assert summary.as_text().splitlines()[-1] == f"Report: {folder / 'report.html'}"
+    assert dry_run(Run.open(str(folder)), sources).stages_to_run == []
+    rescored = Run.open(str(folder), overrides=["evaluate.split=train"])
+    assert dry_run(rescored, sources).stages_to_run == ["evaluate", "report"]
 
 
 @pytest.mark.parametrize("lost", ["tree.json", "model.safetensors", "manifest.json"])

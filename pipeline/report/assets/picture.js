@@ -90,21 +90,19 @@ function showSelection() {
   light(null);
 }
 
-/** Arrows go to the nearest mark in their direction. */
+/** Up and down keep to a column; left and right go to the parent or the nearest child. */
 function steer(event) {
   if (event.key === "Escape" || event.key === "Backspace") return zoomOut();
   const from = marks.find((mark) => mark.label === event.target);
   if (!from || !(event.key in ARROWS) || event.altKey) return;
   event.preventDefault();
   const [right, down] = ARROWS[event.key];
-  const { start, y } = from.branch.box;
-  const distance = ({ branch: { box } }) => {
-    const [ahead, aside] = right ? [right * (box.start - start), box.y - y] : [down * (box.y - y), box.start - start];
-    return ahead > 1 ? ahead + Math.abs(aside) * (right ? 0.2 : 5) : Infinity;
-  };
-  const kin = (mark) => mark.branch.children.includes(from.branch) || from.branch.children.includes(mark.branch);
-  const reachable = marks.filter((mark) => distance(mark) < Infinity && (!right || kin(mark)));
-  const [next] = reachable.sort((one, other) => distance(one) - distance(other));
+  const { children, box: { start, y } } = from.branch;
+  const isKin = (branch) => branch.children.includes(from.branch) || children.includes(branch);
+  const isAhead = ({ branch, branch: { box } }) =>
+    right ? isKin(branch) && right * (box.start - start) > 0 : box.start === start && down * (box.y - y) > 0;
+  const distance = (mark) => Math.abs(mark.branch.box.y - y);
+  const [next] = marks.filter(isAhead).sort((one, other) => distance(one) - distance(other));
   if (next && !next.branch.rest) select(next.branch.node);
   next?.label.focus();
 }

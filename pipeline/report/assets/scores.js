@@ -7,8 +7,8 @@ const SCORES = [
   ["overlap_rate", "Overlap with parent", "OR", "lower", "The part of a topic’s top words that only repeat its parent’s, from 0 to 1."],
   ["perplexity", "Perplexity", "held out", "lower", "Shown half of an unseen document, the model is as unsure of each other word as if it chose among this many."],
   ["specialization", "Specialization", "", "", "How far topics are from the corpus’s average vocabulary, from 0 to 1. It should rise with each level."],
-  ["affinity_to_children", "Likeness to own children", "affinity", "", "How alike a topic and its children are, from 0 to 1. It should exceed the likeness to other topics’ children."],
-  ["affinity_to_others", "Likeness to others’ children", "affinity", "lower", "The same, for the children of the other topics on its level."],
+  ["affinity_to_children", "Likeness to parent", "affinity", "", "How alike a topic’s words are to its parent’s, from 0 to 1. It should exceed the likeness to other branches."],
+  ["affinity_to_others", "Likeness to other branches", "affinity", "lower", "How alike a topic’s words are to those of its parent’s peers, from 0 to 1."],
   ["npmi_smoothed", "Strict coherence", "smoothed NPMI", "higher", "Coherence in which two words that never meet score near −1 instead of 0."],
   ["clnpmi_as_published", "Fit, as published", "CLNPMI", "higher", "Parent and child fit as the nTSNTM paper’s code counts it. Only for comparing with that paper."],
 ];
@@ -41,8 +41,8 @@ function drawScores() {
     absent.length > 0 && el("p.quiet", `Not measured: ${absent.join("; ")}.`),
     levelScores(metrics.by_level ?? []),
     labelScores(metrics.labels),
-    metrics.missing_words?.length > 0 && el("p.quiet", `Top words that the reference corpus lacks: ${plainly(metrics.missing_words)}.`),
-    folded("How these were measured", () => definitions(conventions(metrics))),
+    missingWords(metrics.missing_words ?? []),
+    folded("How these were measured", () => conventions(metrics)),
   );
 }
 
@@ -62,8 +62,14 @@ function labelScores(labels) {
   ];
 }
 
-/** Whatever metrics.json says about its own figures. */
-function conventions(metrics) {
-  const described = Object.entries(metrics).filter(([key, value]) => value?.constructor === Object && key !== "labels");
-  return described.flatMap(([group, entries]) => Object.entries(entries).map(([key, value]) => [spaced(`${group}: ${key}`), plainly(value)]));
+function missingWords(words) {
+  const some = `${words.slice(0, 30).join(", ")}${words.length > 30 ? "…" : "."}`;
+  return words.length > 0 && el("p.notice", `The reference corpus lacks ${counted(words.length, "top word")}, which affects coherence: ${some}`);
+}
+
+/** What metrics.json says about its own figures. */
+function conventions({ conventions, reference }) {
+  const titleOf = (key) => SCORES.find(([known]) => known === key)?.[1] ?? spaced(key);
+  const described = Object.entries(conventions ?? {}).map(([key, text]) => [titleOf(key), plainly(text)]);
+  return definitions([...described, ["Reference corpus", plainly(reference)]]);
 }

@@ -1,0 +1,74 @@
+"""A planted corpus with awkward text, and ways to read and enlarge its run."""
+
+import hashlib
+import json
+import re
+
+import numpy as np
+import pyarrow as pa
+import safetensors.numpy
+
+from tests.planted import PlantedTree
+from topictree.models.tree import TopicTree
+from topictree.models.treelad.model import FittedTreeLAD
+from topictree.pipeline.placed import placed_files, read_placed
+from topictree.pipeline.run import Run
+from topictree.pipeline.training.stored import StoredModel, model_id_of
+
+MARKUP = "</script><!--<img src=x onerror=alert(1)>$data&amp;"
+"""It has no space, so that it is also a word."""
+BRANCHES = ["Économie", "Health", MARKUP]
+
+
+def records():
+    """Each branch has three labels below it. `year` rises with the branch, and `desk` is the branch."""
+    for index, record in enumerate(PlantedTree().records(360)):
+        leaf = max((word.partition("_")[0] for word in record["text"].split()), key=len)
+        branch = int(leaf[1])
+        yield {
+            "id": f"<b>{index}</b>",
+            "text": f"{MARKUP} " * 9 * (branch == 2)
+            + " ".join(np.random.default_rng(index).permutation(record["text"].split())),
+            "labels": [BRANCHES[branch], f"leaf {leaf}"],
+            "year": 2000 + 2 * branch + index % 2 if index % 10 else None,
+            "desk": BRANCHES[branch],
+            "tags": ["all", "all", f"third {index % 3}"][: index % 4],
+            "serial": f"number {index}",
+        }
+
+
+def content_of(folder):
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    return json.loads(re.search(r'<script id="data" type="application/json">(.*?)</script>', page, re.DOTALL)[1])
+
+
+def enlarge(folder, size, top=40):
+    """Replace a run's TREE-LAD with a random tree of `size` nodes, `top` of them under the root."""
+    model, rng = StoredModel.open(Run.open(str(folder)).folder, "treelad"), np.random.default_rng(0)
+    words, labels = model.verified_names()
+    parents = np.r_[-1, np.zeros(min(top, size - 1), np.int64), np.arange(top + 1, size) // 11 + 1]
+    topics = np.full((size, len(words)), 1e-4, np.float32)
+    topics[np.arange(size)[:, None], rng.integers(len(words), size=(size, 60))] = rng.exponential(size=(size, 60))
+    arrays = model.arrays() | {"parents": parents, "word_probabilities": topics / topics.sum(axis=1, keepdims=True)}
+    arrays["label_nodes"] = np.full(len(labels), -1)
+    weights = safetensors.numpy.save(arrays)
+    (model.folder / "model.safetensors").write_bytes(weights)
+
+    tokens = np.zeros(size)
+    for name in placed_files(model):
+        rows = read_placed(model, name)
+        nodes = np.array([rng.choice(size, min(size, 20), replace=False) for _ in range(len(rows))], np.int32)
+        shares = -np.sort(-rng.dirichlet(np.full(nodes.shape[1], 0.5), len(rows))).astype(np.float32)
+        np.add.at(tokens, nodes, shares)
+        for column, values in (("node_ids", nodes), ("weights", shares)):
+            rows = rows.set_column(rows.column_names.index(column), column, pa.array(list(values)))
+        (model.folder / f"documents/{name}").write_table(rows)
+
+    checksum = hashlib.sha256(weights).hexdigest()
+    identity = {"model_id": model_id_of(checksum, words, labels), "weights_sha256": checksum}
+    topics = FittedTreeLAD.from_arrays(arrays).topics()
+    stored = TopicTree.from_topics(identity["model_id"], topics, tokens / tokens.sum(), words.to_pylist(), []).to_json()
+    for node in stored["nodes"][1:]:
+        node["label"] = f"Subject {node['id']}"
+    (model.folder / "tree.json").write_json(stored)
+    (model.folder / "manifest.json").write_json(model.manifest.model_dump() | identity)

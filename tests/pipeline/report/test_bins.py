@@ -1,0 +1,107 @@
+from collections import Counter
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from topictree.pipeline.report.bins import MAX_BINS, choose_bins, single_values
+
+
+def binned(values, kind=None):
+    """The kind of chart, and how many values each bin holds."""
+    _, present = single_values(pa.chunked_array([pa.array(values, kind)]))
+    bins = choose_bins(present)
+    if isinstance(bins, str):
+        return bins
+    assert len(bins.labels) <= MAX_BINS + 1
+    return bins.kind, Counter([*bins.labels, "other"][index] for index in bins.assign(present))
+
+
+DAYS = [date(2021, 1, 31), date(2021, 2, 1), date(2021, 2, 28), date(2022, 6, 13)]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "%Y-%m-%d",
+        "%Y/%m/%d",
+        "%Y%m%d",
+        "%Y-%m",
+        "%Y-%m-%dT23:59:59.5+02:00",
+        "%d/%m/%Y",
+        "%m/%d/%Y 9:30 PM",
+        "%d.%m.%Y",
+        "%B %d, %Y",
+        "%d-%b-%Y 15:01:01.79",
+        "%a, %d %b %Y 10:00:00 GMT",
+        lambda day: day,
+        lambda day: int(f"{day:%Y%m%d}"),
+        lambda day: datetime(day.year, day.month, day.day, 23, 59, 59, 999, UTC),
+    ],
+)
+def test_dates_fall_in_the_same_months_however_they_are_written(written):
+    values = [day.strftime(written) if isinstance(written, str) else written(day) for day in DAYS]
+    assert binned([*values, None]) == ("time", {"2021-01": 1, "2021-02": 2, "2022-06": 1})
+
+
+@pytest.mark.parametrize(
+    ("days", "first"),
+    [
+        (0.5, "2021-03-03 00:00"),
+        (20, "2021-03-03"),
+        (200, "2021-03-01 to 2021-03-07"),
+        (2000, "2021-01 to 2021-03"),
+        (9000, "2021"),
+        (40000, "2020 to 2024"),
+    ],
+)
+def test_periods_grow_with_the_span(days, first):
+    _, counts = binned([datetime(2021, 3, 3) + timedelta(days) * part / 200 for part in range(201)])
+    assert next(iter(counts)) == first
+    assert "other" not in counts
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([2001, 2003, 2003, None], ("number", {"2001": 1, "2003": 2})),
+        ([2001.0, float("nan"), float("inf")], ("number", {"2001": 1})),
+        ([2001, 2002] * 100 + [9999], ("number", {"2001": 100, "2002": 100, "other": 1})),
+        ([0, 4, 5, 100], ("number", {"0 to 4": 2, "5 to 9": 1, "100 to 104": 1})),
+        (
+            [Decimal("-0.5"), Decimal("0.3"), Decimal("2.9")],
+            ("number", {"-0.5 to -0.4": 1, "0.3 to 0.4": 1, "2.9 to 3.0": 1}),
+        ),
+        ([True, False, True, None], ("category", {"true": 2, "false": 1})),
+        ([["a", "b"], [], None, ["a", None, ""]], ("category", {"a": 2, "b": 1})),
+        (["01/02/2020", "03/04/2020"], ("category", {"01/02/2020": 1, "03/04/2020": 1})),
+        (["2020-01-01"] * 19 + ["unknown"], ("time", {"2020": 19, "other": 1})),
+        ([f"title {index}" for index in range(99)], "Most documents have a value of their own."),
+        ([{"a": 1}], "It holds neither dates, numbers nor categories."),
+        ([2**62, 2**62 + 1], "Its numbers are too large to be quantities."),
+        ([None, ""], "It has no values."),
+    ],
+)
+def test_other_fields(values, expected):
+    assert binned(values) == expected
+
+
+def test_only_the_commonest_of_many_categories_get_a_bin():
+    _, counts = binned([f"c{size}" for size in range(1, 101) for _ in range(size)])
+    assert counts == {f"c{size}": size for size in range(61, 101)} | {"other": sum(range(61))}
+
+
+@settings(max_examples=60, deadline=None)
+@given(st.lists(st.floats(-1e14, 1e14), min_size=1, max_size=9) | st.lists(st.dates(), min_size=1, max_size=9))
+def test_every_value_of_a_small_sample_has_a_bin(values):
+    _, counts = binned(values)
+    assert "other" not in counts
+
+
+def test_items_of_nested_lists_keep_their_rows():
+    rows, values = single_values(pa.chunked_array([pa.array([[[1], [2, 3]], None]), pa.array([[[], [4]]])]))
+    assert (rows.tolist(), np.asarray(values).tolist()) == ([0, 0, 0, 2], [1, 2, 3, 4])
