@@ -77,4 +77,4 @@ class WordPairs:
 
     def _keys(self, first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.int64]:
         """Negative if either number is."""
-        return np.minimum(first, second) * len(self.words) + np.maximum(first, second)
+        return np.asarray(np.minimum(first, second) * len(self.words) + np.maximum(first, second))

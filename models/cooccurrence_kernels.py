@@ -44,17 +44,16 @@ def _intersect_holders(
     counts: Longs,
 ) -> None:
     """Each word gets a bit for each document of a batch, and a pair's count is that of the bits which they share."""
-    lanes = holders.shape[1]
-    for batch in range(0, len(rows), 64 * lanes):
+    for batch in range(0, len(rows), 64 * _LANES):
         holders[:] = 0
-        for place in range(min(64 * lanes, len(rows) - batch)):
+        for place in range(min(64 * _LANES, len(rows) - batch)):
             row, lane, bit = rows[batch + place], place >> 6, np.uint64(1) << np.uint64(place & 63)
             for word_id in word_ids[starts[row] : starts[row + 1]]:
                 holders[np.uint32(numbers[np.uint32(word_id)]), lane] |= bit
         for pair in range(len(counts)):
-            one, other, shared = holders[first[pair]], holders[second[pair]], np.uint64(0)
-            for lane in range(lanes):
-                shared += _set_bits(one[lane] & other[lane])
+            one, other, shared = np.uint64(first[pair]), np.uint64(second[pair]), np.uint64(0)
+            for lane in range(_LANES):
+                shared += _set_bits(holders[one, lane] & holders[other, lane])
             counts[pair] += np.int64(shared)
 
 

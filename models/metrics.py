@@ -35,7 +35,8 @@ class Reference:
         """Equation 15 for each pair. Never seen together scores 0, or near -1 when smoothed; an unseen word, 0."""
         first, second = self.pairs.members()
         joint, single = self.counts[:-1] / self.counts[-1], self._word_counts / self.counts[-1]
-        by_chance, values = single[first] * single[second], (joint == 1).astype(np.float64)
+        by_chance, values = single[first] * single[second], np.zeros(len(joint))
+        values[joint == 1] = 1
         defined = (by_chance > 0) & (joint < 1) & (smoothed | (joint > 0))
         joint = joint[defined] + self.smoothing * smoothed
         values[defined] = np.log(joint / by_chance[defined]) / -np.log(joint)

@@ -110,11 +110,11 @@ def _score_models(run: Run, subjects: list[_Subject], cluster: Cluster, progress
     counted = counted or reference.counted(pairs, totals.pair_counts, int(totals.pair_counts[-1]))
     hierarchies = cluster.gather(partial(_score_hierarchy, totals.word_frequencies), list(loaders.values()))
 
-    metrics = {}
+    metrics: Metrics = {}
     for subject, hierarchy in zip(subjects, hierarchies, strict=True):
         done = Completion.total(totals.completions[subject.name])
         completion = {"split": held_out_split(corpus), "documents": done.documents, "hidden_tokens": done.tokens}
-        entry = metrics[subject.name] = {
+        entry: dict[str, Any] = {
             "format": FORMAT,
             "model_id": subject.model.manifest.model_id,
             "inputs_fingerprint": subject.fingerprint,
@@ -126,6 +126,7 @@ def _score_models(run: Run, subjects: list[_Subject], cluster: Cluster, progress
             entry["labels"] = score_labels(subject.model, corpus, cluster, progress)
         entry |= hierarchy_means(hierarchy) | _entry(lists[subject.name], counted, hierarchy)
         entry["conventions"] |= model_conventions(entry)
+        metrics[subject.name] = entry
     return metrics
 
 

@@ -28,7 +28,7 @@ from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
 from topictree.pipeline.storage import Location
 
-_NOT_FOR_OTHER_SOURCES = {
+_NOT_FOR_OTHER_SOURCES: dict[str, object] = {
     **dict.fromkeys(("label_field", "label_file", "split_field", "sample", "vocabulary", "stop_words_file")),
     **{name: [] for name in ("filter", "include", "keep_fields")},
 }

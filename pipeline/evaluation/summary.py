@@ -9,6 +9,7 @@ from topictree.pipeline.evaluation.conventions import describe_reference
 from topictree.pipeline.evaluation.stored import Metrics
 
 _HEADINGS = {
+    "nodes": "topics",
     "npmi": "NPMI",
     "npmi_smoothed": "smoothed",
     "clnpmi": "CLNPMI",
@@ -55,4 +56,6 @@ def _table(entries: Mapping[str, Mapping[str, Any]], headings: dict[str, str]) -
 
 
 def _figure(value: float | None) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
     return "-" if value is None else f"{value:.3f}" if value <= 1 else f"{value:,.1f}"
