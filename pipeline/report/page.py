@@ -11,7 +11,7 @@ from typing import Any
 
 from topictree.pipeline.run import fingerprint
 
-_STYLES = ("base", "picture", "explorer", "detail", "sections")
+_STYLES = ("base", "picture", "outline", "explorer", "detail", "sections")
 _SCRIPTS = (
     *("dom", "format", "tree", "state", "pruning", "layout", "shapes", "labels", "picture", "outline", "search"),
     *("charts", "fields", "detail", "scores", "training", "corpus", "main"),

@@ -2,7 +2,8 @@
 
 /** Rows of `{label, value, text}`, each over a bar. */
 function barList(rows, most = Math.max(...rows.map((row) => row.value))) {
-  const item = ({ label, value, text, title }) => el("li", { "--part": value / (most || 1), title }, label, el("span.value", text));
+  const item = ({ label, value, text, title }) =>
+    el("li", { "--part": value / (most || 1), title }, label, el("span.value", text));
   return el("ol.bars", rows.map(item));
 }
 
@@ -15,7 +16,9 @@ function columnChart(columns, usual) {
   const read = (column, lead = "") => fill(readout, `${lead}${column.label}: `, el("b", column.text), column.note);
   const readPeak = () => read(peak, "Highest in ");
   readPeak();
-  const bars = columns.map((column) => el(column.isThin ? "span.thin" : "span", { "--part": column.value / most, onpointerenter: () => read(column) }));
+  const bars = columns.map((column) =>
+    el(column.isThin ? "span.thin" : "span", { "--part": column.value / most, onpointerenter: () => read(column) }),
+  );
   const line = isNumber(usual) && el("i", { "--part": usual / most });
   const ends = [columns[0].label.split(" to ")[0], columns.length > 1 && columns.at(-1).label.split(" to ").at(-1)];
   return el("div", readout, el("div.columns", { onpointerleave: readPeak }, bars, line), axis(ends));
@@ -29,9 +32,18 @@ function lineChart(points, xName) {
   const places = points.map(([x, y]) => `${along(x, xs[0], xs.at(-1))},${100 - along(y, low, high)}`);
   const description = `From ${figure(ys[0])} to ${figure(ys.at(-1))} over ${counted(points.length, xName)}`;
   const frame = { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": description };
-  const drawing = el("svg", frame, el("path", { d: `M${places.join("L")}h0` }), el("path.end", { d: `M${places.at(-1)}h0` }));
+  const drawing = el(
+    "svg",
+    frame,
+    el("path", { d: `M${places.join("L")}h0` }),
+    el("path.end", { d: `M${places.at(-1)}h0` }),
+  );
   const scale = el("div.scale", el("span", figure(high)), el("span", figure(low)));
   return el("div.line", scale, drawing, axis([`${xName} ${xs[0]}`, String(xs.at(-1))]));
 }
 
-const axis = (ends) => el("div.axis", ends.map((end) => el("span", end)));
+const axis = (ends) =>
+  el(
+    "div.axis",
+    ends.map((end) => el("span", end)),
+  );

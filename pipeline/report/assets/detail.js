@@ -5,16 +5,24 @@ const detail = byId("detail");
 function drawDetail() {
   const { selected: node, tree } = state;
   const hadFocus = detail.contains(document.activeElement);
-  const above = lineage(node.parent).map((one) => el("button.link", { onclick: () => select(one), dir: "auto" }, one.title));
+  const above = lineage(node.parent).map((one) =>
+    el("button.link", { onclick: () => select(one), dir: "auto" }, one.title),
+  );
   const content = [
-    el("div.top", el("p.above", above, el("span", `Topic ${node.id}`)), el("h2", { dir: "auto" }, node.title), alias(node), facts(node)),
+    el(
+      "div.top",
+      el("p.above", above, el("span", `Topic ${node.id}`)),
+      el("h2", { dir: "auto" }, node.title),
+      alias(node),
+      facts(node),
+    ),
     wordSection(node),
     tree.fields.map((field) => fieldSection(field, node)),
     documentSection(node),
   ];
   fill(detail, el("div.tinted", tint(node), content));
   detail.scrollTop = 0;
-  setAttributes(byId("peek"), tint(node));
+  setAttributes(byId("peek"), { ...tint(node), hidden: node.parent ? null : "" });
   fill(byId("peek"), el("bdi", node.title), el("span", "Details ↓"));
   if (hadFocus) detail.focus({ preventScroll: true });
 }
@@ -29,16 +37,32 @@ function facts(node) {
   return el(
     "div.facts",
     fact(percent(node.branch), "of all text", "This topic and all below it, as a share of the words in the corpus."),
-    node.descendants > 0 && fact(percent(node.share), `without the ${whole(node.descendants)} below`, "What this topic explains itself."),
-    isNumber(node.npmi) && fact(node.npmi.toFixed(2), `coherence, ${["low", "middling", "high"][Math.min(2, Math.floor(3 * beaten))]} for this tree`, coherence),
+    node.descendants > 0 &&
+      fact(percent(node.share), `without the ${whole(node.descendants)} below`, "What this topic explains itself."),
+    isNumber(node.npmi) &&
+      fact(
+        node.npmi.toFixed(2),
+        `coherence, ${["low", "middling", "high"][Math.min(2, Math.floor(3 * beaten))]} for this tree`,
+        coherence,
+      ),
   );
 }
 
 function wordSection(node) {
-  const word = (text) => el("button.word", { onclick: () => searchFor(text), title: `Search for ${text}`, dir: "auto" }, text);
-  const column = (name, heading, meaning, rows) => el(`div.${name}`, el("h3", heading), el("p.quiet", meaning), barList(rows));
-  const likeliest = node.weights.map((weight, rank) => ({ label: word(node.words[rank]), value: weight, text: `${(100 * weight).toPrecision(weight < 0.995 ? 2 : 3)}%` }));
-  const distinct = (node.distinct ?? []).map(([text, ratio]) => ({ label: word(text), value: Math.log(ratio), text: `×${ratio.toLocaleString("en-US")}` }));
+  const word = (text) =>
+    el("button.word", { onclick: () => searchFor(text), title: `Search for ${text}`, dir: "auto" }, text);
+  const column = (name, heading, meaning, rows) =>
+    el(`div.${name}`, el("h3", heading), el("p.quiet", meaning), barList(rows));
+  const likeliest = node.weights.map((weight, rank) => ({
+    label: word(node.words[rank]),
+    value: weight,
+    text: `${(100 * weight).toPrecision(weight < 0.995 ? 2 : 3)}%`,
+  }));
+  const distinct = (node.distinct ?? []).map(([text, ratio]) => ({
+    label: word(text),
+    value: Math.log(ratio),
+    text: `×${ratio.toLocaleString("en-US")}`,
+  }));
   return el(
     "section.words",
     column("likeliest", "Likeliest words", "Share of its own text", likeliest),
@@ -49,7 +73,8 @@ function wordSection(node) {
 function documentSection(node) {
   if (!node.typical?.length) return null;
   const own = new Set(node.words.map(simplified));
-  const marked = (text) => text.split(/([\p{L}\p{M}\p{N}_]+)/u).map((piece) => (own.has(simplified(piece)) ? el("mark", piece) : piece));
+  const marked = (text) =>
+    text.split(/([\p{L}\p{M}\p{N}_]+)/u).map((piece) => (own.has(simplified(piece)) ? el("mark", piece) : piece));
   const item = ([number, weight]) => {
     const [id, excerpt] = state.tree.documents[number];
     const source = el("p.source", el("bdi", id), el("span", `${percent(weight)} this topic`));

@@ -24,18 +24,33 @@ function setAttributes(element, attributes) {
 /** Replace an element's content. Absent parts (null, undefined, false) are left out. */
 function fill(element, ...content) {
   element.replaceChildren();
-  for (const part of content.flat(Infinity)) if (part !== null && part !== undefined && part !== false) element.append(part);
+  for (const part of content.flat(Infinity))
+    if (part !== null && part !== undefined && part !== false) element.append(part);
   return element;
 }
 
 function table(headings, rows) {
-  const row = ([first, ...cells]) => el("tr", el("th", { scope: "row" }, first), cells.map((cell) => el("td", cell)));
-  const head = el("thead", el("tr", headings.map((heading) => el("th", { scope: "col" }, heading))));
+  const row = ([first, ...cells]) =>
+    el(
+      "tr",
+      el("th", { scope: "row" }, first),
+      cells.map((cell) => el("td", cell)),
+    );
+  const head = el(
+    "thead",
+    el(
+      "tr",
+      headings.map((heading) => el("th", { scope: "col" }, heading)),
+    ),
+  );
   return el("div.scrolls", { tabindex: 0 }, el("table", head, el("tbody", rows.map(row))));
 }
 
 function definitions(pairs) {
-  return el("dl", pairs.map(([term, value]) => el("div", el("dt", term), el("dd", value))));
+  return el(
+    "dl",
+    pairs.map(([term, value]) => el("div", el("dt", term), el("dd", value))),
+  );
 }
 
 /** A closed section whose content is made when it first opens. */

@@ -13,12 +13,26 @@ function fieldSection(field, node) {
     const share = field.shares[node.id][index] / field.scale;
     if (!node.parent) return { label, documents, value: documents, text: whole(documents), note: " documents" };
     const note = ` of the text in ${counted(documents, "document")}`;
-    return { label, documents, value: share, text: documents ? percent(share) : "–", note, isThin: documents < FEW_DOCUMENTS };
+    return {
+      label,
+      documents,
+      value: share,
+      text: documents ? percent(share) : "–",
+      note,
+      isThin: documents < FEW_DOCUMENTS,
+    };
   });
   const occupied = bins.filter((bin) => bin.documents);
-  const asTable = () => node.parent
-    ? table([field.name, "Share", "Documents"], occupied.map((bin) => [el("bdi", bin.label), bin.text, whole(bin.documents)]))
-    : table([field.name, "Documents"], occupied.map((bin) => [el("bdi", bin.label), bin.text]));
+  const asTable = () =>
+    node.parent
+      ? table(
+          [field.name, "Share", "Documents"],
+          occupied.map((bin) => [el("bdi", bin.label), bin.text, whole(bin.documents)]),
+        )
+      : table(
+          [field.name, "Documents"],
+          occupied.map((bin) => [el("bdi", bin.label), bin.text]),
+        );
 
   const isCategory = field.kind === "category";
   const meaning = node.parent
@@ -30,5 +44,7 @@ function fieldSection(field, node) {
 
 function categoryBars(bins) {
   const highest = [...bins].sort((one, other) => other.value - one.value).slice(0, CATEGORIES_SHOWN);
-  return barList(highest.map((bin) => ({ ...bin, label: el("bdi", bin.label), title: `${bin.label}: ${bin.text}${bin.note}` })));
+  return barList(
+    highest.map((bin) => ({ ...bin, label: el("bdi", bin.label), title: `${bin.label}: ${bin.text}${bin.note}` })),
+  );
 }

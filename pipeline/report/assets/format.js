@@ -15,15 +15,25 @@ function percent(share) {
 function figure(value) {
   if (!isNumber(value)) return "–";
   const size = Math.abs(value);
-  return size >= 100 || (size > 1 && Number.isInteger(value)) ? whole(value) : value.toFixed(size >= 10 ? 1 : 3).replace("-", "−");
+  return size >= 100 || (size > 1 && Number.isInteger(value))
+    ? whole(value)
+    : value.toFixed(size >= 10 ? 1 : 3).replace("-", "−");
 }
 
 /** Any stored value, on one line. */
 function plainly(value) {
   if (Array.isArray(value)) return value.map(plainly).join(", ") || "none";
   if (value?.constructor !== Object) return String(value ?? "none");
-  return Object.entries(value).map(([key, inner]) => `${key}: ${plainly(inner)}`).join("; ") || "none";
+  return (
+    Object.entries(value)
+      .map(([key, inner]) => `${key}: ${plainly(inner)}`)
+      .join("; ") || "none"
+  );
 }
 
 /** Without case or accents, for matching. */
-const simplified = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+const simplified = (text) =>
+  text
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase();

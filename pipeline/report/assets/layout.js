@@ -14,7 +14,10 @@ const ROWS_FOR_ALL_SHARES = 10;
 /** Give a pruned tree's branches each a `box`. Returns the height, which exceeds the one wanted if the rows need it. */
 function layOut({ trunk, isTwoSided, isNarrow }, width, wantedHeight) {
   const sides = isTwoSided ? halves(trunk.children) : [trunk.children];
-  const heaviest = Math.max(trunk.share / sides.length, ...sides.map((side) => sum(side.map((branch) => branch.share))));
+  const heaviest = Math.max(
+    trunk.share / sides.length,
+    ...sides.map((side) => sum(side.map((branch) => branch.share))),
+  );
   const needed = (scale, row) => 2 * MARGIN + Math.max(...sides.map((side) => heightOf(side, scale, row)));
   const leastHeight = Math.max(wantedHeight, needed(0, TIGHTEST_ROW));
   const fullScale = (0.5 * leastHeight) / (heaviest || 1);
@@ -24,11 +27,26 @@ function layOut({ trunk, isTwoSided, isNarrow }, width, wantedHeight) {
   const { trunkWidth, columns } = columnsFor(width, sides.length, depthOf(trunk), isNarrow);
   const left = isTwoSided ? (width - trunkWidth) / 2 : 0;
   const thickness = Math.max(LEAST_TRUNK, heaviest * scale);
-  trunk.box = { start: left, end: left + trunkWidth, y: height / 2, thickness, fromX: left, fromY: height / 2, parentY: height / 2 };
+  trunk.box = {
+    start: left,
+    end: left + trunkWidth,
+    y: height / 2,
+    thickness,
+    fromX: left,
+    fromY: height / 2,
+    parentY: height / 2,
+  };
   sides.forEach((side, index) => {
     const row = largest(TIGHTEST_ROW, LOOSEST_ROW, (row) => heightOf(side, scale, row) + 2 * MARGIN <= height);
     const [origin, direction] = index ? [trunk.box.start, -1] : [trunk.box.end, 1];
-    const frame = { scale, row, columns, direction, x: (offset) => origin + direction * offset, edge: index ? 0 : width };
+    const frame = {
+      scale,
+      row,
+      columns,
+      direction,
+      x: (offset) => origin + direction * offset,
+      edge: index ? 0 : width,
+    };
     stack(side, (height - heightOf(side, scale, row)) / 2, 0, frame);
     connect(side, origin, trunk.box.y);
   });
@@ -48,7 +66,8 @@ function halves(branches) {
 function columnsFor(width, sideCount, depth, isNarrow) {
   const trunkWidth = isNarrow ? 14 : clamp((sideCount === 2 ? 0.105 : 0.14) * width, 110, 160);
   const reach = (width - trunkWidth) / sideCount;
-  const branching = reach * (sideCount === 2 ? (depth > 1 ? 0.57 : 0.24) : [0, isNarrow ? 0.16 : 0.24, 0.52, 0.66][depth]);
+  const branching =
+    reach * (sideCount === 2 ? (depth > 1 ? 0.57 : 0.24) : [0, isNarrow ? 0.16 : 0.24, 0.52, 0.66][depth]);
   const limb = depth > 1 ? (0.48 * branching) / (depth - 1) : 0;
   const curves = branching - limb * (depth - 1);
   const columns = [];
@@ -60,21 +79,30 @@ function columnsFor(width, sideCount, depth, isNarrow) {
 }
 
 function heightOf(branches, scale, row) {
-  return sum(branches.map((branch) => {
-    const own = Math.max(row, branch.share * scale + row / 5);
-    if (!branch.children.length) return own;
-    return Math.max(own, LEAST_LIMB_ROOM, heightOf(branch.children, scale, row)) + ROWS_BETWEEN_GROUPS * row;
-  }));
+  return sum(
+    branches.map((branch) => {
+      const own = Math.max(row, branch.share * scale + row / 5);
+      if (!branch.children.length) return own;
+      return Math.max(own, LEAST_LIMB_ROOM, heightOf(branch.children, scale, row)) + ROWS_BETWEEN_GROUPS * row;
+    }),
+  );
 }
 
 function stack(branches, top, level, frame) {
   const { scale, row, columns, x } = frame;
-  const hidesChildren = branches.some((branch) => !branch.rest && !branch.children.length && branch.node.children.length);
+  const hidesChildren = branches.some(
+    (branch) => !branch.rest && !branch.children.length && branch.node.children.length,
+  );
   for (const branch of branches) {
     const room = heightOf([branch], scale, row);
     const { start, end } = columns[level];
     const thickness = Math.max(LEAST_THICKNESS, branch.share * scale);
-    branch.box = { start: x(start), end: x(branch.children.length ? end : start + TIP_WIDTH), y: top + room / 2, thickness };
+    branch.box = {
+      start: x(start),
+      end: x(branch.children.length ? end : start + TIP_WIDTH),
+      y: top + room / 2,
+      thickness,
+    };
     Object.assign(branch, { room, direction: frame.direction, edge: frame.edge });
     const hasSpace = Math.abs(frame.edge - branch.box.end) > SPACE_FOR_TWIGS;
     branch.twigs = hasSpace && hidesChildren && !branch.children.length ? TWIG_LENGTH : 0;

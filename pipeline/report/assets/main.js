@@ -5,31 +5,47 @@ const MODELS = {
     title: "Found in the text",
     symbol: "nTSNTM",
     lead: "found from their words alone",
-    caution: "Scores are a guide: read some topics and their documents too. By default nTSNTM trains on coherence and overlap, which flatters those scores.",
+    caution:
+      "Scores are a guide: read some topics and their documents too. By default nTSNTM trains on coherence and overlap, which flatters those scores.",
   },
   treelad: {
     title: "From the labels",
     symbol: "TREE-LAD",
-    lead: "one for each label, arranged by which labels go together",
-    caution: "Scores are a guide: read some topics and their documents too. TREE-LAD’s children inherit their parents’ words, so low uniqueness and high overlap are normal.",
+    lead: "one for each label",
+    caution:
+      "Scores are a guide: read some topics and their documents too. TREE-LAD’s children inherit their parents’ words, so low uniqueness and high overlap are normal.",
   },
 };
 const HINTS = {
-  picture: "Each branch is a topic, as thick as its share of the text. Click one to zoom in. Keys: arrows move, Enter zooms in, Esc zooms out, / searches.",
-  outline: "Each line is a topic, with its branch’s share of the text. Keys: ↑ and ↓ move, → opens, ← closes, / searches.",
+  picture:
+    "Each branch is a topic, as thick as its share of the text. Click one to zoom in. Keys: arrows move, Enter zooms in, Esc zooms out, / searches.",
+  outline:
+    "Each line is a topic, with its branch’s share of the text. Keys: ↑ and ↓ move, → opens, ← closes, / searches.",
 };
 
 function showTree(tree, node = tree.root) {
-  update({ tree, selected: node, focus: node.children.length ? node : (node.parent ?? node), rest: null, matches: matchesFor(tree) });
+  update({
+    tree,
+    selected: node,
+    focus: node.children.length ? node : (node.parent ?? node),
+    rest: null,
+    matches: matchesFor(tree),
+  });
 }
 
 function drawHeading() {
   const { tree } = state;
   const corpus = report.corpora[tree.corpus];
   const size = `${counted(tree.nodes.length, "topic")} on ${counted(tree.levels, "level")}`;
-  fill(byId("lead"), `${size}${corpus ? ` in ${counted(corpus.documents, "document")}` : ""}, ${MODELS[tree.name].lead}.`);
+  fill(
+    byId("lead"),
+    `${size}${corpus ? ` in ${counted(corpus.documents, "document")}` : ""}, ${MODELS[tree.name].lead}.`,
+  );
   const withCode = (note) => note.split("`").map((piece, index) => (index % 2 ? el("code", piece) : piece));
-  fill(byId("missing"), [...report.missing, ...tree.missing].map((note) => el("p.notice", withCode(note))));
+  fill(
+    byId("missing"),
+    [...report.missing, ...tree.missing].map((note) => el("p.notice", withCode(note))),
+  );
 }
 
 function startSwitches() {

@@ -12,7 +12,7 @@ const listedChildren = (node) => node.children.filter((child) => !state.matches 
 
 function listOutline() {
   listed = [];
-  for (const waiting = [{ node: state.tree.root, position: 1, siblings: 1 }]; waiting.length; ) {
+  for (const waiting = [{ node: state.tree.root, position: 1, siblings: 1 }]; waiting.length;) {
     const row = waiting.pop();
     const children = listedChildren(row.node);
     listed.push({ ...row, isOpen: children.length ? expanded.has(row.node) : null });
@@ -48,7 +48,15 @@ function outlineRow({ node, position, siblings, isOpen }) {
   const status = { "aria-expanded": isOpen, "aria-selected": node === state.selected };
   return el(
     "div.row.tinted",
-    { ...tint(node), ...place, ...status, "--level": node.level, id: `row-${node.id}`, role: "treeitem", onclick: choose },
+    {
+      ...tint(node),
+      ...place,
+      ...status,
+      "--level": node.level,
+      id: `row-${node.id}`,
+      role: "treeitem",
+      onclick: choose,
+    },
     el("span.twisty", { onclick: isOpen === null ? null : twist, "aria-hidden": true }),
     wording(node, 12),
     node.descendants > 0 && !isOpen && el("span.below", `+${node.descendants}`),
@@ -66,7 +74,12 @@ function setOpen(node, isOpen) {
 function revealSelection() {
   for (const ancestor of lineage(state.selected.parent)) expanded.add(ancestor);
   listOutline();
-  const top = ROW_HEIGHT * Math.max(0, listed.findIndex((row) => row.node === state.selected));
+  const top =
+    ROW_HEIGHT *
+    Math.max(
+      0,
+      listed.findIndex((row) => row.node === state.selected),
+    );
   outline.scrollTop = clamp(outline.scrollTop, top + ROW_HEIGHT - outline.clientHeight, top);
   drawOutline();
 }

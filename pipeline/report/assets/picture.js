@@ -21,15 +21,24 @@ function drawPicture() {
   const screenful = clamp(innerHeight - AROUND_THE_PICTURE, 480, 1100);
   const { trunk, isTwoSided, isNarrow } = compose(focus, rest ?? focus.children, drawnWidth, screenful, urgency);
   // A narrow picture is only as tall as its rows need under a finger, since the details come below it.
-  const wantedHeight = isNarrow ? clamp(54 * rowsOf(trunk), 200, Math.max(screenful, 30 * rowsOf(trunk))) : screenful;
+  const wantedHeight = isNarrow ? clamp(54 * rowsOf(trunk), 200, Math.max(screenful, 42 * rowsOf(trunk))) : screenful;
   const height = layOut({ trunk, isTwoSided, isNarrow }, drawnWidth, wantedHeight);
 
   const hadFocus = picture.contains(document.activeElement);
   marks = everyBranch(trunk).map((branch) => markFor(branch, branch === trunk));
   picture.style.height = `${height}px`;
   picture.classList.toggle("narrow", isNarrow);
-  const layers = ["ribbon", "body"].map((layer) => el("g", marks.map((mark) => mark[layer])));
-  fill(picture, el("svg", { width: drawnWidth, height, "aria-hidden": true }, layers), marks.map((mark) => mark.label));
+  const layers = ["ribbon", "body"].map((layer) =>
+    el(
+      "g",
+      marks.map((mark) => mark[layer]),
+    ),
+  );
+  fill(
+    picture,
+    el("svg", { width: drawnWidth, height, "aria-hidden": true }, layers),
+    marks.map((mark) => mark.label),
+  );
   showSelection();
   if (hadFocus) picture.querySelector("[tabindex='0']").focus({ preventScroll: true });
   move(performance.now(), 0);
@@ -40,14 +49,21 @@ function markFor(branch, isTrunk) {
   // A new branch grows out of the nearest ancestor that was already there.
   const before = lineage(node).map(markOf).findLast(Boolean);
   const ribbon = el("path.ribbon.tinted", tint(node));
-  const body = el(`rect.tinted.${isTrunk ? "trunk" : branch.children.length ? "limb" : "tip"}`, { ...tint(node), rx: isTrunk ? 8 : 2 });
+  const body = el(`rect.tinted.${isTrunk ? "trunk" : branch.children.length ? "limb" : "tip"}`, {
+    ...tint(node),
+    rx: isTrunk ? 8 : 2,
+  });
   const mark = { branch, ribbon, body, label: labelFor(branch, isTrunk), origin: before?.box ?? branch.box };
   const holdsMatch = (rest ?? [node]).some((one) => state.matches?.within.has(one));
   for (const part of [ribbon, body, mark.label]) {
     part.classList.toggle("faint", Boolean(state.matches) && !holdsMatch && !isTrunk);
     part.classList.toggle("rest", Boolean(rest));
     part.classList.toggle("new", marks.length > 0 && (rest !== undefined || before?.branch.node !== node));
-    setAttributes(part, { onclick: () => activate(branch, isTrunk), onpointerenter: () => light(mark), onpointerleave: () => light(null) });
+    setAttributes(part, {
+      onclick: () => activate(branch, isTrunk),
+      onpointerenter: () => light(mark),
+      onpointerleave: () => light(null),
+    });
   }
   return mark;
 }
@@ -79,13 +95,17 @@ function move(started, elapsed) {
 function light(mark) {
   const path = new Set(lineage(mark?.branch.node ?? state.selected));
   const below = new Set(mark && mark !== marks[0] ? everyBranch(mark.branch) : []);
-  for (const { branch, ribbon } of marks) ribbon.classList.toggle("lit", below.has(branch) || (path.has(branch.node) && !branch.rest));
+  for (const { branch, ribbon } of marks)
+    ribbon.classList.toggle("lit", below.has(branch) || (path.has(branch.node) && !branch.rest));
 }
 
 function showSelection() {
   const current = markOf(state.selected);
   for (const mark of marks) {
-    setAttributes(mark.label, { "aria-current": mark === current || null, tabindex: mark === (current ?? marks[0]) ? 0 : -1 });
+    setAttributes(mark.label, {
+      "aria-current": mark === current || null,
+      tabindex: mark === (current ?? marks[0]) ? 0 : -1,
+    });
   }
   light(null);
 }
@@ -97,7 +117,10 @@ function steer(event) {
   if (!from || !(event.key in ARROWS) || event.altKey) return;
   event.preventDefault();
   const [right, down] = ARROWS[event.key];
-  const { children, box: { start, y } } = from.branch;
+  const {
+    children,
+    box: { start, y },
+  } = from.branch;
   const isKin = (branch) => branch.children.includes(from.branch) || children.includes(branch);
   const isAhead = ({ branch, branch: { box } }) =>
     right ? isKin(branch) && right * (box.start - start) > 0 : box.start === start && down * (box.y - y) > 0;
@@ -109,7 +132,9 @@ function steer(event) {
 
 function drawTrail() {
   const hadFocus = byId("trail").contains(document.activeElement);
-  const steps = lineage(state.focus).map((node) => el("button.link", { onclick: () => zoomTo(node), dir: "auto" }, node.title));
+  const steps = lineage(state.focus).map((node) =>
+    el("button.link", { onclick: () => zoomTo(node), dir: "auto" }, node.title),
+  );
   if (state.rest) steps.push(el("span", `${state.rest.length} smaller topics`));
   fill(byId("trail"), steps.length > 1 && [el("button.out", { onclick: zoomOut }, "Zoom out"), steps]);
   if (hadFocus) picture.querySelector("[tabindex='0']")?.focus({ preventScroll: true });
@@ -117,7 +142,9 @@ function drawTrail() {
 
 function startPicture() {
   picture.addEventListener("keydown", steer);
-  new ResizeObserver(() => requestAnimationFrame(() => picture.clientWidth !== drawnWidth && drawPicture())).observe(picture);
+  new ResizeObserver(() => requestAnimationFrame(() => picture.clientWidth !== drawnWidth && drawPicture())).observe(
+    picture,
+  );
   watch(["tree"], () => (marks = []));
   watch(["focus", "rest", "matches", "view", "selected"], (changed) => {
     if (changed.join() === "selected" && isPictured(state.selected)) showSelection();

@@ -19,7 +19,8 @@ function compose(focus, offered, width, height, urgency) {
   const second = offered.flatMap((node) => node.children);
   const fitting = new Set(everyBranch(pruned(2, mayDivide ? 2 : 1)).map((branch) => branch.node));
   const shareOf = (nodes) => sum(nodes.map((node) => node.branch));
-  const isTelling = shareOf(second.filter((node) => fitting.has(node))) >= Math.max(0.7 * shareOf(second), 0.3 * shareOf(offered));
+  const isTelling =
+    shareOf(second.filter((node) => fitting.has(node))) >= Math.max(0.7 * shareOf(second), 0.3 * shareOf(offered));
   const depth = isWide && isAiry(3) ? 3 : isAiry(2) || (!isNarrow && (isTelling || second.some(urgency))) ? 2 : 1;
 
   const isTwoSided = mayDivide && !isAiry(depth);

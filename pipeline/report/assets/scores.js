@@ -1,16 +1,76 @@
 // The scores, each with a line on what it means. Any of them may be absent.
 
 const SCORES = [
-  ["npmi", "Coherence", "NPMI", "higher", "Do a topic’s top words turn up together? 0 is chance and 1 is always. Above about 0.1 a topic usually reads as one subject."],
-  ["topic_uniqueness", "Uniqueness", "TU", "higher", "Do topics have words of their own? 1 means that no two share a top word."],
-  ["clnpmi", "Parent and child fit", "CLNPMI", "higher", "Do a topic’s words turn up with its parent’s? Above 0, a child is related to the branch that it hangs from."],
-  ["overlap_rate", "Overlap with parent", "OR", "lower", "The part of a topic’s top words that only repeat its parent’s, from 0 to 1."],
-  ["perplexity", "Perplexity", "held out", "lower", "Shown half of an unseen document, the model is as unsure of each other word as if it chose among this many."],
-  ["specialization", "Specialization", "", "", "How far topics are from the corpus’s average vocabulary, from 0 to 1. It should rise with each level."],
-  ["affinity_to_children", "Likeness to parent", "affinity", "", "How alike a topic’s words are to its parent’s, from 0 to 1. It should exceed the likeness to other branches."],
-  ["affinity_to_others", "Likeness to other branches", "affinity", "lower", "How alike a topic’s words are to those of its parent’s peers, from 0 to 1."],
-  ["npmi_smoothed", "Strict coherence", "smoothed NPMI", "higher", "Coherence in which two words that never meet score near −1 instead of 0."],
-  ["clnpmi_as_published", "Fit, as published", "CLNPMI", "higher", "Parent and child fit as the nTSNTM paper’s code counts it. Only for comparing with that paper."],
+  [
+    "npmi",
+    "Coherence",
+    "NPMI",
+    "higher",
+    "Do a topic’s top words turn up together? 0 is no more than by chance, and 1 is always.",
+  ],
+  [
+    "topic_uniqueness",
+    "Uniqueness",
+    "TU",
+    "higher",
+    "Do topics have words of their own? 1 means that no two share a top word.",
+  ],
+  [
+    "clnpmi",
+    "Parent and child fit",
+    "CLNPMI",
+    "higher",
+    "Do a topic’s words turn up with its parent’s? Above 0, a child is related to the branch that it hangs from.",
+  ],
+  [
+    "overlap_rate",
+    "Overlap with parent",
+    "OR",
+    "lower",
+    "The part of a topic’s top words that only repeat its parent’s, from 0 to 1.",
+  ],
+  [
+    "perplexity",
+    "Perplexity",
+    "held out",
+    "lower",
+    "Shown half of an unseen document, the model is as unsure of each other word as if it chose among this many.",
+  ],
+  [
+    "specialization",
+    "Specialization",
+    "",
+    "",
+    "How far topics are from the corpus’s average vocabulary, from 0 to 1. It should rise with each level.",
+  ],
+  [
+    "affinity_to_children",
+    "Likeness to parent",
+    "affinity",
+    "",
+    "How alike a topic’s words are to its parent’s, from 0 to 1. It should exceed the likeness to other branches.",
+  ],
+  [
+    "affinity_to_others",
+    "Likeness to other branches",
+    "affinity",
+    "lower",
+    "How alike a topic’s words are to those of its parent’s peers, from 0 to 1.",
+  ],
+  [
+    "npmi_smoothed",
+    "Strict coherence",
+    "smoothed NPMI",
+    "higher",
+    "Coherence in which two words that never meet score near −1 instead of 0.",
+  ],
+  [
+    "clnpmi_as_published",
+    "Fit, as published",
+    "CLNPMI",
+    "higher",
+    "Parent and child fit as the nTSNTM paper’s code counts it. Only for comparing with that paper.",
+  ],
 ];
 const LABEL_SCORES = [
   ["precision_at_1", "First label right", "How often the best-ranked label is one of the document’s."],
@@ -23,16 +83,18 @@ const LABEL_SCORES = [
 function drawScores() {
   const { metrics, name } = state.tree;
   const heading = el("h2", "How far to trust this tree");
-  if (!metrics) return fill(byId("scores"), heading, el("p.quiet", "This tree has no scores. The note at the top says why."));
+  if (!metrics)
+    return fill(byId("scores"), heading, el("p.quiet", "This tree has no scores. The note at the top says why."));
   const present = SCORES.filter(([key]) => isNumber(metrics[key]));
   const absent = SCORES.filter((score) => !present.includes(score)).map(([, title]) => title.toLowerCase());
-  const card = ([key, title, symbol, better, meaning]) => el(
-    "div.card",
-    { "data-score": key },
-    el("h3", title, " ", el("small", symbol)),
-    el("p.figure", el("b", figure(metrics[key])), better && el("small", ` ${better} is better`)),
-    el("p.quiet", meaning),
-  );
+  const card = ([key, title, symbol, better, meaning]) =>
+    el(
+      "div.card",
+      { "data-score": key },
+      el("h3", title, " ", el("small", symbol)),
+      el("p.figure", el("b", figure(metrics[key])), better && el("small", ` ${better} is better`)),
+      el("p.quiet", meaning),
+    );
   fill(
     byId("scores"),
     heading,
@@ -48,23 +110,46 @@ function drawScores() {
 
 function levelScores(levels) {
   const scores = SCORES.slice(0, 8).filter(([key]) => levels.some((level) => isNumber(level[key])));
-  const rows = levels.map((level) => [level.level || "0, the root", whole(level.nodes), ...scores.map(([key]) => figure(level[key]))]);
-  return levels.length > 0 && [el("h3", "Level by level"), table(["Level", "Topics", ...scores.map(([, title]) => title)], rows)];
+  const rows = levels.map((level) => [
+    level.level || "0, the root",
+    whole(level.nodes),
+    ...scores.map(([key]) => figure(level[key])),
+  ]);
+  return (
+    levels.length > 0 && [
+      el("h3", "Level by level"),
+      table(["Level", "Topics", ...scores.map(([, title]) => title)], rows),
+    ]
+  );
 }
 
 function labelScores(labels) {
-  const taggers = [["The tree alone", labels?.model], ["With a classifier", labels?.classifier]].filter(([, scores]) => scores);
-  const row = ([key, title, meaning]) => [[title, el("p.quiet", meaning)], ...taggers.map(([, scores]) => figure(scores[key]))];
-  return taggers.length > 0 && [
-    el("h3", "Guessing labels from the words"),
-    el("p.quiet", `On ${counted(labels.documents, "document")} of the ${labels.split} split. From 0 to 1; higher is better.`),
-    table(["Score", ...taggers.map(([title]) => title)], LABEL_SCORES.map(row)),
+  const taggers = [
+    ["The tree alone", labels?.model],
+    ["With a classifier", labels?.classifier],
+  ].filter(([, scores]) => scores);
+  const row = ([key, title, meaning]) => [
+    [title, el("p.quiet", meaning)],
+    ...taggers.map(([, scores]) => figure(scores[key])),
   ];
+  return (
+    taggers.length > 0 && [
+      el("h3", "Guessing labels from the words"),
+      el(
+        "p.quiet",
+        `On ${counted(labels.documents, "document")} of the ${labels.split} split. From 0 to 1; higher is better.`,
+      ),
+      table(["Score", ...taggers.map(([title]) => title)], LABEL_SCORES.map(row)),
+    ]
+  );
 }
 
 function missingWords(words) {
   const some = `${words.slice(0, 30).join(", ")}${words.length > 30 ? "…" : "."}`;
-  return words.length > 0 && el("p.notice", `The reference corpus lacks ${counted(words.length, "top word")}, which affects coherence: ${some}`);
+  return (
+    words.length > 0 &&
+    el("p.notice", `The reference corpus lacks ${counted(words.length, "top word")}, which affects coherence: ${some}`)
+  );
 }
 
 /** What metrics.json says about its own figures. */

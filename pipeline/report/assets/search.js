@@ -12,12 +12,17 @@ function findNodes(tree, terms) {
   for (const node of tree.nodes) {
     if (!node.searched) {
       node.allWords = [...new Set([...node.words, ...(node.distinct ?? []).map(([word]) => word)])];
-      node.searched = { caption: simplified(`${node.name ?? ""}\n${node.label ?? ""}`), words: node.allWords.map(simplified) };
+      node.searched = {
+        caption: simplified(`${node.name ?? ""}\n${node.label ?? ""}`),
+        words: node.allWords.map(simplified),
+      };
     }
     const cost = sum(terms.map((term) => costOfMatch(node, term)));
     if (cost < Infinity) ranked.push({ node, cost });
   }
-  const nodes = ranked.sort((one, other) => one.cost - other.cost || other.node.branch - one.node.branch).map(({ node }) => node);
+  const nodes = ranked
+    .sort((one, other) => one.cost - other.cost || other.node.branch - one.node.branch)
+    .map(({ node }) => node);
   return { terms, nodes, within: new Set(nodes.flatMap(lineage)) };
 }
 
@@ -30,7 +35,9 @@ function costOfMatch({ id, searched: { caption, words } }, term) {
 }
 
 function matchesFor(tree) {
-  const terms = simplified(searchBox.value).split(/[\s,]+/).filter(Boolean);
+  const terms = simplified(searchBox.value)
+    .split(/[\s,]+/)
+    .filter(Boolean);
   return terms.length ? findNodes(tree, terms) : null;
 }
 
@@ -55,11 +62,19 @@ function drawResults() {
       { ...tint(node), id: `result-${index}`, role: "option", onclick: () => chooseResult(node) },
       el("bdi.caption", node.title),
       el("span.share", percent(node.branch)),
-      el("span.context", hits.map((word) => [el("mark", word), " "]), node.level > 1 && ["in ", el("bdi", node.parent.title)]),
+      el(
+        "span.context",
+        hits.map((word) => [el("mark", word), " "]),
+        node.level > 1 && ["in ", el("bdi", node.parent.title)],
+      ),
     );
   };
   const unlisted = nodes.length - RESULTS_LISTED;
-  fill(results, nodes.slice(0, RESULTS_LISTED).map(option), unlisted > 0 && el("p.quiet", `The outline lists ${whole(unlisted)} more.`));
+  fill(
+    results,
+    nodes.slice(0, RESULTS_LISTED).map(option),
+    unlisted > 0 && el("p.quiet", `The outline lists ${whole(unlisted)} more.`),
+  );
   fill(byId("found"), state.matches && (nodes.length ? counted(nodes.length, "topic") : "No topic"));
   activateResult(0);
 }
@@ -94,7 +109,12 @@ function steerResults(event) {
 }
 
 function startSearch() {
-  setAttributes(searchBox, { oninput: search, onkeydown: steerResults, onclick: () => showResults(true), onblur: () => showResults(false) });
+  setAttributes(searchBox, {
+    oninput: search,
+    onkeydown: steerResults,
+    onclick: () => showResults(true),
+    onblur: () => showResults(false),
+  });
   results.addEventListener("mousedown", (event) => event.preventDefault()); // the box would lose focus, and the list close
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target === searchBox) return;

@@ -6,7 +6,10 @@ const MOST_TWIGS = 12;
 function ribbonPath({ fromX, fromY, parentY, start, y, thickness }, endThickness = thickness) {
   // Edges further from the parent's middle bend sooner, so steep ribbons stay thick and neighbours never cross.
   const bend = (edgeY) => fromX + (start - fromX) * (0.58 - 0.25 * Math.tanh(Math.abs(edgeY - parentY) / 130));
-  const [top, bottom] = [-1, 1].map((side) => ({ from: fromY + (side * thickness) / 2, to: y + (side * endThickness) / 2 }));
+  const [top, bottom] = [-1, 1].map((side) => ({
+    from: fromY + (side * thickness) / 2,
+    to: y + (side * endThickness) / 2,
+  }));
   const [upper, lower] = [bend(top.from), bend(bottom.from)];
   return `M${fromX},${top.from}C${upper},${top.from} ${upper},${top.to} ${start},${top.to}
     V${bottom.to}C${lower},${bottom.to} ${lower},${bottom.from} ${fromX},${bottom.from}Z`;
@@ -20,10 +23,19 @@ function twigsPath({ node, rest, twigs, room, direction }, box) {
   const gap = Math.min((room - 3) / children.length, 4 + box.thickness / children.length);
   let fromY = box.y - Math.min(box.thickness, sum(widths)) / 2;
   let y = box.y - (gap * (children.length - 1)) / 2;
-  return widths.map((thickness) => {
-    const twig = { fromX: box.end, fromY: fromY + thickness / 2, parentY: box.y, start: box.end + direction * twigs, y, thickness };
-    fromY += thickness * Math.min(1, box.thickness / sum(widths));
-    y += gap;
-    return ribbonPath(twig, Math.min(thickness, 1.2));
-  }).join("");
+  return widths
+    .map((thickness) => {
+      const twig = {
+        fromX: box.end,
+        fromY: fromY + thickness / 2,
+        parentY: box.y,
+        start: box.end + direction * twigs,
+        y,
+        thickness,
+      };
+      fromY += thickness * Math.min(1, box.thickness / sum(widths));
+      y += gap;
+      return ribbonPath(twig, Math.min(thickness, 1.2));
+    })
+    .join("");
 }

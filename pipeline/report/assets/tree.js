@@ -18,7 +18,7 @@ function growTree(model) {
     node.level = node.parent ? node.parent.level + 1 : 0;
     node.branch = node.share;
     node.caption = node.name ?? node.label ?? (node.parent ? null : "All documents");
-    node.gist = withoutPlurals(node.words.slice(0, WORDS_IN_A_GIST));
+    node.gist = withoutEchoes(node.words.slice(0, WORDS_IN_A_GIST), node.caption ?? "");
     node.title = node.caption ?? node.gist.slice(0, WORDS_IN_A_TITLE).join(", ");
   }
   for (const node of nodes.slice(1).reverse()) {
@@ -32,16 +32,24 @@ function growTree(model) {
       child.hue = node.parent ? node.hue + shade : HUES[rank % HUES.length];
     });
   }
-  return { ...model, nodes, root: nodes[0], levels: 1 + nodes.reduce((deepest, node) => Math.max(deepest, node.level), 0) };
+  return {
+    ...model,
+    nodes,
+    root: nodes[0],
+    levels: 1 + nodes.reduce((deepest, node) => Math.max(deepest, node.level), 0),
+  };
 }
 
-/** A short label has no room for both "agent" and "agents". The likelier stays. */
-function withoutPlurals(words) {
-  const seen = new Set();
-  return words.filter((word) => {
-    const stem = word.length > 3 ? word.replace(/ies$/, "y").replace(/s$/, "") : word;
-    return !seen.has(stem) && seen.add(stem);
-  });
+/** A short label has no room for both "agent" and "agents", nor for a word that its caption has. */
+function withoutEchoes(words, caption) {
+  const stem = (word) => (word.length > 3 ? word.replace(/ies$/, "y").replace(/s$/, "") : word);
+  const seen = new Set(
+    caption
+      .toLowerCase()
+      .split(/[\s.,]+/)
+      .map(stem),
+  );
+  return words.filter((word) => !seen.has(stem(word)) && seen.add(stem(word)));
 }
 
 /** From the root down to the node. */
