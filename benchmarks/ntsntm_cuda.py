@@ -64,7 +64,8 @@ def gradient_error(preset: str, member: Member) -> float:
         learner.step(batch, noise)
     if device.type == "cuda":
         torch.cuda.set_sync_debug_mode("default")
-    return float((found.cpu() - expected).norm() / expected.norm())
+    found, expected = (torch.cat([part.ravel().cpu() for part in parts.values()]) for parts in (found, expected))
+    return float((found - expected).norm() / expected.norm())
 
 
 def check(documents: int, member: Member) -> tuple[dict[str, float], float]:

@@ -24,6 +24,9 @@ class Group(Protocol):
     def sum_in_place(self, values: "NDArray[Any] | torch.Tensor") -> None:
         """Replace contiguous `values` with their sum over all ranks: an all-reduce."""
 
+    def exchange(self, outgoing: "Sequence[torch.Tensor]", incoming: "Sequence[torch.Tensor]") -> None:
+        """Send `outgoing[r]` to each other rank r, and fill `incoming[r]` from it. All are contiguous, on the CPU."""
+
 
 class Alone:
     """The group of a process that trains by itself."""
@@ -33,6 +36,9 @@ class Alone:
 
     def sum_in_place(self, values: "NDArray[Any] | torch.Tensor") -> None:
         """The sum over one rank is already there."""
+
+    def exchange(self, outgoing: "Sequence[torch.Tensor]", incoming: "Sequence[torch.Tensor]") -> None:
+        """There is no other rank."""
 
 
 def from_first_rank(group: Group, values: "NDArray[Any] | torch.Tensor") -> None:

@@ -40,7 +40,7 @@ class Noise:
 
 
 def bound_terms(
-    network: Network, topic_logits: Tensor, batch: Batch, noise: Noise, settings: NTSNTMSettings, annealing: float
+    network: Network, phi: Tensor, batch: Batch, noise: Noise, settings: NTSNTMSettings, annealing: float
 ) -> tuple[Tensor, Tensor]:
     """The log-likelihood and the two KL terms together, each summed over the batch."""
     posterior = network.encode(batch, noise.visible)
@@ -57,10 +57,10 @@ def bound_terms(
     )
     sticks = stick_divergence(a, b, prior, expected_log_rest)
     levels = (posterior.mean.square() + deviation.square() - 1) / 2 - posterior.log_deviation
-    return log_likelihood(batch, node_weights, topic_logits), sticks.sum() + levels.sum()
+    return log_likelihood(batch, node_weights, phi), sticks.sum() + levels.sum()
 
 
-def log_likelihood(batch: Batch, node_weights: Tensor, topic_logits: Tensor) -> Tensor:
-    """Σ x · log(θ·φ) over the batch."""
-    probabilities = sampled_product(batch, node_weights, topic_logits.softmax(1).T.contiguous())
+def log_likelihood(batch: Batch, node_weights: Tensor, phi: Tensor) -> Tensor:
+    """Σ x · log(θ·φ) over the batch, for φ as words × nodes."""
+    probabilities = sampled_product(batch, node_weights, phi)
     return (batch.counts * (probabilities + _SMALLEST_PROBABILITY).log()).sum()

@@ -1,5 +1,7 @@
 """One step of data-parallel training. Nothing in it makes the host wait for a GPU."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -9,9 +11,11 @@ from topictree.models.ntsntm.objective import Noise, bound_terms
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.sparse import Batch
 from topictree.models.ntsntm.top_words import TopWords
-from topictree.models.rank import Group
+from topictree.models.ntsntm.word_ranges import WordRanges
+from topictree.models.rank import Alone, Group
 
 _STEPS_BETWEEN_RANKINGS = 5
+_BY_WORD = ("word_vectors", "word_bias")
 
 
 class Learner:
@@ -31,38 +35,61 @@ class Learner:
         self._settings, self._group, self._tokens_per_step = settings, group, tokens_per_step
         self._association = association if settings.coherence_weight or settings.overlap_weight else None
         self._top_words: TopWords | None = None
-        self._weights = [weight.requires_grad_() for weight in network.weights.values()]
+        # On GPUs φ is cheap to repeat, and one all-reduce is quicker than several exchanges.
+        is_divided = network.device.type == "cpu" and network.vocabulary_size >= group.size
+        self._ranges = WordRanges(group if is_divided else Alone())
+        self._weights = {
+            name: (self._ranges.own(weight) if name in _BY_WORD else weight).detach().requires_grad_()
+            for name, weight in network.weights.items()
+        }
+        """What this rank's Adam updates. They share the network's memory."""
+        self._tracked = replace(network, weights=self._weights | {"word_vectors": network.weights["word_vectors"]})
+        self._owned = [name for name in _BY_WORD if name in self._weights and self._ranges.group.size == group.size]
         # The authors' ε is for a loss summed over the batch. A larger one would freeze the leaves of late sticks.
         self._optimizer = torch.optim.Adam(
-            self._weights, settings.learning_rate, eps=1e-8 / tokens_per_step, fused=True
+            self._weights.values(), settings.learning_rate, eps=1e-8 / tokens_per_step, fused=True
         )
 
-    def gradient(self, batch: Batch, noise: Noise, annealing: float) -> tuple[Tensor, Tensor]:
-        """The global batch's gradient as one vector, and its log-likelihood and KL, from a single all-reduce."""
-        network, settings = self.network, self._settings
-        topic_logits = network.topic_logits()
-        likelihood, divergence = bound_terms(network, topic_logits, batch, noise, settings, annealing)
+    def gradient(self, batch: Batch, noise: Noise, annealing: float) -> tuple[dict[str, Tensor], Tensor]:
+        """The global batch's gradient of each of this rank's weights, and its log-likelihood, KL and squared norm."""
+        network, settings, weights = self._tracked, self._settings, self._weights
+        phi = self._ranges.word_probabilities(
+            weights["topic_vectors"], weights["word_vectors"], weights.get("word_bias"), network.vocabulary_size
+        )
+        likelihood, divergence = bound_terms(network, phi, batch, noise, settings, annealing)
         loss = (annealing * settings.kl_weight * divergence - likelihood) / self._tokens_per_step
         if self._association is not None:
             if self._top_words is None or self.steps % _STEPS_BETWEEN_RANKINGS == 0:
                 is_shaped = len(network.widths) == settings.depth
-                self._top_words = TopWords(topic_logits, network.parents() if is_shaped else None, self._association)
-            loss = loss + annealing * self._top_words.penalty(topic_logits, settings) / self._group.size
-        gradients = torch.autograd.grad(loss, self._weights, materialize_grads=True)
-        message = torch.cat([part.detach().reshape(-1) for part in (*gradients, likelihood, divergence)])
+                self._top_words = TopWords(phi, network.parents() if is_shaped else None, self._association)
+            loss = loss + annealing * self._top_words.penalty(phi, settings) / self._group.size
+        found = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
+        gradients = dict(zip(weights, found, strict=True))
+
+        shared = [name for name in weights if name not in self._owned]
+        own_square = sum((_square(gradients[name]) for name in self._owned), torch.zeros_like(loss))
+        parts = [*(gradients[name] for name in shared), likelihood, divergence, own_square]
+        message = torch.cat([part.detach().reshape(-1) for part in parts])
         self._group.sum_in_place(message)
-        return message[:-2], message[-2:]
+        *summed, terms = message.split([*(weights[name].numel() for name in shared), 3])
+        terms[2] += _square(message[:-3])
+        return gradients | {name: part.view_as(weights[name]) for name, part in zip(shared, summed, strict=True)}, terms
 
     def step(self, batch: Batch, noise: Noise, annealing: float = 1.0, step_size: float = 1.0) -> Tensor:
         """Returns the global batch's log-likelihood, its KL and 0; or 0, 0 and 1 if the step was not finite."""
-        gradient, terms = self.gradient(batch, noise, annealing)
+        gradients, terms = self.gradient(batch, noise, annealing)
         # The norm also overflows where Adam's squares would. Every rank sees the same one, so all skip together.
-        is_bad = ~(gradient.dot(gradient) + terms.sum()).isfinite()
-        sizes = [weight.numel() for weight in self._weights]
-        for weight, part in zip(self._weights, gradient.split(sizes), strict=True):
-            weight.grad = part.view_as(weight)
+        is_bad = ~terms.sum().isfinite()
+        for name, weight in self._weights.items():
+            weight.grad = gradients[name]
         self._optimizer.param_groups[0]["lr"] = step_size * self._settings.learning_rate
         self._optimizer.found_inf = is_bad.float()  # type: ignore[attr-defined]  # fused Adam then changes nothing
         self._optimizer.step()
+        for name in self._owned:
+            self._ranges.share(self.network.weights[name])
         self.steps += 1
-        return torch.cat([torch.where(is_bad, 0, terms), is_bad.to(terms.dtype)[None]])
+        return torch.cat([torch.where(is_bad, 0, terms[:2]), is_bad.to(terms.dtype)[None]])
+
+
+def _square(values: Tensor) -> Tensor:
+    return values.ravel().dot(values.ravel())

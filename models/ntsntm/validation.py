@@ -15,10 +15,10 @@ from topictree.models.rank import Rank
 def validation_perplexity(network: Network, rank: Rank) -> float | None:
     """By document completion, over all ranks; None if there is nothing to complete."""
     totals = torch.zeros(2, dtype=torch.float64, device=network.device)
-    topic_logits = network.topic_logits()
+    phi = network.topic_logits().softmax(1).T.contiguous()
     for block in rank.validation:
         seen, hidden = (Batch.of(half, network.vocabulary_size).to(network.device) for half in split_tokens(block))
-        totals[0] += log_likelihood(hidden, network.node_weights(*network.expected_weights(seen)), topic_logits)
+        totals[0] += log_likelihood(hidden, network.node_weights(*network.expected_weights(seen)), phi)
         totals[1] += hidden.counts.sum()
     rank.group.sum_in_place(totals)
     likelihood, tokens = totals.tolist()

@@ -4,7 +4,7 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -171,6 +171,16 @@ class _TorchGroup:
         tensor = values if isinstance(values, torch.Tensor) else torch.from_numpy(values)
         with self._explaining():
             self._backends[tensor.device.type].allreduce([tensor]).wait()
+
+    def exchange(self, outgoing: "Sequence[torch.Tensor]", incoming: "Sequence[torch.Tensor]") -> None:
+        self._check()
+        gloo = self._backends["cpu"]
+        peers = [(self.rank + step) % self.size for step in range(1, self.size)]  # so that not all start on rank 0
+        with self._explaining():
+            pending = [gloo.recv([incoming[peer]], peer, 0) for peer in peers]
+            pending += [gloo.send([outgoing[peer]], peer, 0) for peer in peers]
+            for work in pending:
+                work.wait()
 
     def close(self) -> None:
         """Dropping the connections tells waiting peers at once."""

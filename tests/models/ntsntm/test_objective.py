@@ -10,6 +10,7 @@ from topictree.models.documents import Documents
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.step import Learner
 from topictree.models.ntsntm.top_words import TopWords
+from topictree.models.ntsntm.word_ranges import WordRanges
 from topictree.models.rank import Alone
 
 
@@ -25,18 +26,30 @@ def test_sparse_loss_and_gradients_equal_the_dense_transcription(max_widths, sti
     counts[3], counts[:, 5] = 0, 0
     network, batch = jittered_network(settings, torch.float64), batch_of(counts)
     noise = noise_for(network, batch)
-    gradient, terms = Learner(network, settings, Alone(), 10.0, None).gradient(batch, noise, annealing=0.6)
+    gradients, terms = Learner(network, settings, Alone(), 10.0, None).gradient(batch, noise, annealing=0.6)
 
+    for weight in network.weights.values():
+        weight.requires_grad_()
     likelihood, divergence = dense.bound(
         network.weights, torch.tensor(counts).double(), noise.uniform, noise.normal, 20, 0.6, stick_kl == "series"
     )
-    assert terms.tolist() == pytest.approx([likelihood.item(), divergence.item()], rel=tolerance)
+    assert terms[:2].tolist() == pytest.approx([likelihood.item(), divergence.item()], rel=tolerance)
     expected = torch.autograd.grad((0.6 * divergence - likelihood) / 10, list(network.weights.values()))
-    for name, found, wanted in zip(
-        network.weights, gradient.split([g.numel() for g in expected]), expected, strict=True
-    ):
+    for name, wanted in zip(network.weights, expected, strict=True):
         assert wanted.norm() > 0 or name == "links.1", name  # a single root leaves nothing to choose
-        assert (found - wanted.ravel()).norm() <= tolerance * wanted.norm() + 1e-12, name
+        assert (gradients[name] - wanted).norm() <= tolerance * wanted.norm() + 1e-12, name
+
+
+def test_the_fused_softmax_has_the_gradient_of_its_finite_differences():
+    generator = torch.Generator().manual_seed(0)
+    shapes = ((3, 4), (6, 4), (6,))
+    topics, words, bias = (torch.randn(shape, generator=generator).double().requires_grad_() for shape in shapes)
+
+    def phi(*weights):
+        return WordRanges(Alone()).word_probabilities(*weights, 6)
+
+    torch.testing.assert_close(phi(topics, words, bias + 1000), (words @ topics.T + bias[:, None]).softmax(0))
+    assert torch.autograd.gradcheck(phi, (topics, words, bias))
 
 
 def test_top_word_penalty_equals_plain_loops():
@@ -56,7 +69,8 @@ def test_top_word_penalty_equals_plain_loops():
     overlap = sum(1 - cosine(tops[i], tops[j]) for i in range(4) for j in range(4) if i != j) / 4
     overlap += 7 * np.mean([1 - cosine(q, p) for q, p in edges])
 
-    penalty = TopWords(logits, torch.tensor(parents), association).penalty(logits, settings)
+    phi = logits.softmax(1).T
+    penalty = TopWords(phi, torch.tensor(parents), association).penalty(phi, settings)
     assert penalty.item() == pytest.approx(0.2 * overlap - 0.5 * coherence, rel=1e-5)
 
 

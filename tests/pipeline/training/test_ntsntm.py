@@ -87,8 +87,15 @@ def test_two_ranks_gradient_equals_one_processs(cluster, preset, first_rank_shar
             whole.uniform[rows], whole.normal[rows], None if whole.visible is None else whole.visible[entries]
         )
         association = Association.count(Documents.from_matrix(reference[reference_rows]), WORDS, group)
+        network.weights["word_bias"] = torch.linspace(-1, 1, WORDS, dtype=torch.float64)
         learner = Learner(network, settings, group, counts.sum(), association)
-        return torch.cat(learner.gradient(batch_of(counts[rows]), noise, annealing=0.8)).numpy()
+        gradients, terms = learner.gradient(batch_of(counts[rows]), noise, annealing=0.8)
+        for name in ("word_vectors", "word_bias"):
+            whole = torch.zeros_like(network.weights[name])
+            whole.tensor_split(group.size)[group.rank].copy_(gradients[name])
+            group.sum_in_place(whole)
+            gradients[name] = whole
+        return torch.cat([part.ravel() for part in (*gradients.values(), terms)]).numpy()
 
     def task(member):
         rows = (slice(0, first_rank_share), slice(first_rank_share, 16))[member.group.rank]
