@@ -63,7 +63,7 @@ def time_gensim(documents: Documents, words: list[str], topics: list[list[str]],
 
 def main() -> None:
     parser = folder_arguments(__doc__)
-    parser.add_argument("--topics", type=int, default=100)
+    parser.add_argument("--topics", type=int, default=50)
     parser.add_argument("--rounds", type=int, default=5, help="gensim runs once")
     parser.add_argument("--gensim", nargs="*", choices=["c_npmi", "u_mass"], default=["c_npmi", "u_mass"])
     arguments = parser.parse_args()

@@ -1,8 +1,8 @@
 """One pass over a corpus's shards, for all that evaluation wants from them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Self, TypeVar
 
@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from topictree.models.completion import Completer, Completion
 from topictree.models.cooccurrence import Counts, WordPairs
-from topictree.models.fitted import FittedModel
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import BAG_COLUMNS, Corpus, Shard, as_documents
 from topictree.pipeline.progress import Progress
+from topictree.pipeline.training.stored import StoredModel
 
 Item = TypeVar("Item")
 
@@ -57,7 +57,7 @@ class ShardPass:
     corpus: Corpus
     pairs: WordPairs | None
     split: str = "all"
-    models: Mapping[str, Callable[[], FittedModel]] = field(default_factory=dict)
+    models: Sequence[StoredModel] = ()
     most_completed: int | None = None
 
     def run(self, cluster: Cluster, progress: Progress) -> Totals:
@@ -74,7 +74,7 @@ class ShardPass:
 
     def read_shards(self, placed: Sequence[tuple[int, Shard]]) -> Totals:
         """Each shard comes with the position of its first row in the corpus."""
-        completers = {name: Completer(load()) for name, load in self.models.items()}
+        completers = {model.manifest.model: Completer(model.load()) for model in self.models}
         pairs, words = self.pairs, self.corpus.vocabulary()["word"]
         numbers = pairs.numbers(words.to_pylist()) if pairs else np.zeros(0, np.int32)
         pair_counts = np.zeros(len(pairs.keys) + 1 if pairs else 0, np.int64)

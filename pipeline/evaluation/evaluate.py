@@ -3,7 +3,7 @@
 Memory follows one shard, the models, and the pairs of words that the trees ask for.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from topictree.errors import InputError
 from topictree.models.completion import Completion
 from topictree.models.cooccurrence import WordPairs
-from topictree.models.fitted import FittedModel
 from topictree.models.hierarchy_metrics import hierarchy_means, score_hierarchy
 from topictree.models.metrics import Scores, by_level, by_node, means, score_words
 from topictree.models.word_lists import WordLists
@@ -27,9 +26,7 @@ from topictree.pipeline.evaluation.stored import FORMAT, Metrics, read_metrics, 
 from topictree.pipeline.evaluation.summary import EvaluateSummary
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run, fingerprint
-from topictree.pipeline.training.order import Order
 from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
-from topictree.pipeline.training.trainer import Trainer
 
 __all__ = ["EvaluateSummary", "evaluate", "evaluate_word_lists", "is_up_to_date"]
 
@@ -101,14 +98,14 @@ def _score_models(run: Run, subjects: list[_Subject], cluster: Cluster, progress
     """Models of one corpus share one pass over its shards, and one over the reference if that is something else."""
     corpus, reference, settings = subjects[0].corpus, subjects[0].reference, run.settings.evaluate
     lists = {subject.name: WordLists.of_tree(subject.model.unnamed_tree()) for subject in subjects}
-    loaders = {one.name: partial(_load, Order(run, one.name, corpus).trainer, one.model) for one in subjects}
+    models = [subject.model for subject in subjects]
     pairs = WordPairs.needed_by(list(lists.values()), max(settings.top_words))
 
     counted = None if reference.is_shards_of(corpus) else reference.count(pairs, cluster, progress)
-    reading = ShardPass(corpus, None if counted else pairs, settings.split, loaders, settings.perplexity_documents)
+    reading = ShardPass(corpus, None if counted else pairs, settings.split, models, settings.perplexity_documents)
     totals = reading.run(cluster, progress)
     counted = counted or reference.counted(pairs, totals.pair_counts, int(totals.pair_counts[-1]))
-    hierarchies = cluster.gather(partial(_score_hierarchy, totals.word_frequencies), list(loaders.values()))
+    hierarchies = cluster.gather(partial(_score_hierarchy, totals.word_frequencies), models)
 
     metrics: Metrics = {}
     for subject, hierarchy in zip(subjects, hierarchies, strict=True):
@@ -146,12 +143,8 @@ def _entry(lists: WordLists, counted: Counted, more_scores: Scores) -> dict[str,
     }
 
 
-def _load(trainer: Trainer, model: StoredModel) -> FittedModel:
-    return trainer.load(model.arrays())
-
-
-def _score_hierarchy(word_frequencies: NDArray[Any], load: Callable[[], FittedModel]) -> Scores:
-    return score_hierarchy(load().topics(), word_frequencies)
+def _score_hierarchy(word_frequencies: NDArray[Any], model: StoredModel) -> Scores:
+    return score_hierarchy(model.load().topics(), word_frequencies)
 
 
 def _subjects(run: Run) -> tuple[list[_Subject], list[InputError]]:

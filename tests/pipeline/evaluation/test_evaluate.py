@@ -20,7 +20,6 @@ from topictree.pipeline.corpus.stored import Corpus, as_documents
 from topictree.pipeline.evaluation.evaluate import evaluate, is_up_to_date
 from topictree.pipeline.in_process import InProcess
 from topictree.pipeline.run import Run
-from topictree.pipeline.training.order import Order
 from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
 from topictree.pipeline.training.train import train
 
@@ -63,7 +62,7 @@ def test_every_metric_is_given_overall_by_level_and_by_node_with_its_convention(
 def test_perplexity_and_specialization_equal_those_of_the_corpus_in_one_piece(finished, name):
     run = Run.open(str(finished))
     corpus, entry = Corpus.open(run.folder), read_json(finished / "metrics.json")[name]
-    model = Order(run, name, corpus).trainer.load(StoredModel.open(run.folder, name).arrays())
+    model = StoredModel.open(run.folder, name).load()
     rows = pa.concat_tables(map(corpus.read_shard, corpus.manifest.shards))
     test = as_documents(rows).take(np.flatnonzero(rows["split"].to_numpy() == "test"))
     assert entry["perplexity"] == pytest.approx(Completer(model).complete(test).perplexity)
