@@ -137,7 +137,7 @@ def _number_ranges(numbers: NDArray[np.float64]) -> Ranges | str:
 def _time_ranges(seconds: NDArray[np.float64], date_format: DateFormat | None) -> Ranges:
     times = seconds[~np.isnan(seconds)].astype("datetime64[s]")
     span = np.clip(_span(seconds), *_TIMES).astype("datetime64[s]")
-    years = int(max(_round_step(max(np.ptp(span.astype("datetime64[Y]").astype(np.int64)), 1)), 1))
+    years = int(max(_round_step(int(np.ptp(span.astype("datetime64[Y]").astype(np.int64))) or 1), 1))
     steps = [*_TIME_STEPS, ("Y", years)]
     # Bins finer than the dates themselves would mostly be empty.
     finest = next((unit for unit in "YMD" if np.all(times.astype(f"datetime64[{unit}]") == times)), "h")

@@ -21,20 +21,24 @@ function compose(focus, offered, width, height, urgency) {
   const shareOf = (nodes) => sum(nodes.map((node) => node.branch));
   const isTelling =
     shareOf(second.filter((node) => fitting.has(node))) >= Math.max(0.7 * shareOf(second), 0.3 * shareOf(offered));
-  const depth = isWide && isAiry(3) ? 3 : isAiry(2) || (!isNarrow && (isTelling || second.some(urgency))) ? 2 : 1;
+  const usualDepth = isWide && isAiry(3) ? 3 : isAiry(2) || (isTelling && !isNarrow) ? 2 : 1;
+  const depth = usualDepth === 1 && !isNarrow && second.some(urgency) ? 2 : usualDepth;
 
   const isTwoSided = mayDivide && !isAiry(depth);
-  return { trunk: pruned(depth, isTwoSided ? 2 : 1), isTwoSided, isNarrow };
+  const room = { rows: (isTwoSided ? 2 : 1) * rows, depth, usualDepth };
+  return { trunk: prune(focus, offered, room, urgency), isTwoSided, isNarrow };
 }
 
 /** The branches below `focus` that fit in `rows` lines, largest first, after any that `urgency` puts ahead.
+ * Past `usualDepth`, only urgent ones are taken.
  *
  * A branch is `{node, share, children}`. Siblings that did not fit become one branch, which lists them in `rest`.
  */
-function prune(focus, offered, { rows, depth }, urgency) {
+function prune(focus, offered, { rows, depth, usualDepth = depth }, urgency) {
   const childrenOf = (node) => (node === focus ? offered : node.children);
   const candidates = [];
   for (let level = 0, nodes = offered; level < depth; level++, nodes = nodes.flatMap(childrenOf)) {
+    if (level >= usualDepth) nodes = nodes.filter(urgency);
     // Halving by level favours an overview, and keeps every parent ahead of its children.
     for (const node of nodes) candidates.push({ node, urgency: urgency(node), size: node.branch / 2 ** level });
   }
