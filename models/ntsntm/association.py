@@ -5,12 +5,14 @@ from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from topictree.models.documents import Documents
 from topictree.models.rank import Group
+from topictree.models.treelad.compiling import compiled
 
 _CONTEXT_WORDS = 10_000
 _PAIRS_KEPT = 3_000_000
@@ -31,19 +33,20 @@ class Association:
     @classmethod
     def count(cls, documents: Documents, vocabulary_size: int, group: Group) -> Self:
         """From every rank's `documents`. Partners are sought among the most frequent words."""
-        ones = np.ones(len(documents.word_ids), np.int32)
+        ones = np.ones(len(documents.word_ids), np.int8)
         holds = csr_array((ones, documents.word_ids, documents.word_starts), shape=(len(documents), vocabulary_size))
         totals = np.append(np.bincount(documents.word_ids, minlength=vocabulary_size), len(documents))
         group.sum_in_place(totals)
         contexts = np.sort(np.argsort(-totals[:-1], kind="stable")[:_CONTEXT_WORDS])
-        by_word, in_context = holds.T.tocsr(), holds[:, contexts]
+        by_word, in_context = holds.T.tocsr(), _pattern(holds[:, contexts])
         log_shares = torch.from_numpy(np.log(np.maximum(totals[:-1], 1) / totals[-1])).float()
         context_ids = torch.from_numpy(contexts)
 
         kept = min(len(contexts), int(np.clip(_PAIRS_KEPT // vocabulary_size, *_PARTNER_RANGE)))
         partners, strengths = torch.zeros(vocabulary_size, kept, dtype=torch.int32), torch.zeros(vocabulary_size, kept)
         for words in torch.arange(vocabulary_size).split(_COUNTS_AT_ONCE // len(contexts)):
-            together = (by_word[words.numpy()] @ in_context).toarray()
+            together, holders = np.zeros((len(words), len(contexts)), np.int32), by_word[words.numpy()]
+            _count_together(*_pattern(holders), *in_context, together)
             group.sum_in_place(together)
             own = slice(group.rank, None, group.size)  # the ranks share the ranking too
             counts = torch.from_numpy(together[own]).float()
@@ -82,6 +85,26 @@ class Association:
         left, singular_values, _ = torch.linalg.svd(_times(transposed, basis).T, full_matrices=False)
         vectors = (basis @ left * singular_values.sqrt())[:, :size]
         return torch.nn.functional.pad(vectors, (0, size - vectors.shape[1]))
+
+
+def _pattern(matrix: csr_array) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
+
+
+@compiled()
+def _count_together(
+    holder_starts: NDArray[np.int64],
+    holders: NDArray[np.uint32],
+    context_starts: NDArray[np.int64],
+    contexts: NDArray[np.uint32],
+    together: NDArray[np.int32],
+) -> None:
+    """The product of two patterns, straight into a dense array. scipy's sparse product takes ten times as long."""
+    for word in range(len(together)):
+        row = together[word]
+        for document in holders[holder_starts[word] : holder_starts[word + 1]]:
+            for context in contexts[context_starts[document] : context_starts[document + 1]]:
+                row[context] += 1
 
 
 def _times(matrix: csr_array, dense: Tensor) -> Tensor:

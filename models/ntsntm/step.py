@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from topictree.models.ntsntm.adam import Adam
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.objective import Noise, bound_terms
@@ -46,9 +47,7 @@ class Learner:
         self._tracked = replace(network, weights=self._weights | {"word_vectors": network.weights["word_vectors"]})
         self._owned = [name for name in _BY_WORD if name in self._weights and self._ranges.group.size == group.size]
         # The authors' ε is for a loss summed over the batch. A larger one would freeze the leaves of late sticks.
-        self._optimizer = torch.optim.Adam(
-            self._weights.values(), settings.learning_rate, eps=1e-8 / tokens_per_step, fused=True
-        )
+        self._adam = Adam(self._weights, epsilon=1e-8 / tokens_per_step)
 
     def gradient(self, batch: Batch, noise: Noise, annealing: float) -> tuple[dict[str, Tensor], Tensor]:
         """The global batch's gradient of each of this rank's weights, and its log-likelihood, KL and squared norm."""
@@ -80,11 +79,7 @@ class Learner:
         gradients, terms = self.gradient(batch, noise, annealing)
         # The norm also overflows where Adam's squares would. Every rank sees the same one, so all skip together.
         is_bad = ~terms.sum().isfinite()
-        for name, weight in self._weights.items():
-            weight.grad = gradients[name]
-        self._optimizer.param_groups[0]["lr"] = step_size * self._settings.learning_rate
-        self._optimizer.found_inf = is_bad.float()  # type: ignore[attr-defined]  # fused Adam then changes nothing
-        self._optimizer.step()
+        self._adam.step(gradients, step_size * self._settings.learning_rate, is_bad)
         for name in self._owned:
             self._ranges.share(self.network.weights[name])
         self.steps += 1

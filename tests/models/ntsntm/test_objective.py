@@ -7,6 +7,7 @@ from scipy.special import expit
 from tests.models.ntsntm import dense
 from tests.models.ntsntm.helpers import WORDS, batch_of, jittered_network, noise_for, random_counts, small
 from topictree.models.documents import Documents
+from topictree.models.ntsntm.adam import Adam
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.step import Learner
 from topictree.models.ntsntm.top_words import TopWords
@@ -50,6 +51,16 @@ def test_the_fused_softmax_has_the_gradient_of_its_finite_differences():
 
     torch.testing.assert_close(phi(topics, words, bias + 1000), (words @ topics.T + bias[:, None]).softmax(0))
     assert torch.autograd.gradcheck(phi, (topics, words, bias))
+
+
+def test_adam_takes_the_steps_of_torchs_optimiser():
+    ours, theirs = (torch.linspace(-1, 1, 5).requires_grad_() for _ in range(2))
+    adam, peer = Adam({"weight": ours}, epsilon=1e-3), torch.optim.Adam([theirs], lr=0.1, eps=1e-3)
+    for step in range(4):
+        theirs.grad = torch.arange(5.0).add(step).sin()
+        adam.step({"weight": theirs.grad}, 0.1, torch.tensor(False))
+        peer.step()
+    torch.testing.assert_close(ours, theirs)
 
 
 def test_top_word_penalty_equals_plain_loops():
