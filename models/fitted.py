@@ -1,6 +1,6 @@
 """What either model is once trained, so that storing it and placing documents take one code path."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -22,6 +22,8 @@ class Topics:
     """-1 where a node has no label."""
     word_probabilities: NDArray[np.float32]
     """φ, nodes × words."""
+    names: dict[int, str] = field(default_factory=dict)
+    """For nodes that the user has named, though they are no label."""
 
 
 @dataclass(frozen=True)

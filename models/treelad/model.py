@@ -1,5 +1,6 @@
 """A trained TREE-LAD model."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from topictree.models.documents import Documents
 from topictree.models.fitted import Placement, Topics
+from topictree.models.treelad.classifier.model import Classifier
 from topictree.models.treelad.prior import DocumentPrior
 from topictree.models.treelad.tree import LabelTree
 
@@ -23,19 +25,24 @@ class FittedTreeLAD:
     prior: DocumentPrior
     inference_steps: int
     label_threshold: float = 0.0
+    """For the topics' own label scores."""
+    classifier: Classifier | None = None
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
+        group_names = dict(json.loads(arrays["group_names"].tobytes())) if "group_names" in arrays else {}
         return cls(
-            LabelTree(arrays["parents"], arrays["label_nodes"]),
+            LabelTree(arrays["parents"], arrays["label_nodes"], group_names),
             arrays["word_probabilities"],
             arrays["initial_weights"],
             DocumentPrior(*(arrays[name].item() for name in DocumentPrior._fields)),
             arrays["inference_steps"].item(),
             arrays["label_threshold"].item(),
+            Classifier.from_arrays(arrays),
         )
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
+        group_names = np.frombuffer(json.dumps(sorted(self.tree.group_names.items())).encode(), np.uint8)
         return {
             "parents": self.tree.parents,
             "label_nodes": self.tree.label_nodes,
@@ -44,20 +51,27 @@ class FittedTreeLAD:
             **{name: np.array(value, np.float64) for name, value in self.prior._asdict().items()},
             "inference_steps": np.array(self.inference_steps, np.int64),
             "label_threshold": np.array(self.label_threshold, np.float64),
+            **({"group_names": group_names} if self.tree.group_names else {}),
+            **(self.classifier.to_arrays() if self.classifier else {}),
         }
 
     def topics(self) -> Topics:
-        return Topics(self.tree.parents, self.tree.node_labels(), self.word_probabilities)
+        return Topics(self.tree.parents, self.tree.node_labels(), self.word_probabilities, self.tree.group_names)
 
     def place(self, documents: Documents) -> Placement:
-        weights = self._weights(documents)
-        return Placement(weights, self._label_scores(weights), self.label_threshold)
+        weights = self.node_weights(documents)
+        by_topics = Placement(weights, self._label_scores(weights), self.label_threshold)
+        if self.classifier is None:
+            return by_topics
+        scores = self.classifier.scores(documents, weights)
+        scores[:, self.tree.label_nodes < 0] = 0
+        return Placement(weights, scores, self.classifier.threshold, by_topics)
 
     @cached_property
     def _topics_by_word(self) -> NDArray[np.float32]:
         return np.ascontiguousarray(self.word_probabilities.T)
 
-    def _weights(self, documents: Documents) -> NDArray[np.float32]:
+    def node_weights(self, documents: Documents) -> NDArray[np.float32]:
         # Imported late, so that reading a model's topics does not load numba.
         from topictree.models.treelad.compiling import bags, frozen
         from topictree.models.treelad.placement_kernel import infer_weights

@@ -1,4 +1,7 @@
-"""The Gibbs sampler of one rank: sweep its own documents, merge counts with the others, update the topics."""
+"""The Gibbs sampler of one rank: sweep its own documents, merge counts with the others, update the topics.
+
+Between sweeps, its whole state is the tree, the assignments and `topics.sum_of_means`: `settle` derives the rest.
+"""
 
 from collections.abc import Callable
 
@@ -9,81 +12,133 @@ from topictree.models.documents import Documents
 from topictree.models.rank import Rank
 from topictree.models.treelad.compiling import bags, frozen
 from topictree.models.treelad.prior import DocumentPrior
-from topictree.models.treelad.sampling_kernel import LOG_UNIT, Workspace, assign_tokens
+from topictree.models.treelad.sampling_kernel import LOG_UNIT, Workspace, assign_strays, assign_tokens
 from topictree.models.treelad.settings import TreeLADSettings
 from topictree.models.treelad.topics import TopicState
 from topictree.models.treelad.tree import LabelTree
+
+Chosen = Callable[[Documents], NDArray[np.bool_]]
+
+
+def _every_document(block: Documents) -> NDArray[np.bool_]:
+    return np.ones(len(block), np.bool_)
 
 
 class Sampler:
     """Memory follows one block and the model. The assignments, two bytes a token, are kept in `rank.state`."""
 
-    def __init__(self, rank: Rank, tree: LabelTree, vocabulary_size: int, settings: TreeLADSettings, seed: int) -> None:
-        self._rank, self._tree, self._settings, self._seed = rank, tree, settings, seed
+    def __init__(
+        self,
+        rank: Rank,
+        tree: LabelTree,
+        vocabulary_size: int,
+        settings: TreeLADSettings,
+        seed: int,
+        on_block: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._rank, self._settings, self._seed, self._on_block = rank, settings, seed, on_block
         self.topics = TopicState(tree, vocabulary_size, settings)
-        self.workspace = Workspace.for_nodes(len(tree))
-        self._opens = {
-            "paths": np.full(len(tree), -1),
-            "descendants": np.arange(len(tree)),
-            "branches": tree.branches(),
-        }[settings.subtree]
+        self._workspace = Workspace.for_nodes(len(tree))
         self._merged = np.zeros_like(self.topics.counts) if rank.group.rank else None
 
+    @property
+    def tree(self) -> LabelTree:
+        return self.topics.tree
+
     def assignments(self, block: int) -> NDArray[np.unsignedinteger]:
-        """The node of each token of a training block, in the order of its `word_ids`."""
-        return self._rank.state[_key(block)]
+        """The node of each token of a training block, in the order of its `positions` and `word_ids`."""
+        return self._rank.state[assignments_key(block)]
 
-    def labelled_tokens(self) -> NDArray[np.int64]:
-        """How many tokens of labelled documents each node holds, over all ranks."""
-        tokens = np.zeros(len(self._tree), np.int64)
+    def settle(self, sweep: int) -> None:
+        """Make ready for the sweep after `sweep`. A token with no node, or outside its subtree, gets one at random."""
+        node_type = np.promote_types(np.uint16, np.min_scalar_type(len(self.tree)))
+        work, shape, stream = self._workspace, self._shape(), self._stream(sweep, 0)
         for index, block in enumerate(self._rank.training):
-            labelled = np.repeat(np.diff(block.label_starts) > 0, block.token_counts())
-            tokens += np.bincount(self.assignments(index)[labelled], minlength=len(tokens))
-        self._rank.group.sum_in_place(tokens)
-        return tokens
+            starts = np.r_[0, block.token_counts().cumsum()]
+            held = self._rank.state.get(assignments_key(index))
+            assignments = np.full(starts[-1], len(self.tree), node_type) if held is None else np.array(held, node_type)
+            assign_strays(starts, *self._labels(block), assignments, shape, stream, work.nodes, work.marks)
+            self._rank.state[assignments_key(index)] = assignments
+            self._on_block()
+        self.recount()
+        self.topics.update(self._seed, sweep, self._rank.group, keep=False)
 
-    def sweep(self, number: int, on_block: Callable[[int], None] = lambda tokens: None) -> float:
-        """Sweep 0 assigns tokens at random. A later one returns the mean log-likelihood of a token."""
+    def recount(self, chosen: Chosen = _every_document) -> None:
+        """Set the counts to those of all ranks' `chosen` documents."""
+        counts = self.topics.counts
+        counts[:] = 0
+        if self._merged is not None:
+            self._merged[:] = 0
+        for index, block in enumerate(self._rank.training):
+            _, word_ids, repeats = bags(block, counts.shape[1])
+            cells = self.assignments(index).astype(np.int64) * counts.shape[1] + np.repeat(word_ids, repeats)
+            np.add.at(counts.reshape(-1), cells[np.repeat(chosen(block), block.token_counts())], np.int32(1))
+            self._on_block()
+        self._merge_counts()
+
+    def shares(self, chosen: Chosen = _every_document) -> NDArray[np.float32]:
+        """Each node's share of the `chosen` documents' tokens. Unlabelled ones would inflate rare labels' nodes."""
+        tokens = np.zeros(len(self.tree), np.int64)
+        for index, block in enumerate(self._rank.training):
+            counted = np.repeat(chosen(block) & (np.diff(block.label_starts) > 0), block.token_counts())
+            tokens += np.bincount(self.assignments(index)[counted], minlength=len(tokens))
+        self._rank.group.sum_in_place(tokens)
+        return np.asarray((tokens + 1) / (tokens + 1).sum(), np.float32)
+
+    def change_tree(self, tree: LabelTree, new_nodes: NDArray[np.int64], sweep: int) -> None:
+        """Go on in a tree of the same nodes, with `new_nodes` for their numbers."""
+        for index in range(len(self._rank.training)):
+            assignments = self.assignments(index)
+            self._rank.state[assignments_key(index)] = new_nodes.astype(assignments.dtype)[assignments]
+        self.topics.tree = tree
+        self.settle(sweep)
+
+    def sweep(
+        self, number: int, keep: bool = False, on_progress: Callable[[float], None] = lambda share: None
+    ) -> float:
+        """Returns the mean log-likelihood of a token. The new topics join the average if `keep`."""
         figures = np.zeros(2, np.int64)
         for index, block in enumerate(self._rank.training):
             figures += self.assign(index, block, number)
-            on_block(int(figures[1]))
+            on_progress((index + 1) / len(self._rank.training))
         self._merge_counts()
         self._rank.group.sum_in_place(figures)
-        burnt_in = number > self._settings.burn_in * self._settings.sweeps
-        self.topics.update(self._seed, number, self._rank.group, keep=burnt_in)
+        self.topics.update(self._seed, number, self._rank.group, keep)
         return float(figures[0] * LOG_UNIT / max(figures[1], 1))
 
     def assign(self, index: int, block: Documents, sweep: int) -> tuple[int, int]:
         """Sample one block against this rank's counts. Returns its log-likelihood, in `LOG_UNIT`s, and its tokens."""
-        settings, topics, work = self._settings, self.topics, self.workspace
-        if sweep == 0:
-            node_type = np.promote_types(np.uint16, np.min_scalar_type(len(self._tree)))
-            assignments = np.empty(block.counts.sum(), node_type)
-        else:
-            assignments = np.require(self.assignments(index), requirements=["WRITEABLE", "ENSUREARRAY"])
+        topics = self.topics
+        assignments = np.require(self.assignments(index), requirements=["WRITEABLE", "ENSUREARRAY"])
         log_likelihood = assign_tokens(
             *bags(block, topics.counts.shape[1]),
-            frozen(block.label_starts, np.int64),
-            np.maximum(self._tree.label_nodes[block.label_ids], 0),
-            frozen(block.positions, np.int64),
+            *self._labels(block),
             assignments,
-            frozen(self._tree.parents, np.int64),
-            self._opens,
+            self._shape(),
             topics.counts,
             topics.weights,
             topics.totals,
-            DocumentPrior.of(settings).pseudo_counts(),
-            settings.sampler == "ad-lda",
-            sweep == 0,
-            np.random.SeedSequence(self._seed, spawn_key=[sweep]).generate_state(1, np.uint64)[0],
-            work.indices,
-            work.values,
-            work.slots,
-            work.chances,
+            DocumentPrior.of(self._settings).pseudo_counts(),
+            self._settings.sampler == "ad-lda",
+            self._stream(sweep),
+            *self._workspace,
         )
-        self._rank.state[_key(index)] = assignments
+        self._rank.state[assignments_key(index)] = assignments
         return log_likelihood, len(assignments)
+
+    def _labels(self, block: Documents) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+        nodes = np.maximum(self.tree.label_nodes[block.label_ids], 0)
+        return frozen(block.label_starts, np.int64), nodes, frozen(block.positions, np.int64)
+
+    def _shape(self) -> NDArray[np.int64]:
+        """The tree as the kernels read it."""
+        tree, subtree = self.tree, self._settings.subtree
+        nodes = np.arange(len(tree))
+        opens = {"paths": np.full_like(nodes, -1), "descendants": nodes, "branches": tree.branches()}[subtree]
+        return np.stack([tree.parents, opens, *(np.searchsorted(tree.parents, nodes + end) for end in (0, 1))])
+
+    def _stream(self, *key: int) -> np.uint64:
+        return np.uint64(np.random.SeedSequence(self._seed, spawn_key=key).generate_state(1, np.uint64)[0])
 
     def _merge_counts(self) -> None:
         """Rank 0 gives its counts whole and every other rank its changes, so that the sum is the new total."""
@@ -95,5 +150,5 @@ class Sampler:
             self._merged[:] = counts
 
 
-def _key(block: int) -> str:
+def assignments_key(block: int) -> str:
     return f"assignments-{block}"

@@ -7,8 +7,12 @@ for each node, which change only when a token joins or leaves that node's subtre
     onward(i) = (N[≥i] + α) · (N[>i] + (1 − m)π) / (N[≥i] + π) / (N[>i] + α · children of i in the subtree)
     P(z = k)  = stop(k) · ∏ onward(i) over the ancestors i of k, divided by the root's N[≥i] + α
 
-A leaf of the document's subtree has 0 for (1 − m)π, so that it always stops. Indices are unsigned, which spares numba's
-test for negative ones, and the helpers stay in this file because numba's cache does not notice changes in another.
+A leaf of the document's subtree has 0 for (1 − m)π, so that it always stops. For each word, a pass up the tree gives
+
+    mass(i)   = stop(i) · φ[i, word] + onward(i) · Σ mass(c) over the children c of i
+
+after which a token costs only its path to the root. Indices are unsigned, which spares numba's test for negative ones,
+and the helpers stay in this file because numba's cache does not notice changes in another.
 """
 
 import math
@@ -20,10 +24,13 @@ from numpy.typing import NDArray
 from topictree.models.treelad.compiling import compiled
 
 _SLOT = np.dtype(
-    [(name, np.float64) for name in ("own", "within", "child_mass", "move", "total", "onward")],
+    [(name, np.float64) for name in ("stop", "onward", "mass", "under", "carry", "own", "within", "total")]
+    + [(name, np.float64) for name in ("child_mass", "move")]
+    + [(name, np.uint32) for name in ("node", "above", "child", "sibling")],
     align=True,
 )
-"""A node of the current document's subtree: N[i], N[≥i], α · children, (1 − m)π, its topic's total, and onward(i)."""
+"""A node of the current document's subtree: stop(i) / `total`, onward(i), mass(i), its children's mass, 0 if it starts
+its parent's sum or else 1, N[i], N[≥i], its topic's total; α · children, (1 − m)π; its number, and slots next to it."""
 
 LOG_UNIT = 2.0**-20
 """Log-likelihoods are counted in whole units, so that their sum does not depend on its order."""
@@ -31,23 +38,28 @@ LOG_UNIT = 2.0**-20
 _LEAST_WEIGHT = 1e-15
 """Taking a token out of a float32 weight can round the rest, which is never 0, to 0 or less."""
 
+_TILE_SIZE = 2**15
 _ON_PATH, _OPEN = 1, 2
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Workspace(NamedTuple):
-    """The kernel's working space, made here because allocating it there would lengthen compilation."""
+    """The kernels' working space, made here because allocating it there would lengthen compilation."""
 
-    indices: NDArray[np.uint32]
-    values: NDArray[np.float64]
+    nodes: NDArray[np.uint32]
+    marks: NDArray[np.uint32]
+    slot_of: NDArray[np.uint32]
     slots: NDArray[Any]
-    chances: NDArray[np.float64]
-    """The latest token's unnormalised distribution over its document's nodes, in ascending order."""
+    tile: NDArray[np.float32]
+    """Some of a document's words × its slots. Fetched together, the topics' weights share their wait for memory."""
+    moves: NDArray[np.uint32]
+    """The word, old node and new node of tokens that the counts have yet to follow, for the same reason."""
 
     @classmethod
     def for_nodes(cls, count: int) -> Self:
-        size = count + 1
-        return cls(np.zeros((5, size), np.uint32), np.zeros((3, size)), np.zeros(size, _SLOT), np.zeros(size))
+        nodes, marks, slot_of = np.zeros((3, count + 1), np.uint32)
+        tile = np.zeros(max(_TILE_SIZE, 16 * count), np.float32)
+        return cls(nodes, marks, slot_of, np.zeros(count + 1, _SLOT), tile, np.zeros((512, 3), np.uint32))
 
 
 @compiled()
@@ -59,41 +71,72 @@ def _mix(bits: np.uint64) -> np.uint64:
 
 
 @compiled()
-def _refresh(slot: Any, alpha: float, stay: float) -> Any:
-    """Set onward(i), and return stop(i) divided by the topic's total. One division serves both."""
-    below = slot.within - slot.own
-    siblings = below + slot.child_mass
-    shared = (slot.within + alpha) / ((slot.within + stay + slot.move) * siblings * slot.total)
-    slot.onward = shared * (slot.total * (below + slot.move))
-    return shared * (siblings * (slot.own + stay))
+def _restrict(
+    labelled: NDArray[np.int64], shape: NDArray[np.int64], marks: NDArray[np.uint32], nodes: NDArray[np.uint32]
+) -> int:
+    """Part III: list a document's subtree in `nodes`, parents first, and return its size. The caller clears `marks`."""
+    nodes[0], marks[0], size = 0, _ON_PATH if len(labelled) else _OPEN, 1
+    for label in range(len(labelled)):
+        node, start = labelled[label], size
+        while not marks[node]:
+            nodes[size], marks[node] = node, _ON_PATH
+            node, size = shape[0, node], size + 1
+        for index in range((size - start) // 2):
+            nodes[start + index], nodes[size - 1 - index] = nodes[size - 1 - index], nodes[start + index]
+        if shape[1, labelled[label]] >= 0:
+            marks[shape[1, labelled[label]]] = _OPEN
+    index = 0
+    while index < size:
+        if marks[nodes[index]] == _OPEN:
+            for child in range(shape[2, nodes[index]], shape[3, nodes[index]]):
+                if not marks[child]:
+                    nodes[size] = child
+                    size += 1
+                marks[child] = _OPEN
+        index += 1
+    return size
 
 
 @compiled()
-def _restrict(
-    labelled: NDArray[np.int64],
-    parents: NDArray[np.int64],
-    opens: NDArray[np.int64],
-    marks: NDArray[np.uint32],
+def assign_strays(
+    token_starts: NDArray[np.int64],
+    label_starts: NDArray[np.int64],
+    labelled_nodes: NDArray[np.int64],
+    positions: NDArray[np.int64],
+    assignments: NDArray[np.unsignedinteger],
+    shape: NDArray[np.int64],
+    stream: np.uint64,
     nodes: NDArray[np.uint32],
-) -> int:
-    """Part III: list a document's restricted subtree in `nodes`, ascending, and return its size."""
-    for node in range(len(parents)):
-        marks[node] = 0
-    marks[0] = _ON_PATH if len(labelled) else _OPEN
-    for index in range(len(labelled)):
-        node = labelled[index]
-        if opens[node] >= 0:
-            marks[opens[node]] |= _OPEN
-        while node > 0:
-            marks[node] |= _ON_PATH
-            node = parents[node]
-    size = 1
-    for node in range(1, len(parents)):
-        marks[node] |= marks[np.uint64(parents[node])] & _OPEN
-        if marks[node]:
-            nodes[size] = node
-            size += 1
-    return size
+    marks: NDArray[np.uint32],
+) -> None:
+    """Give each token that lies outside its document's subtree a node within it, uniformly at random."""
+    for document in range(len(positions)):
+        size = _restrict(labelled_nodes[label_starts[document] : label_starts[document + 1]], shape, marks, nodes)
+        state = _mix(stream + np.uint64(positions[document]) * _GOLDEN_GAMMA)
+        for token in range(token_starts[document], token_starts[document + 1]):
+            if not marks[assignments[token]]:
+                state += _GOLDEN_GAMMA
+                assignments[token] = nodes[_mix(state) % np.uint64(size)]
+        for index in range(size):
+            marks[nodes[index]] = 0
+
+
+@compiled()
+def _count_moves(moves: NDArray[np.uint32], node_words: NDArray[np.int32]) -> int:
+    """Returns how many are then pending."""
+    for move in range(len(moves)):
+        node_words[moves[move, 1], moves[move, 0]] -= 1
+        node_words[moves[move, 2], moves[move, 0]] += 1
+    return 0
+
+
+@compiled(reorder_sums=True)
+def _factors(slot: Any, own: float, within: float, total: float, alpha: float, stay: float) -> tuple[float, float]:
+    """stop(i) divided by the topic's total, and onward(i). One division serves both."""
+    below = within - own
+    siblings = below + slot.child_mass
+    shared = (within + alpha) / ((within + stay + slot.move) * siblings * total)
+    return shared * (siblings * (own + stay)), shared * (total * (below + slot.move))
 
 
 @compiled(reorder_sums=True)
@@ -105,125 +148,146 @@ def assign_tokens(
     labelled_nodes: NDArray[np.int64],
     positions: NDArray[np.int64],
     assignments: NDArray[np.unsignedinteger],
-    parents: NDArray[np.int64],
-    opens: NDArray[np.int64],
+    shape: NDArray[np.int64],
     node_words: NDArray[np.int32],
     weights: NDArray[np.float32],
     totals: NDArray[np.float64],
     prior: tuple[float, float, float],
     collapsed: bool,
-    first: bool,
     stream: np.uint64,
-    indices: NDArray[np.uint32],
-    values: NDArray[np.float64],
+    nodes: NDArray[np.uint32],
+    marks: NDArray[np.uint32],
+    slot_of: NDArray[np.uint32],
     slots: NDArray[Any],
-    chances: NDArray[np.float64],
+    tile: NDArray[np.float32],
+    moves: NDArray[np.uint32],
 ) -> int:
     """Update `assignments` and `node_words`, and return Σ log p(word | all other assignments) in `LOG_UNIT`s.
 
-    φ is `weights / totals`, which follow each token if `collapsed`. The `first` sweep picks uniformly instead.
-    `opens` names for each labelled node the node whose descendants it admits, or -1. `prior` is α, mπ and (1 − m)π.
-    Random numbers follow from `stream` and the document's position alone. The last four arrays are a `Workspace`.
+    φ is `weights / totals`, which follow each token if `collapsed`. The rows of `shape` hold each node's parent, the
+    node whose descendants it admits or -1, and the start and end of its children. `prior` is α, mπ and (1 − m)π. Random
+    numbers follow from `stream` and the document's position alone. The last six arrays are a `Workspace`.
     """
     alpha, stay, move = prior
-    nodes, slot_of, above, inner, marks = indices[0], indices[1], indices[2], indices[3], indices[4]
-    stops, reaches, word_weights = values[0], values[1], values[2]
     live = 1.0 if collapsed else 0.0
-    top = np.uint32(len(parents))  # the root's `above`: one place beyond the slots
-    reaches[top] = 1.0
-    log_likelihood = 0
-    end = 0
+    nowhere = np.uint32(len(totals))  # a spare slot, for the root's parent and the last sibling's next
+    one = np.uint64(1)
+
+    def lay_out(size: np.uint64, tokens: range) -> None:
+        for index in range(size):
+            node, slot = nodes[index], slots[index]
+            slot_of[node], marks[node] = index, 0
+            slot.node, slot.above, slot.child = node, slot_of[shape[0, node]] if index else nowhere, nowhere
+            slot.own = slot.within = slot.under = slot.move = slot.carry = 0.0
+            slot.child_mass, slot.total = 1.0, totals[node]
+            parent = slots[slot.above]
+            parent.child_mass = alpha + (parent.child_mass if parent.move else 0.0)
+            slot.sibling, parent.child, parent.move = parent.child, index, move
+            slots[slot.sibling if index else nowhere].carry = 1.0
+        for token in tokens:
+            slots[slot_of[assignments[token]]].own += 1
+        for back in range(size):
+            slot = slots[size - one - back]
+            slot.within += slot.own
+            slots[slot.above].within += slot.within
+            slot.stop, slot.onward = _factors(slot, slot.own, slot.within, slot.total, alpha, stay)
+
+    def sum_masses(size: np.uint64, row: np.uint64) -> None:
+        for back in range(size):
+            index = size - one - back
+            slot = slots[index]
+            slot.mass = slot.stop * tile[row + index] + slot.onward * slot.under
+            slots[slot.above].under = slots[slot.above].under * slot.carry + slot.mass
+
+    def weigh(old: np.uint32, weight: float, row: np.uint64) -> tuple[float, float]:
+        """With a token taken out of `old`, but nothing changed yet: the mass of that node, and that of all others."""
+        slot = slots[old]
+        stop, onward = _factors(slot, slot.own - 1, slot.within - 1, slot.total - live, alpha, stay)
+        same, others = stop * weight, onward * slot.under
+        at, stale = slot.above, slot.mass
+        while at != nowhere:
+            slot = slots[at]
+            stop, onward = _factors(slot, slot.own, slot.within - 1, slot.total, alpha, stay)
+            same, others = same * onward, stop * tile[row + at] + onward * (max(slot.under - stale, 0.0) + others)
+            at, stale = slot.above, slot.mass
+        return same, others
+
+    def shift(origin: np.uint32, step: float, row: np.uint64) -> None:
+        at = origin
+        slots[at].own += step
+        slots[at].total += step * live
+        while at != nowhere:
+            slot = slots[at]
+            slot.within += step
+            slot.stop, slot.onward = _factors(slot, slot.own, slot.within, slot.total, alpha, stay)
+            stale, slot.mass = slot.mass, slot.stop * tile[row + at] + slot.onward * slot.under
+            at = slot.above
+            slots[at].under = max(slots[at].under - stale, 0.0) + slot.mass
+
+    def descend(point: float, row: np.uint64) -> np.uint32:
+        at, rest = np.uint32(0), point - slots[0].stop * tile[row]
+        while rest >= 0 and slots[at].child != nowhere:
+            rest, at = rest / slots[at].onward, slots[at].child
+            while rest >= slots[at].mass and slots[at].sibling != nowhere:
+                rest, at = rest - slots[at].mass, slots[at].sibling
+            rest -= slots[at].stop * tile[row + at]
+        return at
+
+    def restore(origin: np.uint32, weight: float, row: np.uint64) -> None:
+        at = origin
+        tile[row + at] = weight
+        gain = slots[at].stop * tile[row + at]
+        while at != nowhere:
+            slots[at].mass += gain
+            at = slots[at].above
+            slots[at].under += gain
+            gain *= slots[at].onward
+
+    log_likelihood, token, pending = 0, np.uint64(0), 0
     for document in range(len(positions)):
         labelled = labelled_nodes[label_starts[document] : label_starts[document + 1]]
-        size = _restrict(labelled, parents, opens, marks, nodes)
-        inner_count = 0
-        for index in range(size):
-            slot, node = slots[index], nodes[index]
-            slot.own = slot.within = slot.move = 0.0
-            slot.child_mass, slot.total = 1.0, totals[node]
-            slot_of[node] = index
-            above[index] = slot_of[parents[node]] if index else top
-            if index:
-                slot = slots[above[index]]
-                if slot.move == 0:
-                    slot.move, slot.child_mass = move, 0.0
-                    inner[inner_count] = above[index]
-                    inner_count += 1
-                slot.child_mass += alpha
-
+        size = np.uint64(_restrict(labelled, shape, marks, nodes))
+        start, stop = np.uint64(word_starts[document]), np.uint64(word_starts[document + 1])
+        length = np.uint64(0)
+        for entry in range(start, stop):
+            length += np.uint64(counts[entry])
+        lay_out(size, range(token, token + length))
         state = _mix(stream + np.uint64(positions[document]) * _GOLDEN_GAMMA)
-        entries = range(word_starts[document], word_starts[document + 1])
-        token = start = end
-        for entry in entries:
-            end += counts[entry]
-            if first:
-                for fresh in range(end - counts[entry], end):
-                    state += _GOLDEN_GAMMA
-                    assignments[fresh] = nodes[_mix(state) % np.uint64(size)]
-                    node_words[assignments[fresh], word_ids[entry]] += 1
-        if first:
-            continue
-        for index in range(start, end):
-            slots[slot_of[assignments[index]]].own += 1
-        for index in range(size - 1, -1, -1):
-            slot = slots[index]
-            slot.within += slot.own
-            slots[above[index]].within += slot.within
-            stops[index] = _refresh(slot, alpha, stay)
-
-        product, logarithm = 1.0, 0.0
-        normaliser = 1 / (end - start - 1 + alpha)
-        for entry in entries:
-            word = np.uint32(word_ids[entry])
+        product, logarithm, normaliser = 1.0, 0.0, 1 / (length - 1.0 + alpha)
+        while start < stop:
+            end = min(start + np.uint64(len(tile)) // size, stop)
             for index in range(size):
-                word_weights[index] = weights[nodes[index], word]
-            for _ in range(counts[entry]):
-                at = old = slot_of[assignments[token]]
-                word_weights[old] = max(word_weights[old] - live, _LEAST_WEIGHT)
-                slots[old].own -= 1
-                slots[old].total -= live
-                while at != top:
-                    slots[at].within -= 1
-                    stops[at] = _refresh(slots[at], alpha, stay)
-                    at = above[at]
-
-                for index in range(inner_count):
-                    at = inner[index]
-                    reaches[at] = reaches[above[at]] * slots[at].onward
-                total = 0.0
-                for index in range(size):
-                    chances[index] = reaches[above[index]] * stops[index] * word_weights[index]
-                    total += chances[index]
-                state += _GOLDEN_GAMMA
-                # Most tokens stay where they are, so the old node is tried first.
-                rest = np.int64(_mix(state) >> np.uint64(11)) * 2.0**-53 * total - chances[old]
-                new = old
-                if rest >= 0:
-                    for index in range(size):
-                        rest -= chances[index] if index != old else 0.0
-                        if rest < 0:
-                            new = np.uint32(index)
-                            break
-                    assignments[token] = nodes[new]
-                    node_words[nodes[old], word] -= 1
-                    node_words[nodes[new], word] += 1
-                    if collapsed:
-                        weights[nodes[old], word] = word_weights[old]
-                        weights[nodes[new], word] = word_weights[new] + 1
-
-                at = new
-                word_weights[new] += live
-                slots[new].own += 1
-                slots[new].total += live
-                while at != top:
-                    slots[at].within += 1
-                    stops[at] = _refresh(slots[at], alpha, stay)
-                    at = above[at]
-                token += 1
-                product *= total * normaliser
-                if product < 1e-200:
-                    product, logarithm = 1.0, logarithm + math.log(product)
+                node = nodes[index]
+                for entry in range(start, end):
+                    tile[(entry - start) * size + index] = weights[node, np.uint32(word_ids[entry])]
+            for entry in range(start, end):
+                word, row = np.uint32(word_ids[entry]), (entry - start) * size
+                sum_masses(size, row)
+                for _ in range(counts[entry]):
+                    old = slot_of[assignments[token]]
+                    weight = max(tile[row + old] - live, _LEAST_WEIGHT)
+                    same, others = weigh(old, weight, row)
+                    state += _GOLDEN_GAMMA
+                    point = np.int64(_mix(state) >> np.uint64(11)) * 2.0**-53 * (same + others) - same
+                    if point >= 0:
+                        tile[row + old] = 0  # it has had its chance
+                        shift(old, -1.0, row)
+                        new = descend(point, row)
+                        restore(old, weight, row)
+                        tile[row + new] += live
+                        shift(new, 1.0, row)
+                        assignments[token] = nodes[new]
+                        moves[pending, 0], moves[pending, 1], moves[pending, 2] = word, nodes[old], nodes[new]
+                        pending = pending + 1 if pending + 1 < len(moves) else _count_moves(moves, node_words)
+                        if collapsed:
+                            weights[nodes[old], word], weights[nodes[new], word] = tile[row + old], tile[row + new]
+                    token += one
+                    product *= (same + others) * normaliser
+                    if product < 1e-200:
+                        product, logarithm = 1.0, logarithm + math.log(product)
+            start = end
         for index in range(size):
             totals[nodes[index]] = slots[index].total
         log_likelihood += int((logarithm + math.log(product)) / LOG_UNIT)
+    _count_moves(moves[:pending], node_words)
     return log_likelihood

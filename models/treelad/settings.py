@@ -21,32 +21,47 @@ class TreeLADSettings(Section):
             "stop_concentration": 10.0,
             "root_smoothing": 0.1,
             "parent_strength": 1000.0,
+            "move_labels": False,
+            "classifier": False,
         }
     }
 
     preset: Literal["default", "paper"] = "default"
-    """`paper` takes the poster's tree, with α = 0.1, m = 0.3, π = 10, β = 0.1 and γ = 1000."""
+    """`paper` takes the poster's tree, with α = 0.1, m = 0.3, π = 10, β = 0.1 and γ = 1000, and no classifier."""
     sampler: Literal["ad-lda", "exact"] = "ad-lda"
     """`ad-lda` is faster and approximate. `exact` is the poster's, and gives one result on any number of workers."""
-    sweeps: int = Field(50, ge=1)
-    """How many times each training token is assigned anew."""
+    sweeps: int | None = Field(None, ge=1)
+    """How many times each training token is assigned anew. Unset, it is 50 for up to 100,000 training documents, and
+    falls with the square root of their number to no less than 15."""
     burn_in: float = Field(0.5, ge=0, lt=1)
     """The share of the sweeps that is discarded. The final topics are the average over the rest."""
     tree_rule: TreeRule = "cover"
     """How labels are arranged. `cover` puts under the root the labels that between them cover the documents;
     `arborescence` is the poster's maximum spanning tree, in which frequent labels adopt the others."""
+    taxonomy: str | None = Field(None, min_length=1)
+    """A CSV or TSV file of `parent,child` rows that gives the tree. `tree_rule` places the labels that it omits."""
+    on_unknown_label: Literal["fail", "skip"] = "fail"
+    """What to do when the taxonomy names a label that the corpus lacks."""
+    move_labels: bool = False
+    """During burn-in, move a label to another parent if that one's topic explains its words better."""
     subtree: Subtree = "paths"
     """The nodes that a training document may use: the `paths` from the root to its labels, those and the labels'
     `descendants`, or the whole top-level `branches` that hold its labels."""
     path_assumption: Literal["minimal", "maximal"] = "minimal"
     """What a topic learns from a child: one count for each word that the child uses, or all the child's counts."""
-    child_concentration: float = Field(0.01, ge=1e-6, le=1e6)
+    child_concentration: float = Field(0.003, ge=1e-6, le=1e6)
     """α. The smaller it is, the fewer of a node's children one document uses."""
-    stop_probability: float = Field(0.5, ge=1e-6, le=1 - 1e-6)
+    stop_probability: float = Field(0.4, ge=1e-6, le=1 - 1e-6)
     """m, the prior chance that a token stays at a node instead of moving on to a child."""
-    stop_concentration: float = Field(2.0, ge=1e-6, le=1e6)
+    stop_concentration: float = Field(0.4, ge=1e-6, le=1e6)
     """π. The larger it is, the closer each document keeps to `stop_probability`."""
     root_smoothing: float = Field(0.1, ge=1e-6, le=1e6)
     """β, the count that the root's topic gives every word before it sees any."""
-    parent_strength: float = Field(200.0, ge=1e-6, le=1e9)
+    parent_strength: float = Field(300.0, ge=1e-6, le=1e9)
     """γ, the number of tokens that a parent's topic is worth to each child's."""
+    classifier: bool = True
+    """Rank labels with a linear classifier over words and node weights, rather than by the node weights alone."""
+    classifier_cost: float = Field(0.5, ge=1e-6, le=1e6)
+    """The classifier's C. The larger it is, the closer the classifier fits its training documents."""
+    classifier_passes: int | None = Field(None, ge=1)
+    """The classifier's passes over the training documents. Unset, it falls from 8 to 4 as `sweeps` does."""

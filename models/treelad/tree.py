@@ -1,6 +1,7 @@
 """The tree of labels under a background root."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -15,26 +16,34 @@ class LabelTree:
     """-1 for the root."""
     label_nodes: NDArray[np.int64]
     """Each label's node; -1 for a label that is not in the tree."""
+    group_names: dict[int, str] = field(default_factory=dict)
+    """Of the nodes at which a taxonomy gathers labels, and which are no label themselves."""
 
     @classmethod
-    def from_parents(cls, parent_labels: dict[int, int], label_count: int) -> Self:
-        """From each label's parent label, -1 for the root. Siblings keep the order in which they are given."""
-        children: dict[int, list[int]] = {}
-        for label, parent in parent_labels.items():
-            children.setdefault(parent, []).append(label)
-        labels, parents = [-1], [-1]
-        for node, label in enumerate(labels):  # grows as it is read: a breadth-first walk
-            labels.extend(children.get(label, []))
-            parents.extend([node] * len(children.get(label, [])))
-        label_nodes = np.full(label_count, -1, np.int64)
-        label_nodes[labels[1:]] = np.arange(1, len(labels))
-        return cls(np.array(parents, np.int64), label_nodes)
+    def from_parents(cls, parent_labels: dict[int, int], label_count: int, groups: Sequence[str] = ()) -> Self:
+        """From each label's parent label, -1 for the root. Siblings keep the order in which they are given.
+
+        The `groups` are numbered on from the labels.
+        """
+        labels, parents = _breadth_first(parent_labels, -1)
+        nodes = np.full(label_count + len(groups), -1, np.int64)
+        nodes[labels[1:]] = np.arange(1, len(labels))
+        names = {node: name for node, name in zip(nodes[label_count:].tolist(), groups, strict=True) if node >= 0}
+        return cls(parents, nodes[:label_count], names)
+
+    def rearranged(self, parents: NDArray[np.int64]) -> tuple[Self, NDArray[np.int64]]:
+        """The tree in which the same nodes have these parents, and each node's number in it."""
+        order, new_parents = _breadth_first(dict(enumerate(parents[1:].tolist(), 1)), 0)
+        numbers = np.argsort(order)
+        label_nodes = np.where(self.label_nodes < 0, -1, numbers[self.label_nodes])
+        names = {int(numbers[node]): name for node, name in self.group_names.items()}
+        return type(self)(new_parents, label_nodes, names), numbers
 
     def __len__(self) -> int:
         return len(self.parents)
 
     def node_labels(self) -> NDArray[np.int64]:
-        """-1 for the root."""
+        """-1 for the root and for groups."""
         labels = np.full(len(self), -1, np.int64)
         present = np.flatnonzero(self.label_nodes >= 0)
         labels[self.label_nodes[present]] = present
@@ -60,3 +69,15 @@ class LabelTree:
         for level in self.levels()[2:]:
             branches[level] = branches[self.parents[level]]
         return branches
+
+
+def _breadth_first(parent_of: dict[int, int], root: int) -> tuple[list[int], NDArray[np.int64]]:
+    """The keys from the root down, and the place in that list of each one's parent."""
+    children: dict[int, list[int]] = {}
+    for key, parent in parent_of.items():
+        children.setdefault(parent, []).append(key)
+    order, parents = [root], [-1]
+    for place, key in enumerate(order):  # grows as it is read
+        order.extend(children.get(key, []))
+        parents.extend([place] * len(children.get(key, [])))
+    return order, np.array(parents, np.int64)

@@ -1,5 +1,7 @@
 """The two rules that arrange labels in a tree."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,15 +15,35 @@ from topictree.models.treelad.tree import LabelTree
 _LEAST_SHARE_NEWLY_COVERED = 0.1
 
 
-def build_tree(rank: Rank, cooccurrence: Cooccurrence, rule: TreeRule) -> LabelTree:
-    """The same tree on every rank, however the documents are divided. Labels that never occur are left out."""
+@dataclass(frozen=True)
+class Taxonomy:
+    """Links that the user gives. They hold no cycle, and every parent has a parent of its own."""
+
+    parents: dict[int, int]
+    """-1 for the root. Groups are numbered on from the labels."""
+    groups: list[str]
+    """The names of inner nodes that are no label."""
+
+
+def build_tree(rank: Rank, cooccurrence: Cooccurrence, rule: TreeRule, taxonomy: Taxonomy | None = None) -> LabelTree:
+    """The same tree on every rank, however the documents are divided. The rule places what the taxonomy does not.
+
+    A label that never occurs is left out, unless one that does lies under it.
+    """
     frequencies = cooccurrence.frequencies()
     by_frequency = np.argsort(-frequencies, kind="stable")[: np.count_nonzero(frequencies)]
     if rule == "cover":
         parents = _cover_parents(cooccurrence, by_frequency, greedy_cover(rank, cooccurrence))
     else:
         parents = _arborescence_parents(cooccurrence, by_frequency)
-    return LabelTree.from_parents({label: parents[label] for label in by_frequency.tolist()}, len(frequencies))
+    taxonomy = taxonomy or Taxonomy({}, [])
+    parents |= taxonomy.parents
+    needed = {label: parents[label] for label in by_frequency.tolist()}
+    for parent in list(needed.values()):
+        while parent >= 0 and parent not in needed:
+            needed[parent] = parents[parent]
+            parent = parents[parent]
+    return LabelTree.from_parents(needed, len(frequencies), taxonomy.groups)
 
 
 def _arborescence_parents(cooccurrence: Cooccurrence, by_frequency: NDArray[np.int64]) -> dict[int, int]:

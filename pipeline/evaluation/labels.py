@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from topictree.models.label_metrics import LabelTally
-from topictree.models.treelad.model import FittedTreeLAD
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import BAG_COLUMNS, Corpus, Shard, as_documents
 from topictree.pipeline.progress import Progress
@@ -43,7 +42,7 @@ def _count_shard(stored: StoredModel, corpus: Corpus, split: str, shard: Shard) 
     documents = documents.take(np.flatnonzero(is_scored & (rows["split"].to_numpy() == split)))
     if not len(documents):
         return {}
-    model, parts = FittedTreeLAD.from_arrays(stored.arrays()), []
+    model, parts = stored.load(), []
     for block in documents.in_blocks(rows_at_once(corpus.manifest.label_count)):
         best = model.place(block)
         opinions = (

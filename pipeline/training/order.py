@@ -46,8 +46,11 @@ class Order:
     def trainer(self) -> Trainer:
         return _TRAINERS[self.name]
 
-    @property
+    @cached_property
     def settings(self) -> Section:
+        """The model's own, as its manifest records them: they differ exactly when training would."""
+        if self.trainer.pin_files is not None:
+            return self.trainer.pin_files(self.corpus, self.run.settings)
         section: Section = getattr(self.run.settings, self.name)
         return section
 
@@ -59,7 +62,7 @@ class Order:
         model = self._predecessor
         return (
             model is not None
-            and _is_same(model.manifest.settings, self.settings)
+            and self._has_settings_of(model)
             and _is_same(model.manifest.document_settings, self.run.settings.documents)
             and model.manifest.corpus_run == self.corpus_url
             and not model.missing_files()
@@ -69,7 +72,7 @@ class Order:
         """The least training that fills this order, and the id of the model from which its weights descend."""
         model, trainer, settings = self._predecessor, self.trainer, self.run.settings
         if model is not None:
-            if _is_same(model.manifest.settings, self.settings):
+            if self._has_settings_of(model):
                 progress.note(f"Keeping the weights of {model.folder}; only its results need writing again.")
                 return partial(_keep, model, trainer), model.manifest.init_from
             if fit := trainer.plan_continuation(model, self.corpus, settings):
@@ -78,6 +81,9 @@ class Order:
         if self._ancestor is not None and trainer.plan_warm_start is not None:
             return trainer.plan_warm_start(self._ancestor, self.corpus, settings), self._ancestor.manifest.model_id
         return trainer.plan(self.corpus, settings, cluster, progress), None
+
+    def _has_settings_of(self, model: StoredModel) -> bool:
+        return _is_same(self.trainer.when_unrecorded | model.manifest.settings, self.settings)
 
     @cached_property
     def _ancestor(self) -> StoredModel | None:

@@ -1,13 +1,14 @@
 """What the train stage needs to know about a model. Each model's module defines one `TRAINER`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
 
 from topictree.models.fitted import FittedModel, History
 from topictree.models.rank import Rank
+from topictree.models.settings import Section
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.progress import Progress
@@ -33,3 +34,7 @@ class Trainer:
     """Goes on from a model of the same corpus and seed, if the settings only ask for longer training."""
     plan_warm_start: Callable[[StoredModel, Corpus, Settings], Fit] | None = None
     """Starts from a model of any corpus."""
+    pin_files: Callable[[Corpus, Settings], Section] | None = None
+    """Its settings with a hash of each file's content in place of the path, as the model's manifest records them."""
+    when_unrecorded: dict[str, Any] = field(default_factory=dict)
+    """What a manifest that lacks a setting means by that, where it is not the default."""

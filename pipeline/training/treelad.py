@@ -1,5 +1,6 @@
 """TREE-LAD in the train stage: count label co-occurrence on the cluster, then sample as a gang."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,13 +11,17 @@ from topictree.models.rank import Rank
 from topictree.models.treelad.cooccurrence import Cooccurrence
 from topictree.models.treelad.model import FittedTreeLAD
 from topictree.models.treelad.settings import TreeLADSettings
-from topictree.models.treelad.tree_rules import build_tree
+from topictree.models.treelad.tree_rules import Taxonomy, build_tree
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import BAG_COLUMNS, Corpus, Shard, as_documents
 from topictree.pipeline.progress import Progress
+from topictree.pipeline.run import fingerprint
 from topictree.pipeline.settings import Settings
+from topictree.pipeline.storage import Location
 from topictree.pipeline.summing import sum_over_shards
+from topictree.pipeline.training.taxonomy import TaxonomyFile
 from topictree.pipeline.training.trainer import Fit, Trainer
+from topictree.pipeline.training.treelad_size import require_room, worker_memory
 
 
 def count_cooccurrence(corpus: Corpus, cluster: Cluster, progress: Progress) -> Cooccurrence:
@@ -32,8 +37,28 @@ def _count_in_shard(corpus: Corpus, shard: Shard) -> Cooccurrence:
     return Cooccurrence.count(documents.take(np.flatnonzero(chosen)), corpus.manifest.label_count)
 
 
+def _read_taxonomy(corpus: Corpus, settings: Settings, note: Callable[[str], None]) -> Taxonomy | None:
+    if settings.treelad.taxonomy is None or not corpus.manifest.label_count:
+        return None
+    file = Location.of(settings.treelad.taxonomy, settings.storage.options)
+    given = TaxonomyFile.read(file, corpus.labels()["label"].to_pylist())
+    return given.resolve(settings.treelad.on_unknown_label == "skip", note)
+
+
+def _pin_taxonomy(corpus: Corpus, settings: Settings) -> TreeLADSettings:
+    """Saving the same links in another form or place changes nothing."""
+    taxonomy = _read_taxonomy(corpus, settings, lambda message: None)
+    pinned = taxonomy and fingerprint(sorted(taxonomy.parents.items()), taxonomy.groups)
+    return settings.treelad.model_copy(update={"taxonomy": pinned})
+
+
 def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progress) -> Fit:
-    cooccurrence = count_cooccurrence(corpus, cluster, progress) if corpus.manifest.label_count else None
+    labels, words = corpus.manifest.label_count, corpus.manifest.vocabulary_size
+    taxonomy, cooccurrence = _read_taxonomy(corpus, settings, progress.note), None
+    if labels:
+        nodes = 1 + labels + (len(taxonomy.groups) if taxonomy else 0)
+        require_room(nodes, words, labels, settings.treelad.classifier, cluster.call(worker_memory, None))
+        cooccurrence = count_cooccurrence(corpus, cluster, progress)
     if cooccurrence is None or not cooccurrence.labelled:
         raise InputError(
             f"TREE-LAD needs labels, and no training document in {corpus.folder} has one. Prepare the corpus again "
@@ -41,15 +66,31 @@ def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progre
         )
     if unseen := np.count_nonzero(cooccurrence.frequencies() == 0):
         progress.note(f"Labels that no training document has, and that TREE-LAD leaves out: {unseen}.")
-    return partial(_fit, cooccurrence, corpus.manifest.vocabulary_size, settings.treelad, settings.seed)
+    return partial(_fit, cooccurrence, taxonomy, words, settings.treelad, settings.seed)
 
 
 def _fit(
-    cooccurrence: Cooccurrence, vocabulary_size: int, settings: TreeLADSettings, seed: int, rank: Rank
+    cooccurrence: Cooccurrence,
+    taxonomy: Taxonomy | None,
+    vocabulary_size: int,
+    settings: TreeLADSettings,
+    seed: int,
+    rank: Rank,
 ) -> tuple[FittedModel, History]:
+    from topictree.models.treelad.moves import Mover
     from topictree.models.treelad.training import fit
 
-    return fit(rank, build_tree(rank, cooccurrence, settings.tree_rule), vocabulary_size, settings, seed)
+    tree = build_tree(rank, cooccurrence, settings.tree_rule, taxonomy)
+    mover = Mover(cooccurrence, settings, frozenset(taxonomy.parents if taxonomy else ()))
+    return fit(rank, tree, vocabulary_size, settings, seed, mover if settings.move_labels else None)
 
 
-TRAINER = Trainer(title="TREE-LAD", unit="tokens", uses_gpu=False, plan=_plan, load=FittedTreeLAD.from_arrays)
+TRAINER = Trainer(
+    title="TREE-LAD",
+    unit="tokens",
+    uses_gpu=False,
+    plan=_plan,
+    load=FittedTreeLAD.from_arrays,
+    pin_files=_pin_taxonomy,
+    when_unrecorded={"classifier": False},
+)

@@ -61,5 +61,6 @@ def parent_labels(tree):
 
 
 def train(rank, label_count=LABEL_COUNT, vocabulary_size=VOCABULARY_SIZE, seed=0, **given):
-    settings = TreeLADSettings(**given)
+    """Without the classifier, unless it is asked for."""
+    settings = TreeLADSettings(**{"classifier": False} | given)
     return fit(rank, tree_of(rank.training, label_count, settings.tree_rule), vocabulary_size, settings, seed)

@@ -19,6 +19,7 @@ PARENTS = [-1, 0, 0, 0, 1, 1, 2, 2, 4, 4, 6]
 TREE = LabelTree(np.array(PARENTS), np.arange(1, len(PARENTS)))
 ALPHA, M, PI, BETA, GAMMA = 0.4, 0.35, 2.5, 0.2, 7.0
 WORDS = 12
+GOLDEN = 0x9E3779B97F4A7C15
 
 
 def settings(**given):
@@ -90,35 +91,91 @@ def recount(documents, assignments):
         ("paths", [], list(range(11))),
     ],
 )
-def test_token_probabilities_follow_the_equation(sampler_name, restriction, labelled_nodes, subtree):
+def test_every_token_is_drawn_with_the_equations_probabilities(sampler_name, restriction, labelled_nodes, subtree):
+    """A slow twin gets the kernel's uniform numbers, and must make each of about 700 choices alike."""
     random = np.random.default_rng(0)
-    matrix = random.poisson(2, (15, WORDS))
-    labels = [random.choice(10, 2, replace=False).tolist() for _ in matrix[1:]]
-    documents = Documents.from_matrix(matrix, [*labels, [node - 1 for node in labelled_nodes]])
-    sampler = Sampler(Rank([documents]), TREE, WORDS, settings(sampler=sampler_name, subtree=restriction), seed=1)
-    sampler.sweep(0)
-    word = documents.word_ids[-1]
-    for sweep in range(1, 8):
-        before = recount(documents, sampler.assignments(0))
-        topics = sampler.topics.weights.astype(float)
-        sampler.sweep(sweep)
+    labels = [random.choice(10, 2, replace=False).tolist() for _ in range(14)]
+    document = Documents.from_matrix(random.poisson(2, (1, WORDS)), [[node - 1 for node in labelled_nodes]])
+    rest = Documents.from_matrix(random.poisson(2, (14, WORDS)), labels)
+    sampler = Sampler(Rank([document, rest]), TREE, WORDS, settings(sampler=sampler_name, subtree=restriction), seed=1)
+    sampler.settle(0)
+    live, moved = sampler_name == "ad-lda", 0
+    for sweep in range(1, 30):
+        assigned = sampler.assignments(0).tolist()
+        counts = recount(document, assigned) + recount(rest, sampler.assignments(1))
+        topics = dirichlet_parameters(counts, "minimal") if live else sampler.topics.weights.astype(float)
+        units, _ = sampler.assign(0, document, sweep)
+        order = in_order_of_search(sampler._workspace.slots)
+        assert sorted(order) == subtree
 
-        # Nothing has moved since the last token was drawn, so the others' nodes are those that it saw.
-        assigned = sampler.assignments(0)
-        if sampler_name == "ad-lda":
-            topics = dirichlet_parameters(before, "minimal") - before + recount(documents, assigned)
-            topics[assigned[-1], word] -= 1
-        topics /= topics.sum(axis=1, keepdims=True)
-        others = assigned[-matrix[-1].sum() : -1].tolist()
-        expected = np.array([node_probability(node, subtree, others) * topics[node, word] for node in subtree])
-        chances = sampler.workspace.chances[: len(subtree)]
-        assert set(others) <= set(subtree)
-        np.testing.assert_allclose(chances / chances.sum(), expected / expected.sum(), rtol=1e-4, atol=1e-7)
+        log_likelihood = 0.0
+        uniforms = split_mix(int(sampler._stream(sweep)))
+        for token, word in enumerate(np.repeat(document.word_ids, document.counts)):
+            old, others = assigned[token], assigned[:token] + assigned[token + 1 :]
+            topics[old, word] -= live
+            nodes = [old, *(node for node in order if node != old)]
+            chances = [node_probability(k, subtree, others) * topics[k, word] / topics[k].sum() for k in nodes]
+            assigned[token] = nodes[np.searchsorted(np.cumsum(chances), next(uniforms) * sum(chances))]
+            topics[assigned[token], word] += live
+            log_likelihood += math.log(sum(chances))
+            moved += assigned[token] != old
+        assert sampler.assignments(0).tolist() == assigned
+        assert units * LOG_UNIT == pytest.approx(log_likelihood, abs=1e-4)
+        sampler.settle(sweep)
+    assert moved > 100
+
+
+def in_order_of_search(slots, at=0):
+    """The kernel tries a token's old node first, and then the others in this order."""
+    order, child = [int(slots[at]["node"])], slots[at]["child"]
+    while child != len(PARENTS):
+        order, child = order + in_order_of_search(slots, child), slots[child]["sibling"]
+    return order
+
+
+def split_mix(stream):
+    """The uniform numbers of the document at position 0."""
+
+    def mix(bits):
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            bits = (bits ^ bits >> shift) * factor % 2**64
+        return bits
+
+    return ((mix(state % 2**64) >> 11) / 2**53 for state in itertools.count(mix(stream) + GOLDEN, GOLDEN))
+
+
+@pytest.mark.parametrize("sampler_name", ["ad-lda", "exact"])
+def test_a_document_longer_than_the_kernels_buffers_is_sampled_as_if_they_held_it(sampler_name):
+    documents = Documents.from_matrix(np.random.default_rng(0).poisson(90, (2, WORDS)), [[], [3, 5]])
+
+    def after_sweeps(**buffers):
+        sampler = Sampler(Rank([documents]), TREE, WORDS, settings(sampler=sampler_name), seed=0)
+        sampler._workspace = sampler._workspace._replace(**buffers)
+        sampler.settle(0)
+        figures = [sampler.sweep(sweep) for sweep in (1, 2)]
+        np.testing.assert_array_equal(sampler.topics.counts, recount(documents, sampler.assignments(0)))
+        return figures, sampler.assignments(0).tolist()
+
+    assert after_sweeps(tile=np.zeros(25, np.float32), moves=np.zeros((3, 3), np.uint32)) == after_sweeps()
+
+
+@pytest.mark.parametrize("sampler_name", ["ad-lda", "exact"])
+def test_a_new_sampler_goes_on_from_the_assignments_alone(sampler_name):
+    random = np.random.default_rng(0)
+    documents = Documents.from_matrix(random.poisson(2, (30, WORDS)), random.integers(10, size=(30, 2)).tolist())
+    ranks = [Rank([documents]), Rank([documents])]
+    unbroken, resumed = (Sampler(rank, TREE, WORDS, settings(sampler=sampler_name), seed=0) for rank in ranks)
+    unbroken.settle(0)
+    unbroken.sweep(1)
+    ranks[1].state.update({key: array.copy() for key, array in ranks[0].state.items()})
+    resumed.settle(1)
+    assert resumed.sweep(2) == unbroken.sweep(2)
+    np.testing.assert_array_equal(resumed.topics.weights, unbroken.topics.weights)
 
 
 def with_fixed_topics(documents, topics):
     sampler = Sampler(Rank([documents]), TREE, WORDS, settings(sampler="exact"), seed=0)
-    sampler.sweep(0)
+    sampler.settle(0)
     sampler.topics.weights[:] = topics
     return sampler
 
@@ -197,4 +254,4 @@ def test_dirichlet_draws_stay_positive_when_every_gamma_draw_would_underflow():
 def test_a_word_outside_the_vocabulary_never_reaches_the_kernel():
     sampler = Sampler(Rank([Documents.from_matrix(np.ones((1, WORDS + 1)))]), TREE, WORDS, settings(), seed=0)
     with pytest.raises(ValueError, match="Word ids must lie in"):
-        sampler.sweep(0)
+        sampler.settle(0)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import safetensors.numpy
+from sklearn.metrics import f1_score, label_ranking_average_precision_score
 
 from tests.models.treelad.planted import PARENTS, VOCABULARY_SIZE, WORDS_PER_NODE, own_words, plant, tree_of
 from topictree.errors import InputError
@@ -16,12 +17,15 @@ from topictree.models.treelad.settings import TreeLADSettings
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.prepare import prepare
 from topictree.pipeline.corpus.stored import Corpus
+from topictree.pipeline.evaluation.labels import score_labels
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
 from topictree.pipeline.settings import ClusterSettings
 from topictree.pipeline.training.gang import run_gang
+from topictree.pipeline.training.stored import StoredModel
 from topictree.pipeline.training.train import train
 from topictree.pipeline.training.treelad import count_cooccurrence
+from topictree.pipeline.training.treelad_size import require_room, worker_memory
 
 QUIET = Progress(quiet=True)
 
@@ -86,7 +90,7 @@ def test_merged_counts_equal_a_recount_after_every_sweep(cluster, sampler_name, 
         sampler = Sampler(rank, tree, shape[1], TreeLADSettings(sampler=sampler_name), seed=0)
         merged, recounted = np.zeros((2, 6, *shape), int)
         for sweep in range(6):
-            sampler.sweep(sweep)
+            sampler.sweep(sweep) if sweep else sampler.settle(0)
             merged[sweep] = sampler.topics.counts
             for index, block in enumerate(rank.training):
                 np.add.at(recounted[sweep], (sampler.assignments(index), np.repeat(block.word_ids, block.counts)), 1)
@@ -107,7 +111,7 @@ def test_exact_gives_the_same_files_on_one_two_and_three_workers(tmp_path, clust
 
     def files(on):
         folder = tmp_path / f"on-{len(on.worker_addresses())}"
-        run = Run.open(str(folder), overrides=["treelad.sampler=exact", "treelad.sweeps=6"])
+        run = Run.open(str(folder), overrides=["treelad.sampler=exact", "treelad.sweeps=6", "treelad.move_labels=true"])
         train(run, "treelad", on, QUIET, corpus_run=corpus)
         assert json.loads((folder / "treelad/manifest.json").read_text())["ranks"] == len(on.worker_addresses())
         return [(folder / "treelad" / name).read_bytes() for name in ("model.safetensors", "history.json", "tree.json")]
@@ -162,3 +166,63 @@ def test_the_client_needs_neither_numba_nor_torch():
         "import sys, topictree.pipeline.training.treelad; sys.exit('numba' in sys.modules or 'torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_a_model_too_large_for_the_workers_is_refused_with_its_size(tmp_path, cluster):
+    labels, words = 10_000, 10 * cluster.call(worker_memory, None) // (4 * 10_000)
+    records = [{"text": "a b", "labels": ["x"], "split": "train"}]
+    run = prepared(tmp_path, cluster, records)
+    file = tmp_path / "run/corpus/manifest.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"label_count": labels, "vocabulary_size": words}))
+    with pytest.raises(InputError, match=r"10,000 labels.*model of [\d,.]+ GiB.*vocabulary_size.*min_label_count"):
+        train(run, "treelad", cluster, QUIET)
+    assert not (tmp_path / "run/treelad").exists()
+
+
+def test_five_thousand_labels_are_accepted_in_four_gibibytes_and_not_in_two():
+    require_room(5001, 20_000, 5000, True, 4 << 30)
+    with pytest.raises(InputError, match=r"model of 858 MiB.*which has 2\.0 GiB.*treelad\.classifier=false"):
+        require_room(5001, 20_000, 5000, True, 2 << 30)
+
+
+def test_a_model_from_before_the_classifier_is_not_taken_to_have_one(tmp_path, cluster):
+    run = prepared(tmp_path, cluster, records_of(plant(30)), "treelad.sweeps=2", "treelad.classifier=false")
+    train(run, "treelad", cluster, QUIET)
+    file = tmp_path / "run/treelad/manifest.json"
+    manifest = json.loads(file.read_text())
+    del manifest["settings"]["classifier"]
+    file.write_text(json.dumps(manifest))
+    assert train(run, "treelad", cluster, QUIET).skipped
+    assert not train(
+        Run.open(str(run.folder), overrides=["treelad.classifier=true"]), "treelad", cluster, QUIET
+    ).skipped
+
+
+@pytest.mark.parametrize(("split", "classifier"), [("test", True), ("validation", False), (None, False)])
+def test_label_scores_equal_scikit_learns_on_the_stored_documents(tmp_path, cluster, split, classifier):
+    records = records_of(plant(200))
+    for index, record in enumerate(records):
+        record["text"] = " ".join(record["text"].split()[::20])  # too short to be easy
+        record["split"] = "train" if index < 100 else "validation" if index < 140 else "test"
+        if index > 99 and (index % 9 == 0 or (record["split"] != split and split != "test")):
+            record["labels"] = []
+    records[-1]["text"] = ""
+    run = prepared(tmp_path, cluster, records, "treelad.sweeps=4", f"treelad.classifier={classifier}")
+    train(run, "treelad", cluster, QUIET)
+    found = score_labels(StoredModel.open(run.folder, "treelad"), Corpus.open(run.folder), cluster, QUIET)
+    if split is None:
+        assert found is None
+        return
+
+    rows = pq.read_table(tmp_path / "run/treelad/documents").to_pylist()
+    rows = [row for row in rows if row["split"] == split and row["labels"] and records[int(row["id"])]["labels"]]
+    names = sorted(rows[0]["labels"])
+    truth = np.array([np.isin(names, records[int(row["id"])]["labels"]) for row in rows])
+    scores = np.array([np.array(row["label_scores"])[np.argsort(row["labels"])] for row in rows])
+    predicted = np.array([np.isin(names, row["predicted_labels"]) for row in rows])
+    assert (found["split"], found["documents"], found["max_labels"]) == (split, len(rows), 50)
+    assert (found["classifier"] is not None) == classifier
+    assert found["classifier"] != found["model"]
+    best = found["classifier"] or found["model"]
+    assert best["lrap"] == pytest.approx(label_ranking_average_precision_score(truth, scores))
+    assert best["micro_f1"] == pytest.approx(f1_score(truth, predicted, average="micro"))

@@ -1,0 +1,70 @@
+"""The classifier's training examples, in windows that are the same however the documents are divided among ranks."""
+
+from collections import defaultdict
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, hstack
+
+from topictree.models.documents import Documents
+from topictree.models.rank import Rank
+
+FOLDS = 5
+_WINDOW = 2048
+_PARTS = ("rows", "lengths", "entries")
+
+
+def fold_of(positions: NDArray[np.int64]) -> NDArray[np.int64]:
+    return positions % FOLDS
+
+
+class Examples:
+    """Each rank keeps its own in `rank.state`. A window is one fold's documents in one stretch of the corpus."""
+
+    def __init__(self, rank: Rank, feature_count: int, label_count: int) -> None:
+        self._rank, self.feature_count, self.label_count = rank, feature_count, label_count
+        self._pieces: dict[int, list[str]] = defaultdict(list)
+
+    def add(self, documents: Documents, features: csr_array) -> None:
+        ones = np.ones(len(documents.label_ids), np.float32)
+        labels = csr_array((ones, documents.label_ids, documents.label_starts), (len(documents), self.label_count))
+        examples = hstack([features, labels], format="csr")
+        stretches, rows = np.divmod(documents.positions // FOLDS, _WINDOW)
+        windows = stretches * FOLDS + fold_of(documents.positions)
+        for window in np.unique(windows).tolist():
+            piece = examples[chosen := np.flatnonzero(windows == window)]
+            entries = np.stack([piece.indices.astype(np.int32), piece.data.view(np.int32)])
+            self._pieces[window].append(name := f"examples-{window}-{len(self._pieces[window])}")
+            for part, array in zip(_PARTS, (rows[chosen], np.diff(piece.indptr), entries), strict=True):
+                self._rank.state[f"{name}-{part}"] = array
+
+    def count_windows(self) -> int:
+        """Over all ranks, empty ones included."""
+        group = self._rank.group
+        ends = np.zeros(group.size, np.int64)
+        ends[group.rank] = max(self._pieces, default=-1) + 1
+        group.sum_in_place(ends)
+        return int(ends.max())
+
+    def share(self, window: int) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+        """Give every rank the whole window: its rows' starts, columns and values. Labels' columns follow features'."""
+        state, group = self._rank.state, self._rank.group
+        pieces = [[state[f"{name}-{part}"] for part in _PARTS] for name in self._pieces.get(window, [])]
+        starts = np.zeros(_WINDOW + 1, np.int64)
+        for rows, lengths, _ in pieces:
+            starts[rows + 1] = lengths
+        group.sum_in_place(starts)
+        np.cumsum(starts, out=starts)
+        whole = np.zeros((2, starts[-1]), np.int32)  # one rank fills each place, so the sum copies a float's bits
+        for rows, lengths, entries in pieces:
+            places = np.repeat(starts[rows] - (lengths.cumsum() - lengths), lengths) + np.arange(entries.shape[1])
+            whole[0, places], whole[1, places] = entries
+        if whole.size:
+            group.sum_in_place(whole)
+        return np.unique(starts), whole[0], whole[1].view(np.float32)
+
+    def discard(self) -> None:
+        while self._pieces:
+            for name in self._pieces.popitem()[1]:
+                for part in _PARTS:
+                    del self._rank.state[f"{name}-{part}"]

@@ -1,0 +1,103 @@
+"""One support vector machine for each label, by dual coordinate descent on the squared hinge loss.
+
+This is algorithm 1 of Hsieh, Chang, Lin, Keerthi and Sundararajan (2008). The ranks divide the labels, not the
+documents: each sees every example, a window at a time and in one order, so their number changes no bit of the result.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topictree.models.rank import Rank
+from topictree.models.treelad.classifier.examples import Examples
+from topictree.models.treelad.compiling import compiled
+
+_DENSE_BEYOND = 1 / 8
+"""When more than this share of the labels changes, adding to whole rows is quicker than picking them out."""
+
+
+def solve(
+    rank: Rank, examples: Examples, cost: float, passes: int, seed: int, on_progress: Callable[[float], None]
+) -> NDArray[np.float32]:
+    """The coefficients, features × labels, on every rank. `on_progress` is told how many passes are done."""
+    own = slice(rank.group.rank, None, rank.group.size)
+    width = len(range(examples.label_count)[own])
+    column_of = np.full(examples.label_count, -1, np.int64)
+    column_of[own] = np.arange(width)
+    coefficients = np.zeros((examples.feature_count, width), np.float32)
+    work, changed = np.zeros((3, width), np.float32), np.zeros(width + 1, np.uint32)
+    windows = examples.count_windows()
+    for number in range(passes):
+        random = np.random.default_rng([seed, number])
+        for done, window in enumerate(random.permutation(windows).tolist(), 1):
+            starts, columns, values = examples.share(window)
+            duals = np.zeros((len(starts) - 1) * width, np.float32)
+            if number:
+                cells, bits = rank.state.pop(f"duals-{window}")
+                duals[cells] = bits.view(np.float32)
+            order = random.permutation(len(starts) - 1)
+            _descend(starts, columns, values, order, column_of, 0.5 / cost, duals, coefficients, work, changed)
+            if number + 1 < passes:
+                cells = np.flatnonzero(duals > 0)  # the support vectors, which are few
+                rank.state[f"duals-{window}"] = np.stack([cells.astype(np.uint32), duals[cells].view(np.uint32)])
+            on_progress(number + done / windows)
+    if rank.group.size == 1:
+        return coefficients
+    whole = np.zeros((examples.feature_count, examples.label_count), np.float32)
+    whole[:, own] = coefficients
+    rank.group.sum_in_place(whole)
+    return whole
+
+
+@compiled()
+def _descend(
+    starts: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    values: NDArray[np.float32],
+    order: NDArray[np.int64],
+    column_of: NDArray[np.int64],
+    diagonal: float,
+    duals: NDArray[np.float32],
+    coefficients: NDArray[np.float32],
+    work: NDArray[np.float32],
+    changed: NDArray[np.uint32],
+) -> None:
+    """One step on each example's dual variable for each label. `diagonal` is D = 1 / 2C.
+
+    Sums keep their order, so that a label's arithmetic does not depend on which labels lie beside it.
+    """
+    feature_count, width = coefficients.shape
+    signs, margins, steps = work[0], work[1], work[2]
+    for example in order:
+        start, end = starts[example], starts[example + 1]
+        for label in range(width):
+            signs[label], margins[label] = -1, 0
+        while columns[end - 1] >= feature_count:
+            end -= 1
+            if column_of[columns[end] - feature_count] >= 0:
+                signs[column_of[columns[end] - feature_count]] = 1
+        curvature = diagonal
+        for entry in range(start, end):
+            value, feature = values[entry], np.uint32(columns[entry])
+            curvature += value * value
+            for label in range(width):
+                margins[label] += value * coefficients[feature, label]
+
+        own = duals[example * width : (example + 1) * width]
+        for label in range(width):
+            gradient = signs[label] * margins[label] - np.float32(1) + np.float32(diagonal) * own[label]
+            dual = max(own[label] - gradient / np.float32(curvature), np.float32(0))
+            steps[label], own[label] = (dual - own[label]) * signs[label], dual
+        count = 0
+        for label in range(width):
+            changed[count] = label
+            count += steps[label] != 0
+        for entry in range(start, end):
+            value, feature = values[entry], np.uint32(columns[entry])
+            if count > _DENSE_BEYOND * width:
+                for label in range(width):
+                    coefficients[feature, label] += value * steps[label]
+            else:
+                for index in range(count):
+                    coefficients[feature, changed[index]] += value * steps[changed[index]]

@@ -1,0 +1,174 @@
+"""The tree that a user gives TREE-LAD, as a table of parents and children."""
+
+import csv
+import difflib
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from topictree.errors import InputError
+from topictree.models.treelad.tree_rules import Taxonomy
+from topictree.pipeline.corpus.reading.containers import Stream
+from topictree.pipeline.corpus.reading.open_file import OpenFile
+from topictree.pipeline.corpus.reading.records import Broken, Findings
+from topictree.pipeline.corpus.reading.values import composed
+from topictree.pipeline.corpus.settings import ReadingSettings
+from topictree.pipeline.storage import Location
+
+_DELIMITERS = "\t,;|"
+_CHILD_HEADINGS = ("child", "label", "name", "node", "category", "topic", "id")
+_NO_PARENT = {"", "root", "none", "null", "nan", "na", "n/a", "-", "\\n"}
+_ROOT = ""
+
+
+class Link(NamedTuple):
+    parent: str
+    line: int
+
+
+@dataclass(frozen=True)
+class TaxonomyFile:
+    file: Location
+    labels: list[str]
+    """The corpus's, in the order of their ids."""
+    links: dict[str, Link]
+    """By child. They hold no cycle."""
+
+    @classmethod
+    def read(cls, file: Location, labels: list[str]) -> Self:
+        known, links, alone = set(labels), dict[str, Link](), dict[str, Link]()
+        for line, parent, child in _pairs(file, known):
+            parent, child = (
+                name if name in known or name.casefold() not in _NO_PARENT else _ROOT for name in (parent, child)
+            )
+            if child == _ROOT:
+                alone[parent] = Link(_ROOT, line)
+            elif (first := links.setdefault(child, Link(parent, line))).parent != parent:
+                one, other = (repr(name) if name else "the root" for name in (first.parent, parent))
+                raise InputError(
+                    f"{file} gives {child!r} two parents: {one} on line {first.line} and {other} on line {line}. "
+                    "Keep one. If the children are in the first column, add the header `child,parent`."
+                )
+        links = {name: link for name, link in alone.items() if name != _ROOT} | links
+        if not links:
+            raise InputError(f"The taxonomy {file} is empty. Put `parent,child` on each line.")
+        _refuse_cycles(file, links)
+        return cls(file, labels, links)
+
+    def resolve(self, skip_unknown: bool, note: Callable[[str], None]) -> Taxonomy:
+        """Number the names. One that is no label is a group if it has two children, or a child and a row of its own."""
+        ids = {label: index for index, label in enumerate(self.labels)} | {_ROOT: -1}
+        children = Counter(link.parent for link in self.links.values())
+        lines = {link.parent: link.line for link in reversed(self.links.values())}
+        lines |= {child: link.line for child, link in self.links.items()}
+        strangers = sorted(lines.keys() - ids.keys())
+        miswritten = {label.casefold() for label in self.labels if label not in lines}
+        groups = [
+            name
+            for name in strangers
+            if children[name] > (name not in self.links) and name.casefold() not in miswritten
+        ]
+        unknown = sorted(set(strangers) - set(groups), key=lines.__getitem__)
+        if unknown and not skip_unknown:
+            raise InputError(self._explain_unknown(unknown, lines[unknown[0]], is_parent=unknown[0] in children))
+        ids |= {name: index for index, name in enumerate(groups, len(self.labels))}
+
+        def known_ancestor(name: str) -> int:
+            while (name := self.links[name].parent if name in self.links else _ROOT) not in ids:
+                pass
+            return ids[name]
+
+        parents = {ids[name]: known_ancestor(name) for name in sorted(lines) if name in ids and name != _ROOT}
+        omitted = [label for index, label in enumerate(self.labels) if index not in parents]
+        if len(omitted) == len(self.labels):
+            raise InputError(
+                f"{self.file} names no label of the corpus, such as {self.labels[0]!r}. Check treelad.taxonomy."
+            )
+        for names, what in (
+            (groups, "Groups in the taxonomy, which are no document's label"),
+            (unknown, "Skipped in the taxonomy, since the corpus lacks them"),
+            (omitted, "Labels that the taxonomy omits, and that treelad.tree_rule places"),
+        ):
+            if names:
+                note(f"{what}: {len(names):,} ({', '.join(map(repr, names[:5]))}{', ...' if names[5:] else ''}).")
+        return Taxonomy(parents, groups)
+
+    def _explain_unknown(self, unknown: list[str], line: int, is_parent: bool) -> str:
+        name, by_spelling = unknown[0], {label.casefold(): label for label in self.labels}
+        nearest = difflib.get_close_matches(name.casefold(), by_spelling, n=1)
+        others = f" (nor {len(unknown) - 1:,} more of its names)" if unknown[1:] else ""
+        guess = f" Did you mean {by_spelling[nearest[0]]!r}?" if nearest else ""
+        as_group = ", give it a row with an empty parent if it is a group" if is_parent else ""
+        return (
+            f"{self.file}, line {line}, names {name!r}, but the corpus has no such label{others}.{guess} "
+            f"Correct it{as_group}, or set treelad.on_unknown_label=skip."
+        )
+
+
+def _pairs(file: Location, known: Collection[str]) -> list[tuple[int, str, str]]:
+    """Each row's line, parent and child. Labels may hold commas, so the delimiter is the one that finds most."""
+    lines = [(number, composed(line)) for number, line in enumerate(_text(file).split("\n"), 1) if line.strip()]
+    readings = [[(number, _cells(line, delimiter)) for number, line in lines] for delimiter in _DELIMITERS]
+    rows = max(readings, key=lambda rows: sum(2 * (cell in known) + bool(cell) for _, cells in rows for cell in cells))
+    rows = [(number, cells) for number, cells in rows if cells[0] in known or not cells[0].startswith(("#", "sep="))]
+    for index, (_, header) in enumerate(rows):
+        if columns := _columns(header, known):  # whatever is above it is a title
+            return [_pair(number, cells, columns) for number, cells in rows[index:] if cells != header]
+    for number, cells in rows:
+        if any(cells[2:]):
+            raise InputError(
+                f"{file}, line {number}, has more than a parent and a child. Quote a label that holds the delimiter, "
+                "or add a header that names the columns `parent` and `child`."
+            )
+    return [_pair(number, cells, (0, 1)) for number, cells in rows]
+
+
+def _text(file: Location) -> str:
+    with file.open() as content:
+        try:
+            stream = Stream(content.read).decompressed()
+            text = "".join(OpenFile("", str(file), stream, ReadingSettings(), Findings(), lambda name: []).chunks())
+        except Broken as problem:
+            raise InputError(f"{file} {problem}.") from problem
+    if "\0" in text:
+        raise InputError(f"The taxonomy {file} is not a text file. Save it as CSV or TSV.")
+    return text
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+
+
+def _columns(cells: list[str], known: Collection[str]) -> tuple[int, int] | None:
+    """Where a header has its parents and its children."""
+    headings = [cell.casefold() for cell in cells]
+    parent = next((index for index, heading in enumerate(headings) if "parent" in heading), None)
+    if parent is None or all(cell in known for cell in cells):
+        return None
+    for word in _CHILD_HEADINGS:
+        for index, heading in enumerate(headings):
+            if index != parent and heading.startswith(word):
+                return parent, index
+    return None
+
+
+def _pair(line: int, cells: list[str], columns: tuple[int, int]) -> tuple[int, str, str]:
+    parent, child = (cells[column] if column < len(cells) else "" for column in columns)
+    return line, parent, child
+
+
+def _refuse_cycles(file: Location, links: dict[str, Link]) -> None:
+    rooted: set[str] = set()
+    for name in links:
+        path: dict[str, None] = {}
+        while name in links and name not in rooted:
+            if name in path:
+                cycle = [*list(path)[list(path).index(name) :], name]
+                raise InputError(
+                    f"{file} has a cycle: {' is under '.join(map(repr, cycle))}. "
+                    f"Remove one of these links, such as that on line {max(links[part].line for part in cycle)}."
+                )
+            path[name] = None
+            name = links[name].parent
+        rooted.update(path)
