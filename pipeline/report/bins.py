@@ -121,7 +121,7 @@ def _number_ranges(numbers: NDArray[np.float64]) -> Ranges | str:
     if max(-low, high) > 1e15:
         return "Its numbers are too large to be quantities."
     is_whole = bool(np.all(numbers == np.round(numbers)))
-    step = _round_step(max(high - low, abs(high) * 1e-9) or 1)
+    step = _round_step(max(high - low, 1e-9 * max(abs(high), 1e-9)))
     step = max(step, 1) if is_whole else step
     decimals = max(0, -math.floor(math.log10(step)))
     multiples = range(math.floor(low / step) - 1, math.floor(high / step) + 3)  # spares, since division rounds

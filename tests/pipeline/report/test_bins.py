@@ -5,7 +5,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from topictree.pipeline.report.bins import MAX_BINS, choose_bins, single_values
@@ -96,6 +96,7 @@ def test_only_the_commonest_of_many_categories_get_a_bin():
 
 
 @settings(max_examples=60, deadline=None)
+@example([2e-313])
 @given(st.lists(st.floats(-1e14, 1e14), min_size=1, max_size=9) | st.lists(st.dates(), min_size=1, max_size=9))
 def test_every_value_of_a_small_sample_has_a_bin(values):
     _, counts = binned(values)
