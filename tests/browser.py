@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
+NO_CHROMIUM = "No Chromium is installed. Run .ci/install-chromium, or put chromium on PATH."
 _OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -15,6 +16,6 @@ def find_chromium():
 @contextmanager
 def chromium():
     if (path := find_chromium()) is None:
-        raise SystemExit("No Chromium is installed. Run .ci/install-chromium, or put chromium on PATH.")
+        raise RuntimeError(NO_CHROMIUM)
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=_OFFLINE) as browser:
         yield browser

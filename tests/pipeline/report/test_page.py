@@ -7,7 +7,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import chromium, find_chromium
+from tests.browser import NO_CHROMIUM, chromium, find_chromium
 from tests.pipeline.report.helpers import MARKUP, enlarge
 from tests.pipeline.runs import QUIET, read_json
 from topictree.pipeline.in_process import InProcess
@@ -15,14 +15,14 @@ from topictree.pipeline.report.report import report
 from topictree.pipeline.run import Run
 from topictree.pipeline.training.stored import StoredModel
 
+pytestmark = pytest.mark.skipif(
+    find_chromium() is None and os.environ.get("TOPICTREE_REQUIRE_BROWSER") != "1", reason=NO_CHROMIUM
+)
 expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
 def browser():
-    if find_chromium() is None:
-        stop = pytest.fail if os.environ.get("TOPICTREE_REQUIRE_BROWSER") == "1" else pytest.skip
-        stop("No Chromium is installed. Run .ci/install-chromium, or put chromium on PATH.")
     with chromium() as started:
         yield started
 
