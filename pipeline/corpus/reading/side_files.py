@@ -70,7 +70,7 @@ def read_labels(file: Location) -> dict[str, tuple[str, ...]]:
 def read_columns(location: Location, required: list[str], optional: list[str]) -> list[tuple[int, list[str]]]:
     """Each row's line number and its cells in these columns, of a table whose header names them in any case."""
     complaint = f"{location} should be a table with the header `{','.join(required)}`."
-    with _opened(location, ReadingSettings(text_field=required[0])) as file:
+    with opened_text(location, ReadingSettings(text_field=required[0])) as file:
         try:
             records = list(read_table(file, tabs=False))
         except InputError:
@@ -87,7 +87,7 @@ def read_columns(location: Location, required: list[str], optional: list[str]) -
 
 
 def _lines(location: Location) -> Iterator[tuple[int, str]]:
-    with _opened(location, ReadingSettings()) as file:
+    with opened_text(location, ReadingSettings()) as file:
         for line in file.lines():
             if isinstance(line, Broken):
                 raise line
@@ -96,7 +96,7 @@ def _lines(location: Location) -> Iterator[tuple[int, str]]:
 
 
 @contextmanager
-def _opened(location: Location, settings: ReadingSettings) -> Iterator[OpenFile]:
+def opened_text(location: Location, settings: ReadingSettings) -> Iterator[OpenFile]:
     with location.open() as content:
         try:
             stream = Stream(content.read).decompressed()

@@ -6,7 +6,7 @@ import re
 from topictree.errors import InputError
 from topictree.models.word_lists import WordLists
 from topictree.pipeline.corpus.reading.records import Broken
-from topictree.pipeline.corpus.reading.side_files import _opened
+from topictree.pipeline.corpus.reading.side_files import opened_text
 from topictree.pipeline.corpus.settings import ReadingSettings
 from topictree.pipeline.evaluation.topic_files.from_json import topics_in_json
 from topictree.pipeline.evaluation.topic_files.from_lines import topics_in_lines
@@ -17,7 +17,7 @@ _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"])')
 
 
 def read_word_lists(location: Location) -> WordLists:
-    with _opened(location, ReadingSettings()) as file:
+    with opened_text(location, ReadingSettings()) as file:
         text = "".join(file.chunks())
         if "\0" in text:
             raise Broken("is not text. Save the topics as plain text, CSV or JSON")

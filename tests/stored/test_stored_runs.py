@@ -1,0 +1,52 @@
+"""Run folders as releases wrote them from docs.jsonl, which is generated text. Never rewrite one: add another."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.pipeline.runs import contents, read_json
+from topictree import NTSNTM, TreeLAD
+from topictree.models.metrics import METRICS
+
+HERE = Path(__file__).parent
+RUNS = sorted(file.parent.name for file in HERE.glob("*/config.yaml"))
+
+
+def test_the_first_release_is_among_them():
+    assert "first-release" in RUNS
+
+
+@pytest.mark.parametrize("release", RUNS)
+@pytest.mark.parametrize(("name", "estimator"), [("ntsntm", NTSNTM), ("treelad", TreeLAD)])
+def test_a_stored_run_opens_infers_evaluates_and_reports_as_it_did(release, name, estimator, tmp_path):
+    run = shutil.copytree(HERE / release, tmp_path / "run")
+    model = estimator.load(run, workers=0)
+    nodes = read_json(run / name / "tree.json")["nodes"]
+    assert [(node.parent, node.label, node.words) for node in model.tree_] == [
+        (node["parent"], node["label"], node["words"]) for node in nodes
+    ]
+    assert len(model.history_) > 1
+
+    stored = pd.read_parquet(run / name / "documents").set_index("id")
+    placed = model.place(HERE / "docs.jsonl").set_index("id").loc[stored.index]
+    assert len(stored) == 80
+    for column in stored.columns.drop(["split", "weights", "label_scores", "node_ids", "labels"], errors="ignore"):
+        assert list(map(np.ndarray.tolist, map(np.asarray, placed[column]))) == [
+            np.asarray(value).tolist() for value in stored[column]
+        ], column
+    # Another processor may round differently, and so swap two near-equal entries.
+    for keys, values in [("node_ids", "weights"), ("labels", "label_scores")][: 1 + (name == "treelad")]:
+        for (_, now), (_, then) in zip(placed.iterrows(), stored.iterrows(), strict=True):
+            wanted = dict(zip(then[keys], then[values], strict=True))
+            assert dict(zip(now[keys], now[values], strict=True)) == pytest.approx(wanted, abs=1e-4)
+
+    scores = read_json(run / "metrics.json")[name]
+    (run / "metrics.json").unlink()
+    again = model.evaluate()
+    assert [again[metric] for metric in METRICS] == pytest.approx([scores[metric] for metric in METRICS])
+    model.report(tmp_path / "report.html")
+    assert nodes[1]["words"][0] in (tmp_path / "report.html").read_text()
+    assert contents(run / name) == contents(HERE / release / name)
