@@ -27,6 +27,8 @@ class FittedTreeLAD:
     label_threshold: float = 0.0
     """For the topics' own label scores."""
     classifier: Classifier | None = None
+    label_steps: int | None = None
+    """After how many of the steps the weights are read for label scores, if not after all."""
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
@@ -39,6 +41,7 @@ class FittedTreeLAD:
             arrays["inference_steps"].item(),
             arrays["label_threshold"].item(),
             Classifier.from_arrays(arrays),
+            arrays["label_steps"].item() if "label_steps" in arrays else None,
         )
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
@@ -51,6 +54,7 @@ class FittedTreeLAD:
             **{name: np.array(value, np.float64) for name, value in self.prior._asdict().items()},
             "inference_steps": np.array(self.inference_steps, np.int64),
             "label_threshold": np.array(self.label_threshold, np.float64),
+            **({"label_steps": np.array(self.label_steps, np.int64)} if self.label_steps else {}),
             **({"group_names": group_names} if self.tree.group_names else {}),
             **(self.classifier.to_arrays() if self.classifier else {}),
         }
@@ -59,32 +63,39 @@ class FittedTreeLAD:
         return Topics(self.tree.parents, self.tree.node_labels(), self.word_probabilities, self.tree.group_names)
 
     def place(self, documents: Documents) -> Placement:
-        weights = self.node_weights(documents)
-        by_topics = Placement(weights, self._label_scores(weights), self.label_threshold)
+        early = self.label_weights(documents)
+        weights = self._improved(
+            early.copy(), documents, self.inference_steps - (self.label_steps or self.inference_steps)
+        )
+        by_topics = Placement(weights, self._label_scores(early), self.label_threshold)
         if self.classifier is None:
             return by_topics
-        scores = self.classifier.scores(documents, weights)
+        scores = self.classifier.scores(documents, early)
         scores[:, self.tree.label_nodes < 0] = 0
         return Placement(weights, scores, self.classifier.threshold, by_topics)
+
+    def label_weights(self, documents: Documents) -> NDArray[np.float32]:
+        """The node weights from which labels are scored."""
+        start = np.tile(self.initial_weights, (len(documents), 1))
+        return self._improved(start, documents, self.label_steps or self.inference_steps)
 
     @cached_property
     def _topics_by_word(self) -> NDArray[np.float32]:
         return np.ascontiguousarray(self.word_probabilities.T)
 
-    def node_weights(self, documents: Documents) -> NDArray[np.float32]:
+    def _improved(self, weights: NDArray[np.float32], documents: Documents, steps: int) -> NDArray[np.float32]:
         # Imported late, so that reading a model's topics does not load numba.
         from topictree.models.treelad.compiling import bags, frozen
         from topictree.models.treelad.placement_kernel import infer_weights
 
         size = len(self.tree)
-        weights = np.tile(self.initial_weights, (len(documents), 1))
         infer_weights(
             *bags(documents, self.word_probabilities.shape[1]),
             frozen(self._topics_by_word, np.float32),
             frozen(self.tree.parents, np.int64),
             np.bincount(self.tree.parents[1:], minlength=size).astype(np.float64) * self.prior.child_concentration,
             self.prior.pseudo_counts(),
-            self.inference_steps,
+            steps,
             np.empty(size, np.float32),
             np.empty((3, size)),
             weights,

@@ -17,12 +17,6 @@ from topictree.models.treelad.settings import TreeLADSettings
 from topictree.models.treelad.topics import TopicState
 from topictree.models.treelad.tree import LabelTree
 
-Chosen = Callable[[Documents], NDArray[np.bool_]]
-
-
-def _every_document(block: Documents) -> NDArray[np.bool_]:
-    return np.ones(len(block), np.bool_)
-
 
 class Sampler:
     """Memory follows one block and the model. The assignments, two bytes a token, are kept in `rank.state`."""
@@ -35,7 +29,9 @@ class Sampler:
         settings: TreeLADSettings,
         seed: int,
         on_block: Callable[[], None] = lambda: None,
+        name: str = "assignments",
     ) -> None:
+        self._name = name
         self._rank, self._settings, self._seed, self._on_block = rank, settings, seed, on_block
         self.topics = TopicState(tree, vocabulary_size, settings)
         self._workspace = Workspace.for_nodes(len(tree))
@@ -47,7 +43,7 @@ class Sampler:
 
     def assignments(self, block: int) -> NDArray[np.unsignedinteger]:
         """The node of each token of a training block, in the order of its `positions` and `word_ids`."""
-        return self._rank.state[assignments_key(block)]
+        return self._rank.state[self._key(block)]
 
     def settle(self, sweep: int) -> None:
         """Make ready for the sweep after `sweep`. A token with no node, or outside its subtree, gets one at random."""
@@ -55,16 +51,15 @@ class Sampler:
         work, shape, stream = self._workspace, self._shape(), self._stream(sweep, 0)
         for index, block in enumerate(self._rank.training):
             starts = np.r_[0, block.token_counts().cumsum()]
-            held = self._rank.state.get(assignments_key(index))
+            held = self._rank.state.get(self._key(index))
             assignments = np.full(starts[-1], len(self.tree), node_type) if held is None else np.array(held, node_type)
             assign_strays(starts, *self._labels(block), assignments, shape, stream, work.nodes, work.marks)
-            self._rank.state[assignments_key(index)] = assignments
+            self._rank.state[self._key(index)] = assignments
             self._on_block()
-        self.recount()
+        self._recount()
         self.topics.update(self._seed, sweep, self._rank.group, keep=False)
 
-    def recount(self, chosen: Chosen = _every_document) -> None:
-        """Set the counts to those of all ranks' `chosen` documents."""
+    def _recount(self) -> None:
         counts = self.topics.counts
         counts[:] = 0
         if self._merged is not None:
@@ -72,24 +67,28 @@ class Sampler:
         for index, block in enumerate(self._rank.training):
             _, word_ids, repeats = bags(block, counts.shape[1])
             cells = self.assignments(index).astype(np.int64) * counts.shape[1] + np.repeat(word_ids, repeats)
-            np.add.at(counts.reshape(-1), cells[np.repeat(chosen(block), block.token_counts())], np.int32(1))
+            np.add.at(counts.reshape(-1), cells, np.int32(1))
             self._on_block()
         self._merge_counts()
 
-    def shares(self, chosen: Chosen = _every_document) -> NDArray[np.float32]:
-        """Each node's share of the `chosen` documents' tokens. Unlabelled ones would inflate rare labels' nodes."""
+    def shares(self) -> NDArray[np.float32]:
+        """Each node's share of labelled documents' tokens. Unlabelled ones would inflate rare labels' nodes."""
         tokens = np.zeros(len(self.tree), np.int64)
         for index, block in enumerate(self._rank.training):
-            counted = np.repeat(chosen(block) & (np.diff(block.label_starts) > 0), block.token_counts())
+            counted = np.repeat(np.diff(block.label_starts) > 0, block.token_counts())
             tokens += np.bincount(self.assignments(index)[counted], minlength=len(tokens))
         self._rank.group.sum_in_place(tokens)
         return np.asarray((tokens + 1) / (tokens + 1).sum(), np.float32)
+
+    def discard(self) -> None:
+        for index in range(len(self._rank.training)):
+            del self._rank.state[self._key(index)]
 
     def change_tree(self, tree: LabelTree, new_nodes: NDArray[np.int64], sweep: int) -> None:
         """Go on in a tree of the same nodes, with `new_nodes` for their numbers."""
         for index in range(len(self._rank.training)):
             assignments = self.assignments(index)
-            self._rank.state[assignments_key(index)] = new_nodes.astype(assignments.dtype)[assignments]
+            self._rank.state[self._key(index)] = new_nodes.astype(assignments.dtype)[assignments]
         self.topics.tree = tree
         self.settle(sweep)
 
@@ -123,7 +122,7 @@ class Sampler:
             self._stream(sweep),
             *self._workspace,
         )
-        self._rank.state[assignments_key(index)] = assignments
+        self._rank.state[self._key(index)] = assignments
         return log_likelihood, len(assignments)
 
     def _labels(self, block: Documents) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
@@ -149,6 +148,5 @@ class Sampler:
         if self._merged is not None:
             self._merged[:] = counts
 
-
-def assignments_key(block: int) -> str:
-    return f"assignments-{block}"
+    def _key(self, block: int) -> str:
+        return f"{self._name}-{block}"

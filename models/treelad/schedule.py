@@ -23,6 +23,11 @@ class Schedule:
         sweeps = settings.sweeps or max(round(50 * scale), 15)
         return cls(sweeps, int(settings.burn_in * sweeps), settings.classifier_passes or max(round(8 * scale), 4))
 
+    @property
+    def fold_sweeps(self) -> int:
+        """Of each chain that gives the classifier its features. Labels rank well long before topics settle."""
+        return min(self.sweeps, max(self.sweeps // 8, 2))
+
     def keeps(self, sweep: int) -> bool:
         """Whether the sweep's topics join the average."""
         return sweep > self.discarded

@@ -19,6 +19,7 @@ class TreeLADSettings(Section):
             "child_concentration": 0.1,
             "stop_probability": 0.3,
             "stop_concentration": 10.0,
+            "placement_concentration": None,
             "root_smoothing": 0.1,
             "parent_strength": 1000.0,
             "move_labels": False,
@@ -51,10 +52,13 @@ class TreeLADSettings(Section):
     """What a topic learns from a child: one count for each word that the child uses, or all the child's counts."""
     child_concentration: float = Field(0.003, ge=1e-6, le=1e6)
     """α. The smaller it is, the fewer of a node's children one document uses."""
-    stop_probability: float = Field(0.4, ge=1e-6, le=1 - 1e-6)
+    stop_probability: float = Field(0.5, ge=1e-6, le=1 - 1e-6)
     """m, the prior chance that a token stays at a node instead of moving on to a child."""
-    stop_concentration: float = Field(0.4, ge=1e-6, le=1e6)
+    stop_concentration: float = Field(2.0, ge=1e-6, le=1e6)
     """π. The larger it is, the closer each document keeps to `stop_probability`."""
+    placement_concentration: float | None = Field(0.1, ge=1e-6, le=1e6)
+    """π when documents are placed; unset, it is `stop_concentration`. A small one lets a document pass general nodes
+    by, which in training would make children learn their parents' words."""
     root_smoothing: float = Field(0.1, ge=1e-6, le=1e6)
     """β, the count that the root's topic gives every word before it sees any."""
     parent_strength: float = Field(300.0, ge=1e-6, le=1e9)

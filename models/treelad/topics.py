@@ -44,13 +44,6 @@ class TopicState:
         for node, is_inner in enumerate(self._pass_up()):
             self._add_prior(node, is_inner)
 
-    def means(self) -> NDArray[np.float32]:
-        """φ's mean given `counts`. It takes the place of `weights`."""
-        self.set_parameters()
-        self.weights /= self.totals.astype(np.float32)[:, None]
-        self.totals[:] = 1
-        return self.weights
-
     def average(self) -> NDArray[np.float32]:
         """Of the kept Dirichlets' means, which are less noisy than their draws. It takes their sum's place."""
         self.sum_of_means /= self.sum_of_means.sum(axis=1, keepdims=True)

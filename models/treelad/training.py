@@ -7,9 +7,15 @@ import numpy as np
 
 from topictree.models.fitted import History
 from topictree.models.rank import Rank
+from topictree.models.treelad.classifier.examples import Examples
 from topictree.models.treelad.classifier.model import Classifier
 from topictree.models.treelad.classifier.solver import solve
-from topictree.models.treelad.classifier.training import cross_fitted_examples, inverse_document_frequencies
+from topictree.models.treelad.classifier.training import (
+    FOLDS,
+    add_cross_fitted,
+    inverse_document_frequencies,
+    target_margins,
+)
 from topictree.models.treelad.model import FittedTreeLAD
 from topictree.models.treelad.moves import Mover
 from topictree.models.treelad.prior import DocumentPrior
@@ -20,12 +26,12 @@ from topictree.models.treelad.threshold import with_thresholds
 from topictree.models.treelad.tree import LabelTree
 
 # Stopping early is part of the method: later steps hardly lower perplexity, and rank labels worse.
-_INFERENCE_STEPS = 5
+_INFERENCE_STEPS, _LABEL_STEPS = 5, 3
 
 
 @dataclass
 class _Meter:
-    """Reports progress in tokens. Each sweep or pass over the corpus counts all of them."""
+    """Reports progress in tokens. Each round, be it a sweep or another pass over the corpus, counts all of them."""
 
     report: Callable[[int, int], None]
     tokens: int
@@ -47,27 +53,25 @@ def fit(
     sizes = np.sum([(0, 0), *((len(block), block.counts.sum()) for block in rank.training)], axis=0, dtype=np.int64)
     rank.group.sum_in_place(sizes)
     schedule = Schedule.of(settings, int(sizes[0]))
-    meter = _Meter(rank.report, int(sizes[1]), schedule.sweeps + (1 + schedule.passes) * settings.classifier)
+    classifier_rounds = FOLDS * schedule.fold_sweeps + schedule.passes if settings.classifier else 0
+    meter = _Meter(rank.report, int(sizes[1]), schedule.sweeps + classifier_rounds)
 
     sampler = Sampler(rank, tree, vocabulary_size, settings, seed, meter.stay)
     sampler.settle(0)
-    history: History = []
-    for sweep in range(1, schedule.sweeps + 1):
-        history.append(_sweep(sweep, sampler, schedule, mover, meter))
-
-    prior = DocumentPrior.of(settings)
-    model = FittedTreeLAD(sampler.tree, sampler.topics.average(), sampler.shares(), prior, _INFERENCE_STEPS)
-    if not settings.classifier:
-        del sampler
-        return with_thresholds(model, rank, meter.stay), history
-    idf = inverse_document_frequencies(rank, vocabulary_size)
-    examples = cross_fitted_examples(rank, sampler, model, idf, lambda done: meter.reach(schedule.sweeps + done))
+    history = [_sweep(number, sampler, schedule, mover, meter) for number in range(1, schedule.sweeps + 1)]
+    model = fitted_topics(sampler, settings)
     del sampler  # its arrays make room for the classifier's
-    first = schedule.sweeps + 1
-    cost = settings.classifier_cost
-    coefficients = solve(rank, examples, cost, schedule.passes, seed, lambda done: meter.reach(first + done))
-    examples.discard()
-    return with_thresholds(replace(model, classifier=Classifier(idf, coefficients)), rank, meter.stay), history
+    if settings.classifier:
+        model = replace(model, classifier=_fit_classifier(rank, model, settings, seed, schedule, meter))
+    return with_thresholds(model, rank, meter.stay), history
+
+
+def fitted_topics(sampler: Sampler, settings: TreeLADSettings) -> FittedTreeLAD:
+    """The model of a sampler that has made its last sweep."""
+    prior = DocumentPrior.of(settings)
+    prior = prior._replace(stop_concentration=settings.placement_concentration or prior.stop_concentration)
+    topics = sampler.topics.average()
+    return FittedTreeLAD(sampler.tree, topics, sampler.shares(), prior, _INFERENCE_STEPS, label_steps=_LABEL_STEPS)
 
 
 def _sweep(number: int, sampler: Sampler, schedule: Schedule, mover: Mover | None, meter: _Meter) -> dict[str, float]:
@@ -79,3 +83,29 @@ def _sweep(number: int, sampler: Sampler, schedule: Schedule, mover: Mover | Non
         sampler.change_tree(tree, new_nodes, number)
     meter.reach(number)
     return figures
+
+
+def _fit_classifier(
+    rank: Rank, model: FittedTreeLAD, settings: TreeLADSettings, seed: int, schedule: Schedule, meter: _Meter
+) -> Classifier:
+    (nodes, words), labels = model.word_probabilities.shape, len(model.tree.label_nodes)
+
+    def fit_topics(others: Rank) -> FittedTreeLAD:
+        sampler = Sampler(others, model.tree, words, settings, seed, meter.stay, "fold-assignments")
+        sampler.settle(0)
+        for number in range(1, schedule.fold_sweeps + 1):
+            sampler.sweep(number, 2 * number > schedule.fold_sweeps, lambda done: meter.stay())
+        blind = fitted_topics(sampler, settings)
+        sampler.discard()
+        return blind
+
+    idf, examples = inverse_document_frequencies(rank, words), Examples(rank, words + nodes + 1, labels)
+    add_cross_fitted(
+        examples, rank, idf, fit_topics, lambda done: meter.reach(schedule.sweeps + done * schedule.fold_sweeps)
+    )
+    first, targets = meter.rounds - schedule.passes, target_margins(rank, labels)
+    coefficients = solve(
+        rank, examples, targets, settings.classifier_cost, schedule.passes, seed, lambda done: meter.reach(first + done)
+    )
+    examples.discard()
+    return Classifier(idf, coefficients)

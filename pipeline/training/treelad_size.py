@@ -12,6 +12,7 @@ _PROCESS_BYTES = 400 << 20
 _USABLE_SHARE = 0.95
 """Dask ends a worker that passes it."""
 _SAMPLER_ARRAYS = 5
+"""Counts, merged counts, topics and their running sum; and the final topics while a fold's are sampled."""
 _COPIES_WHILE_STORING = 3
 
 

@@ -9,28 +9,23 @@ from scipy.sparse import csr_array, hstack
 from topictree.models.documents import Documents
 from topictree.models.rank import Rank
 
-FOLDS = 5
-_WINDOW = 2048
+_WINDOW_DOCUMENTS, _WINDOW_CELLS = 2**14, 2**24
 _PARTS = ("rows", "lengths", "entries")
 
 
-def fold_of(positions: NDArray[np.int64]) -> NDArray[np.int64]:
-    return positions % FOLDS
-
-
 class Examples:
-    """Each rank keeps its own in `rank.state`. A window is one fold's documents in one stretch of the corpus."""
+    """Each rank keeps its own in `rank.state`. A window is one stretch of the corpus, which `prepare` has shuffled."""
 
     def __init__(self, rank: Rank, feature_count: int, label_count: int) -> None:
         self._rank, self.feature_count, self.label_count = rank, feature_count, label_count
         self._pieces: dict[int, list[str]] = defaultdict(list)
+        self._window = min(_WINDOW_DOCUMENTS, _WINDOW_CELLS // label_count)
 
     def add(self, documents: Documents, features: csr_array) -> None:
         ones = np.ones(len(documents.label_ids), np.float32)
         labels = csr_array((ones, documents.label_ids, documents.label_starts), (len(documents), self.label_count))
         examples = hstack([features, labels], format="csr")
-        stretches, rows = np.divmod(documents.positions // FOLDS, _WINDOW)
-        windows = stretches * FOLDS + fold_of(documents.positions)
+        windows, rows = np.divmod(documents.positions, self._window)
         for window in np.unique(windows).tolist():
             piece = examples[chosen := np.flatnonzero(windows == window)]
             entries = np.stack([piece.indices.astype(np.int32), piece.data.view(np.int32)])
@@ -50,7 +45,7 @@ class Examples:
         """Give every rank the whole window: its rows' starts, columns and values. Labels' columns follow features'."""
         state, group = self._rank.state, self._rank.group
         pieces = [[state[f"{name}-{part}"] for part in _PARTS] for name in self._pieces.get(window, [])]
-        starts = np.zeros(_WINDOW + 1, np.int64)
+        starts = np.zeros(self._window + 1, np.int64)
         for rows, lengths, _ in pieces:
             starts[rows + 1] = lengths
         group.sum_in_place(starts)

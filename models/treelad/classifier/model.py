@@ -15,8 +15,9 @@ FORMAT = 1
 """Stands for the features and the scores below, which stored coefficients rely on."""
 
 _LEAST_NODE_WEIGHT = 0.002
-_NODE_SCALE = 0.5
-_STEEPNESS = 4
+_NODE_SCALE = 0.3
+_CONSTANT = 0.5
+_STEEPNESS = 3
 
 
 def features(documents: Documents, node_weights: NDArray[np.float32], idf: NDArray[np.float32]) -> csr_array:
@@ -28,7 +29,7 @@ def features(documents: Documents, node_weights: NDArray[np.float32], idf: NDArr
         (values.astype(np.float32), documents.word_ids, documents.word_starts), (len(documents), len(idf))
     )
     nodes = csr_array(node_weights * (node_weights > _LEAST_NODE_WEIGHT)).sqrt() * np.float32(_NODE_SCALE)
-    return hstack([words, nodes, csr_array(np.ones((len(documents), 1), np.float32))], format="csr")
+    return hstack([words, nodes, csr_array(np.full((len(documents), 1), _CONSTANT, np.float32))], format="csr")
 
 
 @dataclass(frozen=True, eq=False)

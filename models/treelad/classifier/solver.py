@@ -18,15 +18,24 @@ _DENSE_BEYOND = 1 / 8
 
 
 def solve(
-    rank: Rank, examples: Examples, cost: float, passes: int, seed: int, on_progress: Callable[[float], None]
+    rank: Rank,
+    examples: Examples,
+    targets: NDArray[np.float32],
+    cost: float,
+    passes: int,
+    seed: int,
+    on_progress: Callable[[float], None],
 ) -> NDArray[np.float32]:
-    """The coefficients, features × labels, on every rank. `on_progress` is told how many passes are done."""
+    """The coefficients, features × labels, on every rank. `on_progress` is told how many passes are done.
+
+    `targets` is the margin that each label asks of the documents that have it. Of the others it asks -1.
+    """
     own = slice(rank.group.rank, None, rank.group.size)
     width = len(range(examples.label_count)[own])
     column_of = np.full(examples.label_count, -1, np.int64)
     column_of[own] = np.arange(width)
     coefficients = np.zeros((examples.feature_count, width), np.float32)
-    work, changed = np.zeros((3, width), np.float32), np.zeros(width + 1, np.uint32)
+    work, changed = np.zeros((4, width), np.float32), np.zeros(width + 1, np.uint32)
     windows = examples.count_windows()
     for number in range(passes):
         random = np.random.default_rng([seed, number])
@@ -37,7 +46,7 @@ def solve(
                 cells, bits = rank.state.pop(f"duals-{window}")
                 duals[cells] = bits.view(np.float32)
             order = random.permutation(len(starts) - 1)
-            _descend(starts, columns, values, order, column_of, 0.5 / cost, duals, coefficients, work, changed)
+            _descend(starts, columns, values, order, column_of, targets, 0.5 / cost, duals, coefficients, work, changed)
             if number + 1 < passes:
                 cells = np.flatnonzero(duals > 0)  # the support vectors, which are few
                 rank.state[f"duals-{window}"] = np.stack([cells.astype(np.uint32), duals[cells].view(np.uint32)])
@@ -57,6 +66,7 @@ def _descend(
     values: NDArray[np.float32],
     order: NDArray[np.int64],
     column_of: NDArray[np.int64],
+    targets: NDArray[np.float32],
     diagonal: float,
     duals: NDArray[np.float32],
     coefficients: NDArray[np.float32],
@@ -68,15 +78,16 @@ def _descend(
     Sums keep their order, so that a label's arithmetic does not depend on which labels lie beside it.
     """
     feature_count, width = coefficients.shape
-    signs, margins, steps = work[0], work[1], work[2]
+    signs, wanted, margins, steps = work[0], work[1], work[2], work[3]
     for example in order:
         start, end = starts[example], starts[example + 1]
         for label in range(width):
-            signs[label], margins[label] = -1, 0
+            signs[label], wanted[label], margins[label] = -1, 1, 0
         while columns[end - 1] >= feature_count:
             end -= 1
-            if column_of[columns[end] - feature_count] >= 0:
-                signs[column_of[columns[end] - feature_count]] = 1
+            given = columns[end] - feature_count
+            if column_of[given] >= 0:
+                signs[column_of[given]], wanted[column_of[given]] = 1, targets[given]
         curvature = diagonal
         for entry in range(start, end):
             value, feature = values[entry], np.uint32(columns[entry])
@@ -86,7 +97,7 @@ def _descend(
 
         own = duals[example * width : (example + 1) * width]
         for label in range(width):
-            gradient = signs[label] * margins[label] - np.float32(1) + np.float32(diagonal) * own[label]
+            gradient = signs[label] * margins[label] - wanted[label] + np.float32(diagonal) * own[label]
             dual = max(own[label] - gradient / np.float32(curvature), np.float32(0))
             steps[label], own[label] = (dual - own[label]) * signs[label], dual
         count = 0

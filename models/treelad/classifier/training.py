@@ -1,51 +1,72 @@
-"""Make the classifier's examples from a finished sampler."""
+"""Train the classifier as one rank of a group."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from topictree.models.documents import Documents
 from topictree.models.rank import Rank
-from topictree.models.treelad.classifier.examples import FOLDS, Examples, fold_of
+from topictree.models.treelad.classifier.examples import Examples
 from topictree.models.treelad.classifier.model import features
 from topictree.models.treelad.model import FittedTreeLAD
-from topictree.models.treelad.sampler import Sampler
 
+FOLDS = 3
 _DOCUMENTS_AT_ONCE = 1024
+_MARGIN_FOR_RARITY = 0.2
 
 
 def inverse_document_frequencies(rank: Rank, vocabulary_size: int) -> NDArray[np.float32]:
-    """Smoothed as in scikit-learn, over the training documents."""
-    counts = np.zeros(vocabulary_size + 1, np.int64)
+    return 1 + _rarity(rank, lambda block: block.word_ids, vocabulary_size)
+
+
+def target_margins(rank: Rank, label_count: int) -> NDArray[np.float32]:
+    """A rare label asks more of its few documents, or common labels would outrank it even there."""
+    return 1 + np.float32(_MARGIN_FOR_RARITY) * _rarity(rank, lambda block: block.label_ids, label_count)
+
+
+def _rarity(rank: Rank, ids_in: Callable[[Documents], NDArray[np.int32]], size: int) -> NDArray[np.float32]:
+    """-log of the share of training documents that have each id, smoothed as in scikit-learn's idf."""
+    counts = np.zeros(size + 1, np.int64)
     for block in rank.training:
-        counts += np.append(np.bincount(block.word_ids, minlength=vocabulary_size), len(block))
+        counts += np.append(np.bincount(ids_in(block), minlength=size), len(block))
     rank.group.sum_in_place(counts)
-    return np.asarray(1 + np.log((counts[-1] + 1) / (counts[:-1] + 1)), np.float32)
+    return np.asarray(np.log((counts[-1] + 1) / (counts[:-1] + 1)), np.float32)
 
 
-def cross_fitted_examples(
-    rank: Rank, sampler: Sampler, model: FittedTreeLAD, idf: NDArray[np.float32], on_progress: Callable[[float], None]
-) -> Examples:
-    """Place each fold's labelled documents as new ones, in topics made from the other folds' tokens.
+def add_cross_fitted(
+    examples: Examples,
+    rank: Rank,
+    idf: NDArray[np.float32],
+    fit_topics: Callable[[Rank], FittedTreeLAD],
+    on_progress: Callable[[float], None],
+) -> None:
+    """Place each fold's labelled documents as new ones, in topics that were sampled afresh from the other folds.
 
-    The final topics would give a training document's labels away: its tokens were assigned under them. This spends
-    the sampler's counts. `on_progress` is told the share that is done.
+    The final topics give a training document's labels away, even with its own tokens taken out, because those drew
+    other documents' tokens after them. `on_progress` is told how many folds are done.
     """
-    examples = Examples(rank, len(idf) + len(model.tree) + 1, len(model.tree.label_nodes))
     for fold in range(FOLDS):
-        others = partial(_lies_outside, fold)
-        sampler.recount(others)
-        blind = replace(model, word_probabilities=sampler.topics.means(), initial_weights=sampler.shares(others))
+        blind = fit_topics(replace(rank, training=_OtherFolds(rank.training, fold)))
         for index, block in enumerate(rank.training):
-            chosen = np.flatnonzero((fold_of(block.positions) == fold) & (np.diff(block.label_starts) > 0))
+            chosen = np.flatnonzero((block.positions % FOLDS == fold) & (np.diff(block.label_starts) > 0))
             for documents in block.take(chosen).in_blocks(_DOCUMENTS_AT_ONCE):
-                examples.add(documents, features(documents, blind.node_weights(documents), idf))
-                on_progress((fold + index / len(rank.training)) / FOLDS)
-    return examples
+                examples.add(documents, features(documents, blind.label_weights(documents), idf))
+                on_progress(fold + index / len(rank.training))
+        del blind  # before the next one is made
 
 
-def _lies_outside(fold: int, block: Documents) -> NDArray[np.bool_]:
-    return np.asarray(fold_of(block.positions) != fold)
+class _OtherFolds(Sequence[Documents]):
+    """The documents outside one fold, cut from each block as it is read."""
+
+    def __init__(self, blocks: Sequence[Documents], fold: int) -> None:
+        self._blocks, self._fold = blocks, fold
+
+    def __len__(self) -> int:
+        return len(self._blocks)
+
+    def __getitem__(self, index: Any) -> Any:
+        block = self._blocks[int(index)]
+        return block.take(np.flatnonzero(block.positions % FOLDS != self._fold))

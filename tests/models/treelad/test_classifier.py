@@ -18,9 +18,8 @@ from topictree.models.rank import Rank
 from topictree.models.treelad.classifier.examples import Examples
 from topictree.models.treelad.classifier.model import features
 from topictree.models.treelad.classifier.solver import solve
-from topictree.models.treelad.classifier.training import cross_fitted_examples, inverse_document_frequencies
+from topictree.models.treelad.classifier.training import inverse_document_frequencies
 from topictree.models.treelad.model import FittedTreeLAD
-from topictree.models.treelad.sampler import Sampler
 from topictree.models.treelad.schedule import Schedule
 from topictree.models.treelad.settings import TreeLADSettings
 
@@ -38,7 +37,9 @@ def test_word_features_are_scikit_learns_sublinear_tf_idf():
     np.testing.assert_allclose(found, TfidfTransformer(sublinear_tf=True).fit_transform(counts).toarray(), rtol=1e-5)
 
 
-def test_solver_finds_liblinears_coefficients():
+@pytest.mark.parametrize(("spacing", "tolerance"), [(1, 1e-4), (150, 0.05)], ids=["one window", "three windows"])
+def test_solver_finds_liblinears_coefficients(spacing, tolerance):
+    """Examples are shuffled only within a window, which slows the last digits when windows are as small as here."""
     random = np.random.default_rng(0)
     matrix = (random.random((300, 20)) * (random.random((300, 20)) < 0.3)).astype(np.float32)
     matrix[:, -1] = 1
@@ -47,31 +48,30 @@ def test_solver_finds_liblinears_coefficients():
     documents = Documents.from_matrix(np.ones((300, 1)), [np.flatnonzero(row).tolist() for row in is_true])
     rank = Rank([], state=OnDisk())
     examples = Examples(rank, 20, 40)
-    examples.add(replace(documents, positions=documents.positions * 50), csr_array(matrix))  # over ten windows
-    found = solve(rank, examples, 0.7, 250, 0, lambda done: None)
+    examples.add(replace(documents, positions=documents.positions * spacing), csr_array(matrix))
+    found = solve(rank, examples, np.ones(40, np.float32), 0.7, 200, 0, lambda done: None)
     peer = LinearSVC(C=0.7, fit_intercept=False, dual=False, tol=1e-8)
-    np.testing.assert_allclose(found.T, [peer.fit(matrix, column).coef_[0] for column in is_true.T], atol=2e-3)
+    np.testing.assert_allclose(found.T, [peer.fit(matrix, column).coef_[0] for column in is_true.T], atol=tolerance)
 
 
-def test_training_features_do_not_give_away_labels_that_words_cannot_predict():
+def test_training_features_do_not_give_away_labels_that_words_cannot_predict(monkeypatch):
     """Labels are coin tosses and words are rare, so that the final topics know each document by heart."""
     random = np.random.default_rng(0)
     words, size = 20_000, 1000
     coins = random.integers(2, size=size)
     cells = (np.repeat(np.arange(size), 30), random.integers(words, size=30 * size))
     documents = Documents.from_matrix(csr_array((np.ones(30 * size), cells), (size, words)), coins[:, None].tolist())
-    rank, settings = Rank([documents]), TreeLADSettings(sweeps=10, classifier=False)
-    model, _ = train(rank, 2, words, sweeps=10)
+    seen = []
+    add = Examples.add
+    monkeypatch.setattr(Examples, "add", lambda self, *example: (seen.append(example), add(self, *example)))
+    model, _ = train(Rank([documents]), 2, words, sweeps=24, classifier=True)
     heads = model.tree.label_nodes[1]
-    assert roc_auc_score(coins, model.node_weights(documents)[:, heads]) > 0.9
+    assert roc_auc_score(coins, model.label_weights(documents)[:, heads]) > 0.9
 
-    sampler = Sampler(rank, model.tree, words, settings, 0)  # goes on from the assignments in `rank.state`
-    examples = cross_fitted_examples(rank, sampler, model, np.ones(words, np.float32), lambda done: None)
-    windows = [examples.share(window) for window in range(examples.count_windows())]
-    rows = [csr_array(parts[::-1], (len(parts[0]) - 1, words + 6))[:, words:].toarray() for parts in windows]
-    rows = np.concatenate(rows)
-    assert len(rows) == size
-    assert roc_auc_score(rows[:, -1], rows[:, heads]) == pytest.approx(0.5, abs=0.06)
+    positions = np.concatenate([block.positions for block, _ in seen])
+    weights = np.concatenate([rows[:, [words + heads]].toarray() for _, rows in seen])
+    assert sorted(positions) == list(range(size))
+    assert roc_auc_score(coins[positions], weights) == pytest.approx(0.5, abs=0.06)
 
 
 def test_classifier_labels_unseen_documents_and_leaves_the_topics_as_they_are(model):

@@ -14,7 +14,7 @@ from topictree.models.treelad.tree import LabelTree
 
 WORDS = 400
 TRUE_PARENTS = [-1, -1, 0, 1]
-EVEN_MIXTURES = {"child_concentration": 1.0, "stop_concentration": 10.0}
+AS_PLANTED = {"parent_strength": 30.0, "child_concentration": 1.0, "stop_concentration": 10.0}
 
 
 @pytest.fixture(scope="module")
@@ -23,13 +23,13 @@ def documents():
     random = np.random.default_rng(0)
     tops = np.kron(np.eye(2), np.full(WORDS // 2, 2 / WORDS))
     topics = [*tops, *(random.dirichlet(30 * top + 1e-9) for top in tops)]
-    labels = [[0], [1], [0, 2], [1, 2], [0, 3], [1, 3]] * 50
+    labels = [[0], [1], [0, 2], [1, 2], [0, 3], [1, 3]] * 20 + [[0], [1]] * 200
     counts = [random.multinomial(60, np.mean([topics[label] for label in own], axis=0)) for own in labels]
     return Documents.from_matrix(np.array(counts), labels)
 
 
 def trained(documents, start, fixed=(), **given):
-    settings, rank = TreeLADSettings(sweeps=24, classifier=False, **EVEN_MIXTURES, **given), Rank([documents])
+    settings, rank = TreeLADSettings(sweeps=24, classifier=False, **AS_PLANTED, **given), Rank([documents])
     mover = Mover(Cooccurrence.count(documents, 4), settings, frozenset(fixed))
     return *fit(rank, LabelTree.from_parents(dict(enumerate(start)), 4), WORDS, settings, 0, mover), rank
 
@@ -40,7 +40,7 @@ def test_labels_under_the_wrong_parent_move_to_the_one_whose_words_they_use(docu
     assert parent_labels(model.tree) == TRUE_PARENTS
     assert sum(entry.get("labels_moved", 0) for entry in history) == 2
     nodes = np.split(rank.state["assignments-0"], documents.token_counts().cumsum())
-    assert set(model.tree.node_labels()[np.concatenate(nodes[2::6])]) <= {-1, 0, 2}
+    assert set(model.tree.node_labels()[np.concatenate(nodes[2:120:6])]) <= {-1, 0, 2}
 
 
 def test_labels_under_the_right_parent_stay(documents):

@@ -55,8 +55,8 @@ def test_unseen_documents_get_their_labels_from_words_alone(model, unseen):
 
 
 def test_weights_are_the_shares_of_the_planted_topics(unseen):
-    # The planted topics share no words, so their parents are worth little to them. Documents mix them evenly.
-    model, _ = train(Rank([plant(600).documents()]), parent_strength=5, stop_concentration=2)
+    # The planted topics share no words, so their parents are worth little to them.
+    model, _ = train(Rank([plant(600).documents()]), parent_strength=5)
     planted_tokens = np.array([unseen.counts[:, own_words(label)].sum(axis=1) for label in model.topics().label_ids]).T
     assert np.abs(model.place(unseen.documents()).weights - planted_tokens / 60).sum(axis=1).mean() < 0.2
 

@@ -80,7 +80,7 @@ def test_unknown_labels_can_be_skipped_unless_all_are(tmp_path):
 def test_the_files_content_decides_the_tree_and_whether_it_is_up_to_date(tmp_path, cluster):
     label_sets = [["a"], ["b"], ["c"], ["c", "omitted"]]
     records = [{"text": " ".join(labels), "labels": labels, "split": "train"} for labels in label_sets * 3]
-    records.append({"text": "a", "labels": ["held out", "held-out leaf"], "split": "test"})
+    records.append({"text": "", "labels": ["wordless", "wordless leaf"], "split": "train"})
     folder = prepared_run(tmp_path / "run", cluster, records).folder
 
     def trained(name, content):
@@ -92,8 +92,8 @@ def test_the_files_content_decides_the_tree_and_whether_it_is_up_to_date(tmp_pat
         names = [groups.get(node["id"], node["label"]) for node in nodes]
         return skipped, {names[node["id"]]: names[node["parent"]] for node in nodes[1:]}
 
-    first = {"G": None, "a": "G", "held out": "G", "b": "held out", "c": "b", "omitted": "c"}
-    content = "G,a\nG,held out\nheld out,b\nb,c\na,held-out leaf\n"
+    first = {"G": None, "a": "G", "wordless": "G", "b": "wordless", "c": "b", "omitted": "c"}
+    content = "G,a\nG,wordless\nwordless,b\nb,c\na,wordless leaf\n"
     assert trained("one.csv", content) == (False, first)
     assert trained("two.tsv", "".join(reversed(content.replace(",", "\t").splitlines(True)))) == (True, first)
     assert trained("one.csv", content.replace("b,c", "a,c")) == (False, first | {"c": "a"})

@@ -1,0 +1,110 @@
+"""Time TREE-LAD beside tomotopy's Labeled LDA on one core, and on one worker beside two."""
+
+import shutil
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from itertools import count, pairwise
+from pathlib import Path
+
+import numpy as np
+import tomotopy
+
+from benchmarks.corpora import folder_arguments, prepared
+from benchmarks.treelad_quality import DEFAULT, Labelled, labelled, trained
+from topictree.models.documents import Documents
+from topictree.models.ranking import best_first
+from topictree.models.treelad.sampler import Sampler
+from topictree.models.treelad.settings import TreeLADSettings
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.evaluation.labels import MAX_LABELS
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.run import Run
+from topictree.pipeline.training.train import train
+
+ROUNDS = 5
+WARM_SWEEPS = 6
+PEER_DOCUMENTS = 200
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
+def as_words(corpus: Labelled, documents: Documents) -> Iterator[list[str]]:
+    words = np.array(corpus.loaded.words, object)
+    for start, stop in pairwise(documents.word_starts):
+        yield np.repeat(words[documents.word_ids[start:stop]], documents.counts[start:stop]).tolist()
+
+
+def compare(title: str, rates: list[tuple[float, float]]) -> None:
+    ours, peers = map(statistics.median, zip(*rates, strict=True))
+    ratios = [own / peer for own, peer in rates]
+    print(
+        f"{title}: {ours:,.0f} against {peers:,.0f}: {ours / peers:.1f} times ({min(ratios):.1f} to {max(ratios):.1f})"
+    )
+
+
+def beside_tomotopy(corpus: Labelled) -> None:
+    documents, peer = corpus.loaded.splits["train"], tomotopy.LLDAModel(seed=0)
+    for words, (start, stop) in zip(as_words(corpus, documents), pairwise(documents.label_starts), strict=True):
+        peer.add_doc(words, [corpus.labels[label] for label in documents.label_ids[start:stop]])
+    sampler, numbers = Sampler(corpus.loaded.rank(), corpus.tree(), len(corpus.loaded.words), DEFAULT, 0), count(1)
+
+    def two_sweeps() -> None:
+        for keep in (False, True):
+            sampler.sweep(next(numbers), keep)
+
+    sampler.settle(0)
+    for _ in range(WARM_SWEEPS // 2):
+        two_sweeps()
+    peer.train(WARM_SWEEPS, workers=1)
+    tokens = 2 * int(documents.counts.sum())
+    rates = [(tokens / seconds(two_sweeps), tokens / seconds(lambda: peer.train(2, workers=1))) for _ in range(ROUNDS)]
+    compare(f"{corpus.name}, tokens a second", rates)
+
+    model = trained(corpus, TreeLADSettings(sweeps=WARM_SWEEPS, classifier_passes=1), 0)
+    test = corpus.loaded.splits["test"].take(np.arange(PEER_DOCUMENTS))
+
+    def rank_labels() -> None:
+        scores = model.place(test).label_scores
+        assert scores is not None
+        best_first(scores, MAX_LABELS)
+
+    def peer_seconds() -> float:
+        unseen = [peer.make_doc(words) for words in as_words(corpus, test)]
+        return seconds(lambda: peer.infer(unseen, workers=1))
+
+    rank_labels()
+    compare(
+        f"{corpus.name}, documents a second",
+        [(len(test) / seconds(rank_labels), len(test) / peer_seconds()) for _ in range(3)],
+    )
+
+
+def train_seconds(corpus: Run, folder: Path, workers: int) -> float:
+    """The whole stage, from starting the cluster to the placed documents."""
+    shutil.rmtree(folder, ignore_errors=True)
+    started = time.perf_counter()
+    with Cluster(workers=workers) as cluster:
+        train(Run.open(str(folder)), "treelad", cluster, Progress(), corpus_run=corpus.folder)
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    parser = folder_arguments(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=["peer", "workers"], default=["peer", "workers"])
+    given = parser.parse_args()
+    if "peer" in given.parts:
+        for name in ("bills", "reuters-modapte"):
+            beside_tomotopy(labelled(given.data, given.work, name))
+    if "workers" in given.parts:
+        arxiv = prepared(given.data, given.work, "arxiv")
+        two, one = (train_seconds(arxiv, given.work / "timed-treelad", workers) for workers in (2, 1))
+        print(f"arxiv: {one:.1f} s on one worker, {two:.1f} s on two: {one / two:.2f} times")
+
+
+if __name__ == "__main__":
+    main()
