@@ -1,25 +1,22 @@
 """Peak memory of prepare's client and workers: on a corpus, on ten copies of it, and on 20 million distinct tokens.
 
-Usage: python benchmarks/prepare_memory.py FOLDER
+Usage: python -m benchmarks.prepare_memory FOLDER
 """
 
 import argparse
 import gzip
 import json
-import multiprocessing
 import random
 import sys
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from distributed import LocalCluster
 from isal import igzip
 
-from topictree.pipeline.cluster import Cluster
+from benchmarks.limited import in_new_process, limited_workers, peak_bytes
 from topictree.pipeline.corpus.prepare import prepare
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
@@ -30,20 +27,10 @@ WORKER_LIMIT = 1 << 30
 JUNK_FILES, JUNK_DOCUMENTS_IN_A_FILE, JUNK_TOKENS_IN_A_DOCUMENT = 4, 25_000, 200
 
 
-def peak_bytes() -> int:
-    """Linux only. `ru_maxrss` would include the peak of the process that started this one."""
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
-
-
 def prepare_on_limited_workers(source: Path, out: Path, overrides: list[str]) -> tuple[int, int]:
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    local = LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=WORKER_LIMIT, **loopback)
-    with local, Cluster(scheduler=local.scheduler_address) as cluster:
-        workers, started = cluster.worker_addresses(), time.perf_counter()
+    with limited_workers(WORKER_LIMIT) as cluster:
+        started = time.perf_counter()
         summary = prepare(Run.open(str(out), overrides=overrides), [str(source)], cluster, Progress(quiet=True))
-        if cluster.worker_addresses() != workers:
-            raise SystemExit("A worker passed its memory limit and was restarted.")
         client, worker = peak_bytes(), max(cluster.client.run(peak_bytes).values())
     print(f"{source.name}: {summary.documents:,} documents in {time.perf_counter() - started:.0f} s;", end=" ")
     print(f"client {client >> 20} MiB, larger worker {worker >> 20} MiB", flush=True)
@@ -51,9 +38,7 @@ def prepare_on_limited_workers(source: Path, out: Path, overrides: list[str]) ->
 
 
 def measure(source: Path, out: Path, *overrides: str) -> tuple[int, int]:
-    """In a client of its own, since a peak cannot be reset."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(prepare_on_limited_workers, source, out, list(overrides)).result()
+    return in_new_process(prepare_on_limited_workers, source, out, list(overrides))
 
 
 def write_copies(folder: Path, target: Path) -> None:
