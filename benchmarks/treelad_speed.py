@@ -24,7 +24,7 @@ from topictree.pipeline.training.train import train
 
 ROUNDS = 5
 WARM_SWEEPS = 6
-PEER_DOCUMENTS = 200
+PEER_DOCUMENTS = 100
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -40,11 +40,10 @@ def as_words(corpus: Labelled, documents: Documents) -> Iterator[list[str]]:
 
 
 def compare(title: str, rates: list[tuple[float, float]]) -> None:
-    ours, peers = map(statistics.median, zip(*rates, strict=True))
-    ratios = [own / peer for own, peer in rates]
-    print(
-        f"{title}: {ours:,.0f} against {peers:,.0f}: {ours / peers:.1f} times ({min(ratios):.1f} to {max(ratios):.1f})"
-    )
+    """The peer re-estimates its prior every tenth sweep, which the whole counts and the median round does not."""
+    ours, peers = map(statistics.harmonic_mean, zip(*rates, strict=True))
+    median = statistics.median(own / peer for own, peer in rates)
+    print(f"{title}: {ours:,.0f} against {peers:,.0f}: {ours / peers:.1f} times; {median:.1f} in the median round")
 
 
 def beside_tomotopy(corpus: Labelled) -> None:

@@ -46,7 +46,7 @@ class Mover:
         companions, votes = companions_in(self.cooccurrence.votes, label)
         votes = np.where(companions == label, 0, votes)
         best = np.lexsort((companions, -votes))[:_CANDIDATES]
-        return companions[best[votes[best] >= _LEAST_SHARE_OF_BEST_VOTE * votes.max(initial=1)]]
+        return np.asarray(companions[best[votes[best] >= _LEAST_SHARE_OF_BEST_VOTE * votes.max(initial=1)]])
 
     def _log_evidence(self, topics: TopicState, node: int, choices: list[int]) -> NDArray[np.float64]:
         """Under each parent, the first being the present one: the Dirichlet-multinomial likelihood of m + m̃.
@@ -56,7 +56,7 @@ class Mover:
         strength, present = self.settings.parent_strength, choices[0]
         used = np.rint(topics.weights[node] - topics.weights[present] * (strength / topics.totals[present]))
         words = np.flatnonzero(used > 0)
-        weights, totals = topics.weights[np.ix_(choices, words)].astype(np.float64), topics.totals[choices]
+        weights, totals = topics.weights[choices][:, words].astype(np.float64), topics.totals[choices]
         # The present parent has learnt from this very node, which would make it unbeatable.
         handed = used[words] if self.settings.path_assumption == "maximal" else np.ones(len(words))
         weights[0], totals[0] = weights[0] - handed, totals[0] - handed.sum()

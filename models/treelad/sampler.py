@@ -107,7 +107,7 @@ class Sampler:
 
     def assign(self, index: int, block: Documents, sweep: int) -> tuple[int, int]:
         """Sample one block against this rank's counts. Returns its log-likelihood, in `LOG_UNIT`s, and its tokens."""
-        topics = self.topics
+        topics, work = self.topics, self._workspace
         assignments = np.require(self.assignments(index), requirements=["WRITEABLE", "ENSUREARRAY"])
         log_likelihood = assign_tokens(
             *bags(block, topics.counts.shape[1]),
@@ -120,7 +120,12 @@ class Sampler:
             DocumentPrior.of(self._settings).pseudo_counts(),
             self._settings.sampler == "ad-lda",
             self._stream(sweep),
-            *self._workspace,
+            work.nodes,
+            work.marks,
+            work.slot_of,
+            work.slots,
+            work.tile,
+            work.moves,
         )
         self._rank.state[self._key(index)] = assignments
         return log_likelihood, len(assignments)

@@ -1,12 +1,15 @@
 """How long training runs, and what happens at which sweep."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 from topictree.models.treelad.settings import TreeLADSettings
 
-_SMALL_CORPUS = 100_000
-"""Beyond this many documents each round teaches the topics more, and fewer rounds are needed."""
+
+def _rounds(documents: int, most: int, up_to: int, least: int) -> int:
+    """Beyond `up_to` documents each round teaches more, and fewer are needed."""
+    return max(round(most * math.sqrt(min(1, up_to / max(documents, 1)))), least)
 
 
 @dataclass(frozen=True)
@@ -19,9 +22,9 @@ class Schedule:
 
     @classmethod
     def of(cls, settings: TreeLADSettings, documents: int) -> Self:
-        scale = min(1, _SMALL_CORPUS / max(documents, 1)) ** 0.5
-        sweeps = settings.sweeps or max(round(50 * scale), 15)
-        return cls(sweeps, int(settings.burn_in * sweeps), settings.classifier_passes or max(round(8 * scale), 4))
+        sweeps = settings.sweeps or _rounds(documents, most=50, up_to=100_000, least=15)
+        passes = settings.classifier_passes or _rounds(documents, most=8, up_to=25_000, least=4)
+        return cls(sweeps, int(settings.burn_in * sweeps), passes)
 
     @property
     def fold_sweeps(self) -> int:

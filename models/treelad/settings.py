@@ -61,11 +61,11 @@ class TreeLADSettings(Section):
     by, which in training would make children learn their parents' words."""
     root_smoothing: float = Field(0.1, ge=1e-6, le=1e6)
     """β, the count that the root's topic gives every word before it sees any."""
-    parent_strength: float = Field(300.0, ge=1e-6, le=1e9)
+    parent_strength: float = Field(200.0, ge=1e-6, le=1e9)
     """γ, the number of tokens that a parent's topic is worth to each child's."""
     classifier: bool = True
     """Rank labels with a linear classifier over words and node weights, rather than by the node weights alone."""
     classifier_cost: float = Field(0.5, ge=1e-6, le=1e6)
     """The classifier's C. The larger it is, the closer the classifier fits its training documents."""
     classifier_passes: int | None = Field(None, ge=1)
-    """The classifier's passes over the training documents. Unset, it falls from 8 to 4 as `sweeps` does."""
+    """The classifier's passes over the training documents. Unset, 8 up to 25,000 of them and 4 from 100,000."""

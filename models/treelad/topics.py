@@ -110,7 +110,7 @@ def _add_up(
     for word in range(len(row)):
         used = np.float32(counts[word]) + (row[word] if is_inner else np.float32(0))
         row[word] = parameter = max(used + scale * prior[word], _LEAST_WEIGHT)
-        total += parameter
+        total += np.float64(parameter)
     return total
 
 

@@ -50,7 +50,9 @@ def fit(
     rank: Rank, tree: LabelTree, vocabulary_size: int, settings: TreeLADSettings, seed: int, mover: Mover | None = None
 ) -> tuple[FittedTreeLAD, History]:
     """Every rank returns the same model. With a `mover`, labels may change parents during burn-in."""
-    sizes = np.sum([(0, 0), *((len(block), block.counts.sum()) for block in rank.training)], axis=0, dtype=np.int64)
+    sizes = np.zeros(2, np.int64)
+    for block in rank.training:
+        sizes += (len(block), block.counts.sum())
     rank.group.sum_in_place(sizes)
     schedule = Schedule.of(settings, int(sizes[0]))
     classifier_rounds = FOLDS * schedule.fold_sweeps + schedule.passes if settings.classifier else 0

@@ -10,7 +10,7 @@ from topictree.models.documents import Documents
 from topictree.models.rank import Rank
 
 _WINDOW_DOCUMENTS, _WINDOW_CELLS = 2**14, 2**24
-_PARTS = ("rows", "lengths", "entries")
+_PARTS = ("rows", "starts", "entries")
 
 
 class Examples:
@@ -30,33 +30,36 @@ class Examples:
             piece = examples[chosen := np.flatnonzero(windows == window)]
             entries = np.stack([piece.indices.astype(np.int32), piece.data.view(np.int32)])
             self._pieces[window].append(name := f"examples-{window}-{len(self._pieces[window])}")
-            for part, array in zip(_PARTS, (rows[chosen], np.diff(piece.indptr), entries), strict=True):
+            for part, array in zip(_PARTS, (rows[chosen], piece.indptr, entries), strict=True):
                 self._rank.state[f"{name}-{part}"] = array
 
     def count_windows(self) -> int:
         """Over all ranks, empty ones included."""
-        group = self._rank.group
-        ends = np.zeros(group.size, np.int64)
-        ends[group.rank] = max(self._pieces, default=-1) + 1
-        group.sum_in_place(ends)
-        return int(ends.max())
+        return int(self._from_each_rank(max(self._pieces, default=-1) + 1).max())
 
     def share(self, window: int) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
-        """Give every rank the whole window: its rows' starts, columns and values. Labels' columns follow features'."""
+        """Give every rank the whole window: where each example starts and ends, in the corpus's order, among columns
+        and values. Its labels are columns that follow the features'."""
         state, group = self._rank.state, self._rank.group
         pieces = [[state[f"{name}-{part}"] for part in _PARTS] for name in self._pieces.get(window, [])]
-        starts = np.zeros(self._window + 1, np.int64)
-        for rows, lengths, _ in pieces:
-            starts[rows + 1] = lengths
-        group.sum_in_place(starts)
-        np.cumsum(starts, out=starts)
-        whole = np.zeros((2, starts[-1]), np.int32)  # one rank fills each place, so the sum copies a float's bits
-        for rows, lengths, entries in pieces:
-            places = np.repeat(starts[rows] - (lengths.cumsum() - lengths), lengths) + np.arange(entries.shape[1])
-            whole[0, places], whole[1, places] = entries
+        sizes = self._from_each_rank(sum(entries.shape[1] for _, _, entries in pieces))
+        spans = np.zeros((self._window, 2), np.int64)
+        whole = np.zeros((2, sizes.sum()), np.int32)  # one rank fills each place, so the sum copies a float's bits
+        start = sizes[: group.rank].sum()
+        for rows, starts, entries in pieces:
+            spans[rows, 0], spans[rows, 1] = start + starts[:-1], start + starts[1:]
+            whole[:, start : start + entries.shape[1]] = entries
+            start += entries.shape[1]
         if whole.size:
+            group.sum_in_place(spans)
             group.sum_in_place(whole)
-        return np.unique(starts), whole[0], whole[1].view(np.float32)
+        return spans[spans[:, 1] > 0], whole[0], whole[1].view(np.float32)
+
+    def _from_each_rank(self, own: int) -> NDArray[np.int64]:
+        numbers = np.zeros(self._rank.group.size, np.int64)
+        numbers[self._rank.group.rank] = own
+        self._rank.group.sum_in_place(numbers)
+        return numbers
 
     def discard(self) -> None:
         while self._pieces:

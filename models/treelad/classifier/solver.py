@@ -40,13 +40,13 @@ def solve(
     for number in range(passes):
         random = np.random.default_rng([seed, number])
         for done, window in enumerate(random.permutation(windows).tolist(), 1):
-            starts, columns, values = examples.share(window)
-            duals = np.zeros((len(starts) - 1) * width, np.float32)
+            spans, columns, values = examples.share(window)
+            duals = np.zeros(len(spans) * width, np.float32)
             if number:
                 cells, bits = rank.state.pop(f"duals-{window}")
                 duals[cells] = bits.view(np.float32)
-            order = random.permutation(len(starts) - 1)
-            _descend(starts, columns, values, order, column_of, targets, 0.5 / cost, duals, coefficients, work, changed)
+            order = random.permutation(len(spans))
+            _descend(spans, columns, values, order, column_of, targets, 0.5 / cost, duals, coefficients, work, changed)
             if number + 1 < passes:
                 cells = np.flatnonzero(duals > 0)  # the support vectors, which are few
                 rank.state[f"duals-{window}"] = np.stack([cells.astype(np.uint32), duals[cells].view(np.uint32)])
@@ -61,7 +61,7 @@ def solve(
 
 @compiled()
 def _descend(
-    starts: NDArray[np.int64],
+    spans: NDArray[np.int64],
     columns: NDArray[np.int32],
     values: NDArray[np.float32],
     order: NDArray[np.int64],
@@ -80,7 +80,7 @@ def _descend(
     feature_count, width = coefficients.shape
     signs, wanted, margins, steps = work[0], work[1], work[2], work[3]
     for example in order:
-        start, end = starts[example], starts[example + 1]
+        start, end = spans[example, 0], spans[example, 1]
         for label in range(width):
             signs[label], wanted[label], margins[label] = -1, 1, 0
         while columns[end - 1] >= feature_count:
@@ -90,10 +90,13 @@ def _descend(
                 signs[column_of[given]], wanted[column_of[given]] = 1, targets[given]
         curvature = diagonal
         for entry in range(start, end):
-            value, feature = values[entry], np.uint32(columns[entry])
-            curvature += value * value
+            curvature += values[entry] * values[entry]
+        for entry in range(start, end, 2):  # two at a time, which halves the loops and the traffic to `margins`
+            other = min(entry + 1, end - 1)
+            first, second = np.uint32(columns[entry]), np.uint32(columns[other])
+            value, next_value = values[entry], values[other] * np.float32(other > entry)
             for label in range(width):
-                margins[label] += value * coefficients[feature, label]
+                margins[label] += value * coefficients[first, label] + next_value * coefficients[second, label]
 
         own = duals[example * width : (example + 1) * width]
         for label in range(width):
