@@ -2,19 +2,18 @@
 
 import gzip
 import os
-import shutil
 import socket
 import subprocess
 import sys
 import time
 import urllib.request
 from contextlib import suppress
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
 from tests.pipeline.corpus.helpers import jsonl, make_records, run_prepare, write
+from tests.tools import find_minio, minio_environment
 from topictree import InputError, TopicTreeError
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.prepare import prepare
@@ -34,15 +33,11 @@ def free_port() -> int:
 
 @pytest.fixture(scope="module")
 def endpoint(tmp_path_factory):
-    minio = shutil.which("minio", path=Path(__file__).parents[2] / ".tools/minio/bin") or shutil.which("minio")
-    if minio is None:
-        stop = pytest.fail if os.environ.get("TOPICTREE_REQUIRE_S3") == "1" else pytest.skip
-        stop("No MinIO server is installed. Run .ci/install-minio, or put minio on PATH.")
+    minio = find_minio()
     folder, address = tmp_path_factory.mktemp("minio"), f"127.0.0.1:{free_port()}"
-    quiet = dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
     server = subprocess.Popen(
         [minio, "server", folder / "data", "--address", address, "--certs-dir", folder / "certs", "--quiet"],
-        env=os.environ | quiet | {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET},
+        env=os.environ | minio_environment(KEY, SECRET),
     )
     try:
         wait_until_ready(server, address)
