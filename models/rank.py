@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
 
+from topictree.models.checkpoints import Checkpoints, NoCheckpoints
 from topictree.models.documents import Documents
 
 if TYPE_CHECKING:
@@ -61,3 +62,4 @@ class Rank:
     """For arrays that grow with the corpus. They may live on disk, so assign one again after changing it."""
     report: Callable[[int, int], None] = lambda done, total: None
     """Told how much of the work is done, as often as the loop likes."""
+    checkpoints: Checkpoints = field(default_factory=NoCheckpoints)

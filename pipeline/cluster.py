@@ -1,20 +1,21 @@
 """The Dask cluster that a command works on, and the two ways in which stages spread tasks over it."""
 
-import atexit
-import gc
-import logging
 import operator
-import os
-import sys
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
-from importlib.machinery import ModuleSpec
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
+from weakref import WeakSet
 
 from topictree.errors import InputError, TopicTreeError
-from topictree.pipeline.storage import without_credentials
+from topictree.pipeline.local_cluster import local_client
+from topictree.pipeline.preflight import check_for, refusal_in, sealer
+from topictree.pipeline.settings import ClusterSettings
+from topictree.pipeline.storage import Location, without_credentials
+from topictree.pipeline.warden import Terms, Warden
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -25,36 +26,24 @@ Result = TypeVar("Result")
 _FAN_IN = 8
 _BATCH = 16
 _TASKS_AHEAD_OF_A_THREAD = 4
-_WORKER_WAIT_SECONDS = 120
-_QUIET: dict[str, Any] = {
-    # These feed a dashboard that a local cluster does not have, at the cost of a tenth of a core.
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.interval": "1s",
-    "distributed.admin.system-monitor.interval": "2s",
-    # Whatever takes the core from one rank makes all the others wait.
-    "distributed.worker.memory.monitor-interval": "500ms",
-}
-_WORKER_ENVIRONMENT = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
-    "PYTHONHASHSEED": "6640",  # as Dask sets it
-    # With Dask's own values, every array is fresh from the kernel and pays for its page faults.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-}
+_MOST_PATHS_CHECKED = 16
+LOST_SCHEDULER = "The Dask scheduler has gone, or has cancelled the job. Check it, and run the same command again."
 
 
 class _Call:
     """Hides a task's arguments from Dask, which would search them for keys, and log them, credentials and all."""
 
-    def __init__(self, task: Callable[[Any], Any], item: Any) -> None:
-        self._task, self._item = task, item
+    def __init__(self, task: Callable[..., Any], *arguments: Any) -> None:
+        self._task, self._arguments = task, arguments
 
-    def __call__(self) -> Any:
-        return self._task(self._item)
+    def __call__(self, *more: Any) -> Any:
+        return self._task(*self._arguments, *more)
 
 
 class Cluster:
     """A local cluster or someone else's. It starts on first use, so bad input and skipped stages cost no start-up."""
+
+    warden: Warden
 
     def __init__(
         self, workers: int | None = None, scheduler: str | None = None, client: "Client | None" = None
@@ -64,6 +53,10 @@ class Cluster:
             raise InputError("Give --workers to start a local cluster or --scheduler to join one, not both.")
         self._workers, self._scheduler, self._borrowed = workers, scheduler, client
         self._opened = ExitStack()
+        self._terms = Terms()
+        self._admitted: Terms | None = None
+        self._futures: WeakSet[Future[Any]] = WeakSet()
+        self._is_deserted = False
 
     def __enter__(self) -> Self:
         return self
@@ -73,12 +66,43 @@ class Cluster:
 
     @cached_property
     def client(self) -> "Client":
-        if self._borrowed is not None:
-            return _with_a_worker(self._borrowed)
-        return self._start_local() if self._scheduler is None else self._join(self._scheduler)
+        if self._scheduler is not None:
+            client = self._borrowed or self._join(self._scheduler)
+        else:
+            client = self._borrowed or self._opened.enter_context(local_client(self._workers))
+        self.warden = Warden(client, lambda: self._terms, self._give_up)
+        self._opened.callback(self.warden.stop)
+        return client
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it is this command's own, on this machine."""
+        return self._borrowed is None and self._scheduler is None
+
+    @contextmanager
+    def serving(self, settings: ClusterSettings, note: Callable[[str], None]) -> Iterator[None]:
+        """For the length of a stage."""
+        before, self._terms = self._terms, Terms(settings, note)
+        try:
+            yield
+        finally:
+            self._terms = before
+
+    def require_visible(self, location: Location, proof: Location | None = None) -> None:
+        """Within `serving`: if `location` is a local path, workers must see it, or `proof` in its place."""
+        # What this process cannot find either, such as a pattern, is for the stage to explain.
+        if location.is_local and len(self._terms.paths) < _MOST_PATHS_CHECKED and location.exists():
+            self._terms.paths[location.path] = (proof or location).path
 
     def worker_addresses(self) -> list[str]:
-        return sorted(self.client.nthreads())
+        self._admit()
+        return sorted(self.client.nthreads()) or ["a worker yet to join"]
+
+    def submit_to(self, worker: str, name: str, task: Callable[..., Any], *arguments: Any) -> "Future[Any]":
+        """For the gang's launcher. The task goes before any other that waits for that worker."""
+        call, key = self._binder(task)(*arguments), f"{name}-{uuid.uuid4().hex}"
+        future: Future[Any] = self.client.submit(operator.call, call, key=key, workers=[worker], priority=1000)
+        return future
 
     def call(self, task: Callable[[Item], Result], item: Item) -> Result:
         """Run one task on a worker."""
@@ -112,14 +136,19 @@ class Cluster:
         """Run `task` on each item and `combine` the results in a tree on the workers, always in the same order."""
         level = self._submit(task, items)
         item_of = {future.key: item for future, item in zip(level, items, strict=True)}
-        finished = self._as_finished(level)
+        finished, add = self._as_finished(level), self._binder(combine)()
         while len(level) > 1:
-            level = self.client.map(
-                combine, [level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN)], pure=False
-            )
-        for future in finished:
-            on_done(item_of[future.key])
-        result: Result = _result(level[0])
+            groups = [level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN)]
+            level = self.client.map(operator.call, [add] * len(groups), groups, key=_keys(combine, len(groups)))
+            self._futures.update(level)
+            del groups
+        try:
+            for future in finished:
+                on_done(item_of[future.key])
+            result: Result = self.result_of(level[0])
+        except BaseException:
+            self._cancel([*level, *(future for future in self._futures if future.key in item_of)])
+            raise
         return result
 
     def _results(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[int, Result]]:
@@ -140,18 +169,23 @@ class Cluster:
                     if submitted < len(items):
                         ahead = _TASKS_AHEAD_OF_A_THREAD * sum(self.client.nthreads().values())
                 future = next(pending)
-                yield index_of.pop(future.key), _result(future)
-        except Exception:
-            self.client.cancel(list(pending.futures))
+                yield index_of.pop(future.key), self.result_of(future)
+        except BaseException:  # a notebook's cluster outlives Ctrl-C
+            self._cancel(list(pending.futures))
             raise
 
     def _submit(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list["Future[Any]"]:
-        name = f"{getattr(getattr(task, 'func', task), '__name__', 'task').lstrip('_')}-{uuid.uuid4().hex}"
-        futures = []
+        bind, futures = self._binder(task), []
+        self._is_deserted = False
         for first in range(0, len(items), _BATCH):
-            calls = [_Call(task, item) for item in items[first : first + _BATCH]]
-            futures += self.client.map(operator.call, calls, key=[f"{name}-{first + i}" for i in range(len(calls))])
+            calls = [bind(item) for item in items[first : first + _BATCH]]
+            futures += self.client.map(operator.call, calls, key=_keys(task, len(calls)))
+        self._futures.update(futures)
         return futures
+
+    def _cancel(self, futures: list["Future[Any]"]) -> None:
+        with suppress(Exception):  # a lost scheduler must not hide the first error
+            self.client.cancel(futures)
 
     def _as_finished(self, futures: list["Future[Any]"]) -> Iterator["Future[Any]"]:
         """Holds no future that it has yielded, so that workers can free the result."""
@@ -161,35 +195,8 @@ class Cluster:
         del futures
         for future in pending:
             if future.status != "finished":
-                self.client.cancel(list(pending.futures))
-                _result(future)
+                self.result_of(future)
             yield future
-
-    def _start_local(self) -> "Client":
-        self._opened.enter_context(_main_script_hidden())
-        method = _start_worker_template()
-        import dask.config
-        from dask.system import CPU_COUNT
-        from distributed import Client, LocalCluster
-
-        self._opened.enter_context(dask.config.set(_QUIET | {"distributed.worker.multiprocessing-method": method}))
-        atexit.register(gc.freeze)  # Python would spend a third of a second collecting Dask's modules as it exits
-        local = LocalCluster(
-            n_workers=self._workers or CPU_COUNT,
-            threads_per_worker=1,
-            processes=True,
-            env=os.environ | _WORKER_ENVIRONMENT,  # the template's may be from an earlier cluster
-            host="127.0.0.1",
-            # Even without a dashboard there are HTTP servers, which would listen on every interface.
-            dashboard_address="127.0.0.1:0",
-            worker_dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            # The client explains a task's failure; Dask would also log its traceback.
-            silence_logs=logging.CRITICAL,
-        )
-        self._opened.enter_context(local)
-        client: Client = self._opened.enter_context(Client(local, set_as_default=False))
-        return client
 
     def _join(self, scheduler: str) -> "Client":
         from distributed import Client
@@ -199,56 +206,69 @@ class Cluster:
             client: Client = self._opened.enter_context(Client(scheduler, set_as_default=False))
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {address}: {error}. Check --scheduler.") from error
-        return _with_a_worker(client)
+        return client
+
+    def _admit(self) -> None:
+        """Before a stage's first task: wait for its workers, and refuse any that could not do its tasks."""
+        terms, client = self._terms, self.client
+        if self._admitted is terms:
+            return
+        wanted, started = terms.settings.min_workers, time.monotonic()
+        if self.is_local and client.cluster and wanted > (size := len(client.cluster.workers)):
+            raise InputError(f"cluster.min_workers is {wanted}, but there are {size}. Lower it, or raise --workers.")
+        if (present := len(client.nthreads())) < wanted:
+            terms.note(f"Waiting for workers: {present} of {wanted} have joined.")
+        while (present := len(client.nthreads())) < wanted:
+            if time.monotonic() - started > terms.settings.wait_seconds:
+                raise TopicTreeError(too_few_workers(present, terms.settings))
+            time.sleep(0.2)
+        if not self.is_local:
+            for worker, complaint in sorted(client.run(check_for(terms.paths), on_error="ignore").items()):
+                if complaint:
+                    raise InputError(f"Worker {worker} {complaint}")
+        self._admitted = terms
+
+    def _binder(self, task: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
+        """A local cluster's workers have this process's packages and files."""
+        self._admit()
+        return partial(_Call, task) if self.is_local else sealer(check_for(self._terms.paths), task)
+
+    def _give_up(self) -> None:
+        """Tasks would wait for ever in a cluster that has lost all its workers."""
+        if waiting := [future for future in self._futures if not future.cancelled()]:
+            self._is_deserted = True
+            self.client.cancel(waiting)
+
+    def result_of(self, future: "Future[Any]", timeout: float | None = None) -> Any:
+        """Explains the failures that are not the task's own."""
+        from distributed import KilledWorker
+
+        try:
+            return future.result(timeout)
+        except KilledWorker as error:
+            task, worker = str(error.task).partition("-")[0], error.last_worker.address
+            reason = self.warden.reasons.get(worker, "most likely ran out of memory: give each more, or use fewer")
+            raise TopicTreeError(
+                f"Workers kept dying in the task {task}. The last, {worker}, {reason}. Run the command again."
+            ) from error
+        except CancelledError as error:
+            if not self._is_deserted:
+                raise TopicTreeError(LOST_SCHEDULER) from error
+            causes = [f"Worker {worker} {reason}." for worker, reason in self.warden.reasons.items()]
+            raise TopicTreeError(" ".join([*causes[-1:], too_few_workers(0, self._terms.settings)])) from error
+        except RuntimeError as error:
+            if refusal := refusal_in(error):
+                raise refusal from None
+            raise
 
 
-def _with_a_worker(client: "Client") -> "Client":
-    try:
-        client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
-    except TimeoutError as error:
-        raise TopicTreeError(f"No worker joined the Dask cluster in {_WORKER_WAIT_SECONDS} s. Start one.") from error
-    return client
+def _keys(task: Callable[..., Any], count: int) -> list[str]:
+    name = f"{getattr(getattr(task, 'func', task), '__name__', 'task').lstrip('_')}-{uuid.uuid4().hex}"
+    return [f"{name}-{number}" for number in range(count)]
 
 
-@contextmanager
-def _main_script_hidden() -> Iterator[None]:
-    """A new process would run the caller's script again, which fails unless it has a `__main__` guard.
-
-    Workers need nothing from it, and multiprocessing leaves a module of this name alone.
-    """
-    main = sys.modules["__main__"]
-    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
-    try:
-        yield
-    finally:
-        main.__spec__ = spec
-
-
-def _result(future: "Future[Any]") -> Any:
-    from distributed import KilledWorker
-
-    try:
-        return future.result()
-    except KilledWorker as error:
-        task = str(error.task).partition("-")[0]
-        raise TopicTreeError(
-            f"Workers kept dying in the task {task}, most likely for lack of memory. "
-            "Give each more, or use fewer, and run the command again."
-        ) from error
-
-
-def _start_worker_template() -> str:
-    """Returns how to start workers. The template does its imports while the client does its own."""
-    if sys.platform != "linux":
-        return "spawn"  # elsewhere, system libraries do not survive a fork
-    from multiprocessing import forkserver
-
-    before = {name: os.environ.get(name) for name in _WORKER_ENVIRONMENT}
-    os.environ.update(_WORKER_ENVIRONMENT)
-    try:
-        forkserver.set_forkserver_preload(["topictree.pipeline.worker_template"])
-        forkserver.ensure_running()
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
-    return "forkserver"
+def too_few_workers(present: int, settings: ClusterSettings) -> str:
+    return (
+        f"After {settings.wait_seconds:g} s (cluster.wait_seconds) the cluster has {present} usable workers, and "
+        f"cluster.min_workers is {settings.min_workers}. Start more, and run the same command again."
+    )

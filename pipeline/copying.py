@@ -1,17 +1,23 @@
 """Copy a trained model into another run folder, where it replaces any model of its kind."""
 
 from topictree.pipeline.evaluation.stored import drop_stale_metrics, read_metrics, write_metrics
+from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
 from topictree.pipeline.staging import MANIFEST
 from topictree.pipeline.storage import Location
 from topictree.pipeline.training.stored import StoredModel
+from topictree.pipeline.writing import writing
 
 
 def copy_model(source: Run, model: StoredModel, target: Run, with_documents: bool) -> None:
     """`with_documents` adds its placed documents, and its corpus if that lies in the same run folder."""
+    if model.folder != target.folder / model.manifest.model:
+        with writing(target, Progress(quiet=True)):
+            _copy(source, model, target, with_documents)
+
+
+def _copy(source: Run, model: StoredModel, target: Run, with_documents: bool) -> None:
     name, model_id = model.manifest.model, model.manifest.model_id
-    if model.folder == target.folder / name:
-        return
     model.verify()
     if with_documents and model.manifest.corpus_run is None and (source.folder / "corpus" / MANIFEST).exists():
         _replace(source.folder / "corpus", target, "corpus", "")

@@ -14,6 +14,7 @@ from topictree.pipeline.report.report import ReportSummary, is_reported, report
 from topictree.pipeline.run import Run
 from topictree.pipeline.training.order import Order, models_for
 from topictree.pipeline.training.train import TrainSummary, train
+from topictree.pipeline.writing import writing
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,10 @@ class DryRun:
 
 
 def run_job(run: Run, sources: Sequence[str], cluster: Cluster, progress: Progress) -> JobSummary:
-    prepared = prepare(run, sources, cluster, progress)
-    trained = {name: train(run, name, cluster, progress) for name in models_for(Corpus.open(run.folder))}
-    return JobSummary(prepared, trained, evaluate(run, cluster, progress), report(run, cluster, progress))
+    with writing(run, progress):
+        prepared = prepare(run, sources, cluster, progress)
+        trained = {name: train(run, name, cluster, progress) for name in models_for(Corpus.open(run.folder))}
+        return JobSummary(prepared, trained, evaluate(run, cluster, progress), report(run, cluster, progress))
 
 
 def dry_run(run: Run, sources: Sequence[str], prepare_only: bool = False) -> DryRun:

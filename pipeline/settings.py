@@ -1,14 +1,15 @@
 """Every setting. Each stage defines its own section; this is where they meet."""
 
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.settings import Section
 from topictree.models.treelad.settings import TreeLADSettings
 from topictree.pipeline.corpus.settings import CorpusSettings
 from topictree.pipeline.evaluation.settings import EvaluateSettings
+from topictree.pipeline.patience import DEFAULT_SECONDS, StoreOptions
 from topictree.pipeline.report.settings import ReportSettings
 
 
@@ -20,17 +21,50 @@ class DocumentSettings(Section):
 
 
 class ClusterSettings(Section):
-    timeout: float = Field(600, gt=0)
-    """Seconds that a training rank waits for the others before the job fails."""
+    timeout: float = Field(120, gt=0)
+    """Seconds without a sign of life after which a worker counts as frozen, and is restarted or dropped."""
+    checkpoint_seconds: float = Field(60, ge=0)
+    """Seconds of training between checkpoints. 0 takes one at every opportunity."""
+    checkpoints_kept: int = Field(3, ge=1)
+    """How many of the latest checkpoints stay in the run folder while a model is trained."""
+    retries: int = Field(3, ge=0)
+    """How often training starts again after losing a worker, counted since the last checkpoint."""
+    replacement_seconds: float = Field(30, ge=0)
+    """How long training waits for a lost worker's replacement before it goes on with the survivors."""
+    min_workers: int = Field(1, ge=1)
+    """Work starts only with this many workers, and training never goes on with fewer."""
+    wait_seconds: float = Field(120, ge=0)
+    """How long to wait for `cluster.min_workers`, or for a GPU that is required, before giving up."""
     use_gpus: bool = True
     """Train nTSNTM on the workers' GPUs if they have any."""
+    require_gpus: bool = False
+    """Wait for workers with GPUs, and fail without them, rather than train nTSNTM on CPUs."""
     cache_mb: int = Field(512, ge=0)
     """Memory in which each worker keeps documents and sampler state. The rest goes to its local disk."""
+
+    @model_validator(mode="after")
+    def _refuse_contradiction(self) -> Self:
+        if self.require_gpus and not self.use_gpus:
+            raise ValueError("cluster.require_gpus needs cluster.use_gpus")
+        return self
+
+    @property
+    def longest_wait(self) -> float:
+        """For a worker that shows signs of life but does not get done."""
+        return max(10 * self.timeout, 600)
 
 
 class StorageSettings(Section):
     options: dict[str, Any] = Field(default_factory=dict, repr=False)
     """fsspec's storage options, such as `endpoint_url` and `secret`. Those under `s3` are for that protocol alone."""
+    retry_seconds: float = Field(DEFAULT_SECONDS, ge=0)
+    """How long a request to a remote store is repeated while the store is down or failing."""
+    claim_seconds: float = Field(30, ge=1)
+    """How long a command that died on another host keeps other writers out of its folder."""
+
+    def model_post_init(self, context: Any) -> None:
+        vars(self)["options"] = options = StoreOptions(self.options)
+        options.patience = self.retry_seconds
 
 
 class Settings(Section):

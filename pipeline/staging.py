@@ -6,6 +6,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from topictree.errors import InputError
+from topictree.pipeline.claims import confirm_claim
 from topictree.pipeline.storage import Location, require_format
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -39,6 +40,11 @@ class Staging:
         """For intermediate files. They outlive an interruption, and are deleted on publication."""
         return self._work / "scratch"
 
+    @property
+    def checkpoints(self) -> Location:
+        """Like `scratch`, but for training."""
+        return self._work / "checkpoints"
+
     def read_manifest(self, schema: type[Schema], newest_format: int) -> Schema | None:
         """None if there is no result. Readers must never move files, because the writer may be at work."""
         manifest = read_manifest(self.result, schema, newest_format)
@@ -51,6 +57,7 @@ class Staging:
 
     def publish(self) -> None:
         """Make the draft, which must hold a manifest, the result."""
+        confirm_claim(self.run)
         (self._work / _JOURNAL).write_json({"format": 1, "files": self.draft.files()})
         self.finish_publishing()
 

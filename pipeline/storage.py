@@ -18,11 +18,21 @@ from fsspec.core import split_protocol
 from fsspec.implementations.local import LocalFileSystem
 
 from topictree.errors import InputError, TopicTreeError
+from topictree.pipeline.patience import (
+    DEFAULT_SECONDS,
+    is_bad_request,
+    is_forbidden,
+    is_from_store,
+    is_full,
+    may_pass,
+    patient_store,
+)
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "abfs": "azure", "az": "azure"}
-_STORE_LIBRARIES = {"aiobotocore", "aiohttp", "azure", "botocore", "fsspec", "gcsfs", "google"}
 _CREDENTIALS_ADVICE = "Check the credentials, in storage.options or in the environment of the client and the workers."
 _BLOCK_BYTES = 8 << 20
+_UNFINISHED = re.compile(r"(^|/)\.[^/]*\.[0-9a-f]{32}\.partial$")
+"""What a process that is killed in `create` leaves on a local disk."""
 
 
 def without_credentials(url: str) -> str:
@@ -53,6 +63,8 @@ class Location:
     url: str
     options: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """fsspec's storage options, which may hold credentials."""
+    patience: float = field(default=DEFAULT_SECONDS, compare=False)
+    """Seconds for which a request to a remote store is repeated, if its failure may pass."""
 
     @classmethod
     def of(cls, path_or_url: str, options: Mapping[str, Any] | None = None) -> Self:
@@ -60,7 +72,8 @@ class Location:
         protocol, path = split_protocol(path_or_url)
         if protocol in (None, "file", "local"):
             return cls(os.path.abspath(os.path.expanduser(path)))
-        return cls(path_or_url.rstrip("/"), _options_for(protocol, options or {}))
+        patience = getattr(options, "patience", DEFAULT_SECONDS)
+        return cls(path_or_url.rstrip("/"), _options_for(protocol, options or {}), patience)
 
     def __truediv__(self, name: str) -> Self:
         return replace(self, url=f"{self.url}/{name}")
@@ -72,22 +85,27 @@ class Location:
         return f"Location({str(self)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.url, self.options)  # each process opens its own connection
+        return type(self), (self.url, self.options, self.patience)  # each process opens its own connection
 
     @cached_property
     def _resolved(self) -> tuple[fsspec.AbstractFileSystem, str]:
         protocol = split_protocol(self.url)[0]
         if protocol is None:
             return LocalFileSystem(), self.url
+        options = {"use_listings_cache": False, **self.options}  # a cached listing would hide others' writes
+        is_s3 = _EXTRAS.get(protocol) == "s3"
         try:
-            # A cached listing would hide what other workers have written.
-            filesystem, path = fsspec.url_to_fs(self.url, **{"use_listings_cache": False, **self.options})
+            if is_s3:  # its two layers of retries would multiply to minutes, whatever the patience
+                options["config_kwargs"] = {"retries": {"total_max_attempts": 1}, **options.get("config_kwargs", {})}
+            filesystem, path = fsspec.url_to_fs(self.url, **options)
         except ImportError as error:
             remedy = f"Run `pip install 'topictree[{_EXTRAS[protocol]}]'`." if protocol in _EXTRAS else str(error)
             raise InputError(f"{self} needs a package that is not installed. {remedy}") from error
         except (TypeError, ValueError) as error:
             raise InputError(f"Cannot open {self}: {error}. Check the URL and storage.options.") from error
-        return filesystem, path
+        if is_s3:
+            filesystem.retries = 2
+        return filesystem if isinstance(filesystem, LocalFileSystem) else patient_store(filesystem, self.patience), path
 
     @property
     def filesystem(self) -> fsspec.AbstractFileSystem:
@@ -129,16 +147,20 @@ class Location:
         except (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
             raise InputError(f"Cannot {verb} {self}: {self._reason(error)}. {self.path_advice}") from self._cause(error)
         except Exception as error:
-            library = type(error).__module__.partition(".")[0]
-            if not isinstance(error, OSError) and library not in _STORE_LIBRARIES:
+            if not is_from_store(error):
                 raise
             failure = f"Cannot {verb} {self}: {self._reason(error)}."
-            if isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
+            if is_full(error):
+                advice = "The store is full. Make room and run the command again; earlier results are intact."
+                raise TopicTreeError(f"{failure} {advice}") from self._cause(error)
+            if is_forbidden(error):
                 advice = "Check its permissions." if self.is_local else _CREDENTIALS_ADVICE
                 raise InputError(f"{failure} {advice}") from self._cause(error)
-            if type(error).__name__ == "ParamValidationError" or getattr(error, "status", None) in (401, 403, 404):
+            if is_bad_request(error):
                 raise InputError(f"{failure} Check the URL.") from self._cause(error)
             advice = "" if self.is_local else " Check that the store is running and that its address is right."
+            if advice and may_pass(error):
+                advice += f" It was tried for {self.patience:g} s (storage.retry_seconds)."
             raise TopicTreeError(failure + advice) from self._cause(error)
 
     def _reason(self, error: Exception) -> str:
@@ -153,12 +175,19 @@ class Location:
 
     def exists(self) -> bool:
         with self.explaining("look for"):
-            return bool(self.filesystem.exists(self.path))
+            if self.is_local or not self.is_seekable:
+                return bool(self.filesystem.exists(self.path))
+            try:
+                self.filesystem.info(self.path)  # fsspec's `exists` would take an outage for absence
+            except FileNotFoundError:
+                return False
+            return True
 
     def files(self) -> list[str]:
         """The relative names of all files below this folder, sorted."""
         with self.explaining("list"):
-            return sorted(found[len(self.path) + 1 :] for found in self.filesystem.find(self.path))
+            names = (found[len(self.path) + 1 :] for found in self.filesystem.find(self.path))
+            return sorted(name for name in names if not _UNFINISHED.search(name))
 
     def read_bytes(self) -> bytes:
         with self.explaining("read"):
@@ -180,10 +209,10 @@ class Location:
         starts, ends = map(list, zip(*ranges, strict=True)) if ranges else ([None] * len(paths), [None] * len(paths))
         with self.explaining("read"):
             contents = self.filesystem.cat_ranges(list(paths), starts, ends, on_error="return")
-        for path, content in zip(paths, contents, strict=True):
-            if isinstance(content, Exception):
+        for index, path in enumerate(paths):
+            if isinstance(contents[index], Exception):
                 with self.beside(path).explaining("read"):
-                    raise content
+                    contents[index] = self.filesystem.cat_file(path, start=starts[index], end=ends[index])
         return list(contents)
 
     def write_bytes(self, content: bytes) -> None:

@@ -12,6 +12,10 @@ class Adam:
         self.squares = {name: torch.zeros_like(weight) for name, weight in weights.items()}
         self.steps = {name: torch.zeros((), device=weight.device) for name, weight in weights.items()}
 
+    def state(self) -> dict[str, dict[str, Tensor]]:
+        """Itself, not a copy."""
+        return {"means": self.means, "squares": self.squares, "steps": self.steps}
+
     @torch.no_grad()
     def step(self, gradients: dict[str, Tensor], learning_rate: float, is_skipped: Tensor) -> None:
         """The fused kernel reads `is_skipped` on the device, and then changes nothing."""

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 from typing import Self
 
 import numpy as np
@@ -47,29 +47,48 @@ class Census:
         return torch.from_numpy((self.word_counts + 1) / (self.word_counts + 1).sum()).float()
 
 
-def epoch_of(blocks: Sequence[Documents], documents: int, steps: int, rng: np.random.Generator) -> Iterator[Documents]:
-    """Every one of a rank's `documents` once, in `steps` near-equal parts: its share of each global batch."""
-    order = iter(rng.permutation(len(blocks)))
-    block, rows = Documents.concatenate([]), np.zeros(0, np.int64)
+def epochs_of(
+    blocks: Sequence[Documents], steps: int, rng: np.random.Generator, first_step: int = 0
+) -> Iterator[Documents]:
+    """In each epoch, every one of a rank's documents once, in `steps` near-equal parts: its share of each batch."""
+    sizes = [len(block) for block in blocks]
+    plans = (plan for _ in count() for plan in _plan_epoch(sizes, steps, rng))
+    held, block = -1, Documents.concatenate([])
+    for plan in islice(plans, first_step, None):  # the steps before are drawn again, but no document is read
+        parts = []
+        for index, rows in plan:
+            if index != held:
+                held, block = index, blocks[index]
+            parts.append(block.take(rows))
+        yield Documents.concatenate(parts)
+
+
+def _plan_epoch(
+    sizes: list[int], steps: int, rng: np.random.Generator
+) -> Iterator[list[tuple[int, NDArray[np.int64]]]]:
+    """For each step, the rows to take from each block."""
+    documents, order = sum(sizes), iter(rng.permutation(len(sizes)).tolist())
+    index, rows = 0, np.zeros(0, np.int64)
     for step in range(steps):
         wanted = documents * (step + 1) // steps - documents * step // steps
-        parts = []
+        plan = []
         while wanted:
             if not len(rows):
-                block = blocks[next(order)]
-                rows = rng.permutation(len(block))
-            parts.append(block.take(rows[:wanted]))
-            rows, wanted = rows[wanted:], wanted - len(parts[-1])
-        yield Documents.concatenate(parts)
+                index = next(order)
+                rows = rng.permutation(sizes[index])
+            plan.append((index, rows[:wanted]))
+            rows, wanted = rows[wanted:], wanted - len(plan[-1][1])
+        yield plan
 
 
 class BatchStream:
     """Batches without end. A thread builds the next one, in pinned memory for a GPU, while this one is trained on."""
 
-    def __init__(self, rank: Rank, vocabulary_size: int, steps_per_epoch: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, rank: Rank, vocabulary_size: int, steps_per_epoch: int, rng: np.random.Generator, first_step: int
+    ) -> None:
         self._device = torch.device(rank.device)
-        documents = sum(len(block) for block in rank.training)
-        self._parts = (part for _ in count() for part in epoch_of(rank.training, documents, steps_per_epoch, rng))
+        self._parts = epochs_of(rank.training, steps_per_epoch, rng, first_step)
         self._vocabulary_size = vocabulary_size
         self._thread = ThreadPoolExecutor(1, "topictree-batches")
         self._next = self._thread.submit(self._build)

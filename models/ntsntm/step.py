@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from topictree.models.checkpoints import Arrays
 from topictree.models.ntsntm.adam import Adam
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.network import Network
@@ -84,6 +85,30 @@ class Learner:
             self._ranges.share(self.network.weights[name])
         self.steps += 1
         return torch.cat([torch.where(is_bad, 0, terms[:2]), is_bad.to(terms.dtype)[None]])
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether the next step needs no more than the network, `steps` and `moments`: it ranks the words anew."""
+        return self.steps % _STEPS_BETWEEN_RANKINGS == 0
+
+    def moments(self) -> Arrays:
+        """Adam's state for the whole network. All ranks must ask together."""
+        arrays = {}
+        for kind, by_name in self._adam.state().items():
+            for name, values in by_name.items():
+                if name in self._owned and values.ndim:
+                    own, values = values, torch.empty_like(self.network.weights[name])
+                    self._ranges.own(values).copy_(own)
+                    self._ranges.share(values)
+                arrays[f"adam.{kind}.{name}"] = values.cpu().numpy()
+        return arrays
+
+    def restore(self, moments: Arrays, steps: int) -> None:
+        self.steps = steps
+        for kind, by_name in self._adam.state().items():
+            for name, values in by_name.items():
+                whole = torch.tensor(moments[f"adam.{kind}.{name}"])
+                values.copy_(self._ranges.own(whole) if name in self._owned and values.ndim else whole)
 
 
 def _square(values: Tensor) -> Tensor:

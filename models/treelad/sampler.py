@@ -45,6 +45,10 @@ class Sampler:
         """The node of each token of a training block, in the order of its `positions` and `word_ids`."""
         return self._rank.state[self._key(block)]
 
+    def set_assignments(self, block: int, nodes: NDArray[np.unsignedinteger]) -> None:
+        """They count from the next `settle`."""
+        self._rank.state[self._key(block)] = nodes
+
     def settle(self, sweep: int) -> None:
         """Make ready for the sweep after `sweep`. A token with no node, or outside its subtree, gets one at random."""
         node_type = np.promote_types(np.uint16, np.min_scalar_type(len(self.tree)))

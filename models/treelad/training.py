@@ -7,6 +7,7 @@ import numpy as np
 
 from topictree.models.fitted import History
 from topictree.models.rank import Rank
+from topictree.models.treelad import sampler_state
 from topictree.models.treelad.classifier.examples import Examples
 from topictree.models.treelad.classifier.model import Classifier
 from topictree.models.treelad.classifier.solver import solve
@@ -16,6 +17,7 @@ from topictree.models.treelad.classifier.training import (
     inverse_document_frequencies,
     target_margins,
 )
+from topictree.models.treelad.journal import Journal
 from topictree.models.treelad.model import FittedTreeLAD
 from topictree.models.treelad.moves import Mover
 from topictree.models.treelad.prior import DocumentPrior
@@ -58,14 +60,18 @@ def fit(
     classifier_rounds = FOLDS * schedule.fold_sweeps + schedule.passes if settings.classifier else 0
     meter = _Meter(rank.report, int(sizes[1]), schedule.sweeps + classifier_rounds)
 
-    sampler = Sampler(rank, tree, vocabulary_size, settings, seed, meter.stay)
-    sampler.settle(0)
-    history = [_sweep(number, sampler, schedule, mover, meter) for number in range(1, schedule.sweeps + 1)]
-    model = fitted_topics(sampler, settings)
-    del sampler  # its arrays make room for the classifier's
+    journal = Journal(rank)
+    if (model := journal.recall()) is None:
+        sampler = Sampler(rank, tree, vocabulary_size, settings, seed, meter.stay)
+        for number in range(sampler_state.start(journal, sampler, rank.training) + 1, schedule.sweeps + 1):
+            journal.history.append(_sweep(number, sampler, schedule, mover, meter))
+            sampler_state.save_if_due(journal, sampler, rank.training, number)
+        model = journal.finish(fitted_topics(sampler, settings))
+        del sampler  # its arrays make room for the classifier's
     if settings.classifier:
-        model = replace(model, classifier=_fit_classifier(rank, model, settings, seed, schedule, meter))
-    return with_thresholds(model, rank, meter.stay), history
+        model = replace(model, classifier=_fit_classifier(rank, model, settings, seed, schedule, meter, journal))
+    journal.discard()
+    return with_thresholds(model, rank, meter.stay), journal.history
 
 
 def fitted_topics(sampler: Sampler, settings: TreeLADSettings) -> FittedTreeLAD:
@@ -88,16 +94,24 @@ def _sweep(number: int, sampler: Sampler, schedule: Schedule, mover: Mover | Non
 
 
 def _fit_classifier(
-    rank: Rank, model: FittedTreeLAD, settings: TreeLADSettings, seed: int, schedule: Schedule, meter: _Meter
+    rank: Rank,
+    model: FittedTreeLAD,
+    settings: TreeLADSettings,
+    seed: int,
+    schedule: Schedule,
+    meter: _Meter,
+    journal: Journal,
 ) -> Classifier:
     (nodes, words), labels = model.word_probabilities.shape, len(model.tree.label_nodes)
 
     def fit_topics(others: Rank) -> FittedTreeLAD:
+        if (blind := journal.recall()) is not None:
+            return blind
         sampler = Sampler(others, model.tree, words, settings, seed, meter.stay, "fold-assignments")
-        sampler.settle(0)
-        for number in range(1, schedule.fold_sweeps + 1):
+        for number in range(sampler_state.start(journal, sampler, others.training) + 1, schedule.fold_sweeps + 1):
             sampler.sweep(number, 2 * number > schedule.fold_sweeps, lambda done: meter.stay())
-        blind = fitted_topics(sampler, settings)
+            sampler_state.save_if_due(journal, sampler, others.training, number)
+        blind = journal.finish(fitted_topics(sampler, settings))
         sampler.discard()
         return blind
 
@@ -106,8 +120,7 @@ def _fit_classifier(
         examples, rank, idf, fit_topics, lambda done: meter.reach(schedule.sweeps + done * schedule.fold_sweeps)
     )
     first, targets = meter.rounds - schedule.passes, target_margins(rank, labels)
-    coefficients = solve(
-        rank, examples, targets, settings.classifier_cost, schedule.passes, seed, lambda done: meter.reach(first + done)
-    )
+    cost, passes = settings.classifier_cost, schedule.passes
+    coefficients = solve(rank, examples, targets, cost, passes, seed, lambda done: meter.reach(first + done), journal)
     examples.discard()
     return Classifier(idf, coefficients)

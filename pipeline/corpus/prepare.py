@@ -36,6 +36,7 @@ from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run, fingerprint
 from topictree.pipeline.staging import MANIFEST, Staging
 from topictree.pipeline.storage import parquet_bytes
+from topictree.pipeline.writing import files_among, working, writing
 
 __all__ = ["PrepareSummary", "prepare"]
 
@@ -44,13 +45,16 @@ def prepare(
     run: Run, sources: Sequence[str], cluster: Cluster, progress: Progress, part_bytes: int = PART_BYTES
 ) -> PrepareSummary:
     """`part_bytes` is the size of a unit of reading work, and has no effect on the result."""
-    recipe, staging = Recipe.of(run, sources), run.staging("corpus")
-    if summary := current_summary(staging.result, recipe):
-        summary = replace(summary, skipped=True)
-    else:
-        summary = _Build(recipe, staging, cluster, progress).run(part_bytes)
-        staging.publish()
-    run.save_settings()
+    recipe = Recipe.of(run, sources)
+    with writing(run, progress):
+        staging = run.staging("corpus")
+        if summary := current_summary(staging.result, recipe):
+            summary = replace(summary, skipped=True)
+        else:
+            with working(run, cluster, progress, files_among(recipe.inputs)):
+                summary = _Build(recipe, staging, cluster, progress).run(part_bytes)
+            staging.publish()
+        run.save_settings()
     return summary
 
 

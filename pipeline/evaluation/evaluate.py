@@ -27,6 +27,7 @@ from topictree.pipeline.evaluation.summary import EvaluateSummary
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run, fingerprint
 from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
+from topictree.pipeline.writing import working, writing
 
 __all__ = ["EvaluateSummary", "evaluate", "evaluate_word_lists", "is_up_to_date"]
 
@@ -58,6 +59,11 @@ class _Subject:
 
 def evaluate(run: Run, cluster: Cluster, progress: Progress) -> EvaluateSummary:
     """Score each of the run's models, unless its entry is up to date."""
+    with writing(run, progress):
+        return _evaluate(run, cluster, progress)
+
+
+def _evaluate(run: Run, cluster: Cluster, progress: Progress) -> EvaluateSummary:
     earlier, (subjects, complaints) = read_metrics(run.folder), _subjects(run)
     for complaint in complaints:
         progress.note(f"Not scored: {complaint}")
@@ -67,7 +73,9 @@ def evaluate(run: Run, cluster: Cluster, progress: Progress) -> EvaluateSummary:
             by_corpus.setdefault(subject.corpus.manifest.fingerprint, []).append(subject)
     entries = dict(earlier)
     for together in by_corpus.values():
-        entries |= _score_models(run, together, cluster, progress)
+        inputs = [together[0].corpus.folder, *map(run.locate, run.settings.evaluate.reference or ())]
+        with working(run, cluster, progress, inputs):
+            entries |= _score_models(run, together, cluster, progress)
     metrics = {subject.name: entries[subject.name] for subject in subjects}
     if metrics != earlier:
         write_metrics(run.folder, metrics)
@@ -90,7 +98,9 @@ def evaluate_word_lists(
     """Score any tool's topics on the run's reference. Nothing is stored, not even the settings."""
     reference = ReferenceCorpus.open(run, _any_corpus(run))
     pairs = WordPairs.needed_by(list(topics.values()), max(reference.settings.top_words))
-    counted = reference.count(pairs, cluster, progress)
+    with cluster.serving(run.settings.cluster, progress.note):
+        cluster.require_visible(run.folder)
+        counted = reference.count(pairs, cluster, progress)
     return EvaluateSummary({name: _entry(lists, counted, {}) for name, lists in topics.items()}, skipped=False)
 
 

@@ -23,6 +23,7 @@ from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run, fingerprint
 from topictree.pipeline.storage import Location
 from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
+from topictree.pipeline.writing import files_among, working
 
 ONLY_FOR_TRAINING = ("corpus.filter", "corpus.sample")
 """These chose the training documents. Unless they are given again, every new document is placed."""
@@ -53,14 +54,16 @@ def infer(
     destination = Destination(out, job)
     if manifest := destination.finished():
         return replace(InferSummary(**manifest["summary"]), skipped=True)
-    cluster.call(StoredModel.verify, model)
-    destination.claim(overwrite)
-    try:
-        summary, files = _place_all(run, model, feed, destination, cluster, progress)
-    except InputError:
-        destination.abandon()  # the corrected command will be another job
-        raise
-    destination.publish({"files": files, "summary": asdict(replace(summary, resumed_parts=0))})
+    inputs = files_among(feed.recipe.inputs) if isinstance(feed, RawFeed) else [feed.corpus.folder]
+    with working(run, cluster, progress, [model.folder, *inputs], out):
+        cluster.call(StoredModel.verify, model)
+        destination.claim(overwrite)
+        try:
+            summary, files = _place_all(run, model, feed, destination, cluster, progress)
+        except InputError:
+            destination.abandon()  # the corrected command will be another job
+            raise
+        destination.publish({"files": files, "summary": asdict(replace(summary, resumed_parts=0))})
     return summary
 
 

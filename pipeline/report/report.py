@@ -12,6 +12,7 @@ from topictree.pipeline.report.content import model_content
 from topictree.pipeline.report.page import is_made_from, render
 from topictree.pipeline.report.survey import Survey
 from topictree.pipeline.run import Run
+from topictree.pipeline.writing import working, writing
 
 _FILE = "report.html"
 
@@ -29,11 +30,17 @@ class ReportSummary:
 
 
 def report(run: Run, cluster: Cluster, progress: Progress) -> ReportSummary:
+    with writing(run, progress):
+        return _report(run, cluster, progress)
+
+
+def _report(run: Run, cluster: Cluster, progress: Progress) -> ReportSummary:
     survey, file = Survey.of(run), run.folder / _FILE
     inputs, skipped = survey.fingerprint(), _is_written(run, survey)
     notes = {model.stored.manifest.model: model.missing for model in survey.models}
     if not skipped:
-        models = [model_content(model, run.settings.report, cluster, progress) for model in survey.models]
+        with working(run, cluster, progress):
+            models = [model_content(model, run.settings.report, cluster, progress) for model in survey.models]
         if any(model["missing"] != notes[model["name"]] for model in models):
             inputs = ""  # workers met damage that the survey cannot see repaired, so this page is never up to date
         notes = {model["name"]: model["missing"] for model in models}

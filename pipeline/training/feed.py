@@ -1,6 +1,6 @@
 """One rank's share of the corpus: read once from the store, then streamed from memory or the worker's disk."""
 
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, overload
@@ -44,6 +44,9 @@ class ArrayCache(MutableMapping[str, NDArray[Any]]):
             held.unlink()
         else:
             self._free_bytes += held.nbytes
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._held
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._held)
@@ -99,10 +102,13 @@ def stretches_of_rank(shards: Sequence[Shard], rank: int, size: int) -> Iterator
         offset += shard.rows
 
 
-def load_share(corpus: Corpus, rank: int, size: int, cache: ArrayCache) -> tuple[CachedBlocks, CachedBlocks]:
+def load_share(
+    corpus: Corpus, rank: int, size: int, cache: ArrayCache, on_shard: Callable[[], None] = lambda: None
+) -> tuple[CachedBlocks, CachedBlocks]:
     """A rank's non-empty training and validation documents."""
     blocks = {split: CachedBlocks(cache, f"documents/{split}") for split in ("train", "validation")}
     for stretch in stretches_of_rank(corpus.manifest.shards, rank, size):
+        on_shard()
         rows = corpus.read_shard(stretch.shard, ["split", *BAG_COLUMNS])[stretch.start : stretch.stop]
         documents = as_documents(rows, stretch.first_position)
         splits = rows["split"].to_numpy()

@@ -1,36 +1,37 @@
-"""Launch one long task on each Dask worker, joined in a torch.distributed group, and watch over them."""
+"""Run one long task on each Dask worker, joined in a group, and start it again when the workers change."""
 
 import tempfile
 import time
-import uuid
 from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from topictree.errors import TopicTreeError
+from topictree.errors import InputError, TopicTreeError
 from topictree.models.rank import Alone
-from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.cluster import LOST_SCHEDULER, Cluster
 from topictree.pipeline.in_process import InProcess
 from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.member import (
-    Host,
-    Member,
-    PeerLostError,
-    Seat,
-    close_rendezvous,
-    greet,
-    take_seat,
-    visible_gpus,
-)
-
-if TYPE_CHECKING:
-    from distributed import Client, Future
+from topictree.pipeline.training.attempt import Attempt, RankLost
+from topictree.pipeline.training.member import Member, Regrouping, visible_gpus
+from topictree.pipeline.training.roster import NO_GPU, Devices, Roster
+from topictree.pipeline.training.torch_group import Traffic
+from topictree.pipeline.training.watch import Watch
 
 Result = TypeVar("Result")
 
-_POLL_SECONDS = 0.05
-_MEMBERSHIP_SECONDS = 1.0
-_CAUSE_SECONDS = 5.0
+
+@dataclass(frozen=True)
+class GangSummary:
+    """Of the gang that finished the training."""
+
+    ranks: int
+    seconds: float
+    bytes_exchanged: int
+    """What all ranks together handed to all-reduces and exchanges."""
+    seconds_exchanging: float
+    """The mean over the ranks, including their waits for each other."""
+    restarts: int
+    """How many gangs came before it in this command."""
 
 
 def run_gang(
@@ -41,76 +42,82 @@ def run_gang(
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Result]:
     """Run `task` as every rank of a new group and return the results in order of rank."""
-    if isinstance(cluster, InProcess):
-        device = "cuda" if uses_gpu and settings.use_gpus and visible_gpus() else "cpu"
-        return [task(Member(Alone(), device, on_progress, tempfile.gettempdir()))]
-    client = cluster.client
-    job = f"topictree-{uuid.uuid4().hex}"
-    workers = cluster.worker_addresses()
-    futures: dict[str, Future[Any]] = {}
-    client.subscribe_topic(job, lambda event: on_progress(*event[1]))
-    try:
-        for worker in workers:
-            futures[worker] = client.submit(greet, job, uses_gpu and settings.use_gpus, workers=[worker], pure=False)
-        hosts = dict(zip(workers, _gather(client, futures), strict=True))
-        devices = choose_devices(hosts)
-        first = hosts[next(iter(devices))]
-        futures = {}
-        for rank, (worker, device) in enumerate(devices.items()):
-            seat = Seat(job, rank, len(devices), device, first.ip, first.port, settings.timeout)
-            futures[worker] = client.submit(take_seat, seat, task, workers=[worker], key=f"{job}-rank-{rank}")
-        return _gather(client, futures)
-    finally:
-        with suppress(OSError):  # a lost scheduler must not hide the first error
-            client.cancel(list(futures.values()))  # a rank notices at its next all-reduce or report
-            client.unsubscribe_topic(job)
-            for worker in workers:
-                _close_soon(client, job, worker)
+    with cluster.serving(settings, lambda message: None):
+        return Gang(cluster, settings, uses_gpu, on_progress).run(task)[0]
 
 
-def choose_devices(hosts: dict[str, Host]) -> dict[str, str]:
-    """The workers that become ranks, with their devices: one for each GPU or, without any, one for each process."""
-    by_process = {host.process: worker for worker, host in reversed(hosts.items())}
-    candidates = sorted(by_process.values())
-    devices: dict[str, str] = {}
-    claimed: set[str] = set()
-    for worker in candidates:
-        for index, gpu in enumerate(hosts[worker].gpus):
-            if gpu not in claimed:
-                claimed.add(gpu)
-                devices[worker] = f"cuda:{index}"
-                break
-    return devices or dict.fromkeys(candidates, "cpu")
+@dataclass
+class Gang:
+    """Its task is run from the top after each change of workers, and finds its own checkpoint."""
+
+    cluster: Cluster
+    settings: ClusterSettings
+    uses_gpu: bool = False
+    on_progress: Callable[[int, int], None] = lambda done, total: None
+    note: Callable[[str], None] = lambda message: None
+    _failures: int = 0
+    """Since the last checkpoint."""
+
+    def run(self, task: Callable[[Member], Result]) -> tuple[list[Result], GangSummary]:
+        if isinstance(self.cluster, InProcess):
+            started = time.monotonic()
+            return _summed_up([(task(self._only_member()), Traffic())], started, 0)
+        try:
+            return self._run_on_workers(task)
+        except OSError as error:
+            if type(error).__name__ != "CommClosedError" and self.cluster.client.status == "running":
+                raise
+            raise TopicTreeError(LOST_SCHEDULER) from error
+
+    def _run_on_workers(self, task: Callable[[Member], Result]) -> tuple[list[Result], GangSummary]:
+        self.cluster.worker_addresses()  # waits for the first workers, and checks them
+        roster = Roster(self.cluster, self.settings, self.uses_gpu, self.note)
+        devices, restarts = roster.muster(), 0
+        while True:
+            started = time.monotonic()
+            try:
+                outcomes = Attempt[Result](self.cluster, roster, devices, self.settings, self._on_event).run(task)
+                return _summed_up(outcomes, started, restarts)
+            except Regrouping:
+                self.note("More workers have joined.")
+                devices = roster.muster()
+            except RankLost as loss:
+                devices = self._recover(roster, devices, loss)
+            restarts += 1
+            self.note(f"Training goes on with {len(devices)} worker{'s' * (len(devices) > 1)}.")
+
+    def _recover(self, roster: Roster, devices: Devices, loss: RankLost) -> Devices:
+        self._failures += 1
+        if self._failures > self.settings.retries:
+            raise TopicTreeError(
+                f"{loss}. That is failure {self._failures} since the last checkpoint, and cluster.retries is "
+                f"{self.settings.retries}. Run the same command again to resume."
+            ) from None
+        self.note(f"{loss}. Waiting up to {self.settings.replacement_seconds:g} s for a replacement.")
+        try:
+            return roster.muster(lost=devices)
+        except TopicTreeError as error:
+            raise TopicTreeError(f"{loss}. {error}") from None
+
+    def _on_event(self, kind: str, *details: Any) -> None:
+        if kind == "progress":
+            self.on_progress(*details)
+        elif kind == "note":
+            self.note(*details)
+        elif kind == "checkpoint":
+            self._failures = 0
+
+    def _only_member(self) -> Member:
+        has_gpu = self.uses_gpu and self.settings.use_gpus and visible_gpus()
+        if self.uses_gpu and self.settings.require_gpus and not has_gpu:
+            raise InputError(NO_GPU)
+        device = "cuda" if has_gpu else "cpu"
+        return Member(Alone(), device, self.on_progress, tempfile.gettempdir(), Watch(self._on_event))
 
 
-def _close_soon(client: "Client", job: str, worker: str) -> None:
-    """Without waiting, because the worker may be frozen or gone."""
-    from distributed import fire_and_forget
-
-    fire_and_forget(client.submit(close_rendezvous, job, workers=[worker], allow_other_workers=True, pure=False))
-
-
-def _gather(client: "Client", futures: dict[str, "Future[Any]"]) -> list[Any]:
-    """Wait for tasks that are pinned to workers. A dead worker's task would stay pending for ever."""
-    checked = time.monotonic()
-    first_casualty: float | None = None
-    while not all(future.status == "finished" for future in futures.values()):
-        time.sleep(_POLL_SECONDS)
-        now = time.monotonic()
-        if now - checked > _MEMBERSHIP_SECONDS:
-            checked = now
-            if gone := sorted(futures.keys() - client.nthreads().keys()):
-                raise TopicTreeError(
-                    f"Worker {gone[0]} left the cluster during training: it was stopped, or ran out of memory. "
-                    "Run the same command again."
-                )
-        failed = [future for future in futures.values() if future.status in ("error", "cancelled")]
-        for future in failed:
-            if not isinstance(future.exception(), PeerLostError):
-                future.result()
-        if failed:
-            # Those ranks only lost a peer: allow the cause a moment to show.
-            first_casualty = first_casualty or now
-            if now - first_casualty > _CAUSE_SECONDS:
-                failed[0].result()
-    return [future.result() for future in futures.values()]
+def _summed_up(
+    outcomes: list[tuple[Result, Traffic]], started: float, restarts: int
+) -> tuple[list[Result], GangSummary]:
+    sent, waited = sum(own.bytes for _, own in outcomes), sum(own.seconds for _, own in outcomes)
+    summary = GangSummary(len(outcomes), time.monotonic() - started, sent, waited / len(outcomes), restarts)
+    return [result for result, _ in outcomes], summary

@@ -13,7 +13,7 @@ from topictree.models.settings import Section
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
+from topictree.pipeline.run import Run, fingerprint
 from topictree.pipeline.storage import Location
 from topictree.pipeline.training import ntsntm, treelad
 from topictree.pipeline.training.stored import StoredModel
@@ -57,6 +57,13 @@ class Order:
     @property
     def corpus_url(self) -> str | None:
         return None if self.corpus_run is None else str(self.corpus_run)
+
+    @property
+    def job(self) -> str:
+        """A hash of all that the weights depend on, including the models from which training may go on."""
+        earlier = [model and model.manifest.model_id for model in (self._predecessor, self._ancestor)]
+        settings = self.settings.model_dump(mode="json")
+        return fingerprint(self.corpus.manifest.fingerprint, settings, self.run.settings.seed, earlier)
 
     def is_filled(self) -> bool:
         model = self._predecessor

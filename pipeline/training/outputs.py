@@ -55,6 +55,13 @@ class ModelWriter:
         checksum = hashlib.sha256(weights).hexdigest()
         return Identity(model_id_of(checksum, vocabulary["word"], labels["label"]), checksum)
 
+    def holds(self, identity: Identity) -> bool:
+        """Whether all that `write_model` wrote is still sound. A file that cannot be read raises an InputError."""
+        read_arrays(self.folder, identity.weights_sha256)
+        (self.folder / HISTORY).read_json()
+        words, labels = ((self.folder / f"{name}.parquet").read_table() for name in ("vocabulary", "labels"))
+        return model_id_of(identity.weights_sha256, words["word"], labels["label"]) == identity.model_id
+
     def write_documents(self, identity: Identity, shard: Shard) -> NDArray[np.float64]:
         """Returns how many of the shard's tokens each node explains."""
         model = self._stored_model(identity)

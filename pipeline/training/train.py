@@ -5,7 +5,7 @@ Memory follows the model, one shard and `cluster.cache_mb`, never the corpus.
 
 import tempfile
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -16,16 +16,20 @@ from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.evaluation.stored import drop_stale_metrics
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
+from topictree.pipeline.settings import ClusterSettings
 from topictree.pipeline.staging import MANIFEST, Staging
 from topictree.pipeline.storage import Location
 from topictree.pipeline.summing import sum_over_shards
+from topictree.pipeline.training.checkpoints import StoredCheckpoints
 from topictree.pipeline.training.feed import ArrayCache, load_share
-from topictree.pipeline.training.gang import run_gang
+from topictree.pipeline.training.gang import Gang, GangSummary
 from topictree.pipeline.training.member import Member
 from topictree.pipeline.training.order import Order
-from topictree.pipeline.training.outputs import Identity, ModelWriter
+from topictree.pipeline.training.outputs import ModelWriter
 from topictree.pipeline.training.stored import ModelManifest, StoredModel, unknown_share_of
 from topictree.pipeline.training.trainer import Fit
+from topictree.pipeline.training.unfinished import Trained, Unfinished
+from topictree.pipeline.writing import working, writing
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class TrainSummary:
     model_id: str
     nodes_by_level: list[int]
     skipped: bool
+    gang: GangSummary | None = field(default=None, compare=False)
+    """None if this command trained nothing."""
 
     def as_text(self) -> str:
         levels = " + ".join(map(str, self.nodes_by_level))
@@ -50,32 +56,38 @@ def train(
     init_from: Location | None = None,
 ) -> TrainSummary:
     """Train one model on the run's own corpus, or on that of `corpus_run`."""
+    with writing(run, progress):
+        return _train(run, name, cluster, progress, corpus_run, init_from)
+
+
+def _train(
+    run: Run, name: str, cluster: Cluster, progress: Progress, corpus_run: Location | None, init_from: Location | None
+) -> TrainSummary:
     corpus = Corpus.open(corpus_run or run.folder)
     if not corpus.manifest.split_sizes.get("train"):
         raise InputError(f"{corpus.folder} has no training document with a known word. Check corpus.split_field.")
     order = Order(run, name, corpus, None if corpus_run == run.folder else corpus_run, init_from)
     staging = run.staging(name)
-    skipped = order.is_filled()
+    skipped, gang = order.is_filled(), None
     if not skipped:
-        _train_and_publish(order, staging, cluster, progress)
+        with working(run, cluster, progress, filter(None, (corpus_run, init_from))):
+            gang = _train_and_publish(order, staging, cluster, progress)
     run.save_settings()
     tree = StoredModel.open(run.folder, name).unnamed_tree()
     drop_stale_metrics(run.folder, name, tree.model_id)
     levels = Counter(node.level for node in tree.nodes)
-    return TrainSummary(name, tree.model_id, [levels[level] for level in sorted(levels)], skipped)
+    return TrainSummary(name, tree.model_id, [levels[level] for level in sorted(levels)], skipped, gang)
 
 
-def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progress: Progress) -> None:
+def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progress: Progress) -> GangSummary | None:
     settings, corpus, trainer = order.run.settings, order.corpus, order.trainer
-    fit, init_from = order.plan(cluster, progress)
-    staging.discard()
     writer = ModelWriter(staging.draft, corpus, trainer, settings.documents)
-
-    with progress.step(f"Training {trainer.title}", trainer.unit) as step:
-        task = partial(_fit_as_rank, fit, writer, settings.cluster.cache_mb)
-        results = run_gang(cluster, task, settings.cluster, trainer.uses_gpu, step.update)
-    identity = results[0]
-    assert identity is not None
+    unfinished, gang = Unfinished(staging, order.job), None
+    if trained := unfinished.trained(writer):
+        progress.note(f"The stopped run had finished training {trainer.title}; only its results need writing.")
+    else:
+        trained, gang = _run_training(order, unfinished, writer, cluster, progress)
+    identity = trained.identity
 
     place = partial(writer.write_documents, identity)
     node_tokens = sum_over_shards(place, corpus, cluster, progress, f"Placing documents in {trainer.title}")
@@ -91,8 +103,8 @@ def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progres
         seed=settings.seed,
         settings=order.settings.model_dump(mode="json"),
         document_settings=settings.documents.model_dump(mode="json"),
-        init_from=init_from,
-        ranks=len(results),
+        init_from=trained.init_from,
+        ranks=trained.ranks,
         unknown_share=unknown_share_of(corpus),
         files=staging.draft.files(),
     )
@@ -101,11 +113,42 @@ def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progres
     if old and (retired := old.make_way_for(identity.model_id)):
         progress.note(f"The new model has other nodes, so your names are now in {retired}.")
     staging.publish()
+    return gang
 
 
-def _fit_as_rank(fit: Fit, writer: ModelWriter, cache_mb: int, member: Member) -> Identity | None:
+def _run_training(
+    order: Order, unfinished: Unfinished, writer: ModelWriter, cluster: Cluster, progress: Progress
+) -> tuple[Trained, GangSummary]:
+    settings, trainer = order.run.settings.cluster, order.trainer
+    fit, init_from = order.plan(cluster, progress)
+    if unfinished.discard_other_jobs():
+        progress.note("A stopped run had another corpus, seed or settings, so its checkpoints are discarded.")
+    with progress.step(f"Training {trainer.title}", trainer.unit) as step:
+        task = partial(_fit_as_rank, fit, init_from, writer, unfinished, settings)
+        results, summary = Gang(cluster, settings, trainer.uses_gpu, step.update, progress.note).run(task)
+    assert results[0] is not None
+    return results[0], summary
+
+
+def _fit_as_rank(
+    fit: Fit,
+    init_from: str | None,
+    writer: ModelWriter,
+    unfinished: Unfinished,
+    settings: ClusterSettings,
+    member: Member,
+) -> Trained | None:
+    group, watch = member.group, member.watch
     with tempfile.TemporaryDirectory(dir=member.local_directory) as folder:
-        cache = ArrayCache(Path(folder), cache_mb * 2**20)
-        training, validation = load_share(writer.corpus, member.group.rank, member.group.size, cache)
-        model, history = fit(Rank(training, validation, member.group, member.device, cache, member.report))
-    return writer.write_model(model, history) if member.group.rank == 0 else None
+        cache = ArrayCache(Path(folder), settings.cache_mb * 2**20)
+        with watch.excused():
+            training, validation = load_share(writer.corpus, group.rank, group.size, cache, watch.check)
+        checkpoints = StoredCheckpoints(unfinished.checkpoints, member, settings)
+        model, history = fit(Rank(training, validation, group, member.device, cache, member.report, checkpoints))
+    if group.rank != 0:
+        return None
+    with watch.excused():
+        watch.check()  # another gang may have taken over
+        trained = Trained(writer.write_model(model, history), group.size, init_from)
+        unfinished.record(trained)
+    return trained

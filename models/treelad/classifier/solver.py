@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from topictree.models.rank import Rank
 from topictree.models.treelad.classifier.examples import Examples
+from topictree.models.treelad.classifier.solver_state import as_parts, duals_key, restore
 from topictree.models.treelad.compiling import compiled
+from topictree.models.treelad.journal import Journal
 
 _DENSE_BEYOND = 1 / 8
 """When more than this share of the labels changes, adding to whole rows is quicker than picking them out."""
@@ -25,6 +27,7 @@ def solve(
     passes: int,
     seed: int,
     on_progress: Callable[[float], None],
+    journal: Journal | None = None,
 ) -> NDArray[np.float32]:
     """The coefficients, features × labels, on every rank. `on_progress` is told how many passes are done.
 
@@ -37,20 +40,25 @@ def solve(
     coefficients = np.zeros((examples.feature_count, width), np.float32)
     work, changed = np.zeros((4, width), np.float32), np.zeros(width + 1, np.uint32)
     windows = examples.count_windows()
-    for number in range(passes):
+    first, saved = journal.resume() if journal else (0, None)
+    if saved is not None:
+        restore(saved, rank, coefficients)
+    for number in range(first, passes):
         random = np.random.default_rng([seed, number])
         for done, window in enumerate(random.permutation(windows).tolist(), 1):
             spans, columns, values = examples.share(window)
             duals = np.zeros(len(spans) * width, np.float32)
             if number:
-                cells, bits = rank.state.pop(f"duals-{window}")
+                cells, bits = rank.state.pop(duals_key(window))
                 duals[cells] = bits.view(np.float32)
             order = random.permutation(len(spans))
             _descend(spans, columns, values, order, column_of, targets, 0.5 / cost, duals, coefficients, work, changed)
             if number + 1 < passes:
                 cells = np.flatnonzero(duals > 0)  # the support vectors, which are few
-                rank.state[f"duals-{window}"] = np.stack([cells.astype(np.uint32), duals[cells].view(np.uint32)])
+                rank.state[duals_key(window)] = np.stack([cells.astype(np.uint32), duals[cells].view(np.uint32)])
             on_progress(number + done / windows)
+        if journal and number + 1 < passes:
+            journal.save_if_due(number + 1, {}, {}, as_parts(rank, coefficients, windows))
     if rank.group.size == 1:
         return coefficients
     whole = np.zeros((examples.feature_count, examples.label_count), np.float32)

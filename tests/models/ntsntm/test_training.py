@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,7 @@ from tests.models.ntsntm.helpers import WORDS, batch_of, random_counts, small
 from tests.planted import PlantedTree, found_edges
 from topictree.errors import TopicTreeError
 from topictree.models.documents import Documents
-from topictree.models.ntsntm.batches import epoch_of
+from topictree.models.ntsntm.batches import epochs_of
 from topictree.models.ntsntm.fitted import FittedNTSNTM
 from topictree.models.ntsntm.schedule import Schedule
 from topictree.models.ntsntm.settings import NTSNTMSettings
@@ -106,7 +108,7 @@ def test_an_epoch_without_a_finite_step_is_an_error():
 @pytest.mark.parametrize("steps", [1, 4, 30])
 def test_an_epoch_visits_each_document_once_in_even_parts(steps):
     blocks = list(Documents.from_matrix(random_counts(23)).in_blocks(10))
-    parts = list(epoch_of(blocks, 23, steps, np.random.default_rng(0)))
+    parts = list(islice(epochs_of(blocks, steps, np.random.default_rng(0)), steps))
     visited = np.concatenate([part.positions for part in parts]).tolist()
     assert visited != sorted(visited) == list(range(23))
     assert len(parts) == steps

@@ -1,5 +1,4 @@
 import os
-import signal
 import time
 
 import numpy as np
@@ -7,10 +6,10 @@ import psutil
 import pytest
 
 from topictree.errors import InputError, TopicTreeError
-from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.gang import choose_devices, run_gang
+from topictree.pipeline.training.gang import Gang, run_gang
 from topictree.pipeline.training.member import Host
+from topictree.pipeline.training.roster import choose_devices
 
 SETTINGS = ClusterSettings()
 
@@ -74,21 +73,17 @@ def test_a_failure_stops_a_rank_that_is_busy_by_itself(cluster, tmp_path):
     assert (tmp_path / "stopped").exists()
 
 
-def test_a_silent_rank_times_out_and_a_killed_one_is_named():
-    def stall(member):
-        time.sleep(8 * member.group.rank)
-        return add_ranks(member)
+def test_bytes_are_counted(cluster):
+    def task(member):
+        import torch
 
-    def die(member):
-        if member.group.rank == 1:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return add_ranks(member)
+        add_ranks(member)
+        member.group.exchange([torch.zeros(100)] * 2, [torch.zeros(100), torch.zeros(100)])
 
-    with Cluster(workers=2) as own:
-        with pytest.raises(TopicTreeError, match=r"lost touch.*cluster\.timeout"):
-            run_gang(own, stall, ClusterSettings(timeout=1))
-        with pytest.raises(TopicTreeError, match=f"Worker {own.worker_addresses()[1]} left the cluster"):
-            run_gang(own, die, SETTINGS)
+    _, summary = Gang(cluster, SETTINGS).run(task)
+    assert (summary.ranks, summary.restarts) == (2, 0)
+    assert summary.bytes_exchanged == 2 * (16 + 400 + 4)  # the last all-reduce is the launcher's
+    assert 0 < summary.seconds_exchanging < summary.seconds
 
 
 @pytest.mark.parametrize(
@@ -102,5 +97,5 @@ def test_a_silent_rank_times_out_and_a_killed_one_is_named():
     ids=["cpus", "workers that share a process", "more workers than gpus", "dask-cuda in a mixed cluster"],
 )
 def test_each_gpu_or_else_each_process_gets_one_rank(processes, gpus, expected):
-    hosts = {worker: Host(process, "ip", 1, own) for worker, process, own in zip("abc", processes, gpus, strict=True)}
+    hosts = {worker: Host(process, own) for worker, process, own in zip("abc", processes, gpus, strict=True)}
     assert choose_devices(hosts) == expected

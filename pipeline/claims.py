@@ -1,0 +1,172 @@
+"""One writer at a time in a folder, on stores that have no locks.
+
+A writer puts a claim of its own into the folder and only then looks for others, so of two at least one sees the other.
+"""
+
+import os
+import random
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+from pydantic import BaseModel
+
+from topictree.errors import InputError, TopicTreeError
+from topictree.pipeline.storage import Location
+
+FORMAT = 1
+_FOLDER = ".writers"
+_BEATS_IN_A_LEASE = 6
+_CLOCK_SKEW_SECONDS = 900
+_TRIES = 3
+
+_held: dict[tuple[str, int], Location] = {}
+"""This process's claims, by folder and thread."""
+
+
+class Writer(BaseModel, frozen=True):
+    """The content of a claim."""
+
+    format: int = FORMAT
+    host: str
+    process_table: str
+    """Equal where process ids mean the same. Containers may share a host name without that."""
+    process: int
+    started: float
+    lease_seconds: float
+    renewed: float
+
+
+@contextmanager
+def claim(folder: Location, lease_seconds: float, note: Callable[[str], None]) -> Iterator[Location]:
+    """Keep other writers out of `folder`, or refuse to be one. Yields the claim's file. A thread may nest claims."""
+    key = (folder.url, threading.get_ident())
+    if key in _held:
+        yield _held[key]
+        return
+    file = folder / _FOLDER / f"{uuid.uuid4().hex}.json"
+    made = [path for path in Path(folder.path, _FOLDER).parents if not path.exists()] if folder.is_local else []
+    stop = threading.Event()
+    renewal = threading.Thread(target=_renew, args=(file, lease_seconds, stop), name="topictree-claim", daemon=True)
+    _held[key] = file
+    try:
+        _take(folder, file, lease_seconds, note)
+        renewal.start()
+        yield file
+    finally:
+        stop.set()
+        if renewal.is_alive():
+            renewal.join()
+        del _held[key]
+        with suppress(TopicTreeError):  # a claim that stays behind is a dead writer's, and blocks nobody for long
+            replace(file, patience=min(file.patience, 2)).remove()
+        if folder.is_local:
+            with suppress(OSError):
+                for path in (Path(folder.path, _FOLDER), *made):
+                    path.rmdir()
+
+
+def confirm_claim(folder: Location) -> None:
+    """Before a result is replaced: a writer that was suspended for long may have been taken for dead."""
+    file = _held.get((folder.url, threading.get_ident()))
+    if file is not None and not file.exists():
+        raise TopicTreeError(
+            f"Another command took over {folder} while this one was silent, so this one's result is not stored. "
+            "Run it again when the other has ended."
+        )
+
+
+def _take(folder: Location, file: Location, lease_seconds: float, note: Callable[[str], None]) -> None:
+    for tries_left in reversed(range(_TRIES)):
+        _write(file, lease_seconds)
+        others = [other for name in (folder / _FOLDER).files() if (other := folder / _FOLDER / name) != file]
+        rival = next(filter(None, (_living_writer(other, note) for other in others)), None)
+        if rival is None:
+            return
+        file.remove()
+        if not tries_left:
+            raise InputError(
+                f"Another command is writing to {folder} (process {rival.process} on {rival.host}). "
+                "Wait for it, stop it, or choose another folder."
+            )
+        time.sleep(random.uniform(0, 0.3))  # two that started together have both stepped back
+
+
+def _living_writer(file: Location, note: Callable[[str], None]) -> Writer | None:
+    """A dead writer's claim is removed."""
+    writer = _read(file)
+    if writer is None:
+        return None
+    if writer.process_table != _process_table():
+        is_alive = _is_renewed(file, writer, note)
+    elif writer.process == os.getpid():
+        is_alive = any(Path(own.url).name == Path(file.url).name for own in list(_held.values()))
+    else:
+        is_alive = (started := _start_of(writer.process)) is not None and abs(started - writer.started) < 1
+    if is_alive:
+        return writer
+    file.remove()
+    return None
+
+
+def _is_renewed(file: Location, writer: Writer, note: Callable[[str], None]) -> bool:
+    """Watched for a whole lease, since the two hosts' clocks may differ."""
+    if time.time() - writer.renewed > writer.lease_seconds + _CLOCK_SKEW_SECONDS:
+        return False
+    note(f"Waiting up to {writer.lease_seconds:g} s to see whether a writer on {writer.host} is still at work.")
+    deadline = time.monotonic() + writer.lease_seconds
+    while time.monotonic() < deadline:
+        time.sleep(min(writer.lease_seconds / _BEATS_IN_A_LEASE, 1))
+        if (latest := _read(file)) != writer:
+            return latest is not None
+    return False
+
+
+def _renew(file: Location, lease_seconds: float, stop: threading.Event) -> None:
+    impatient = replace(file, patience=0)
+    while not stop.wait(lease_seconds / _BEATS_IN_A_LEASE):
+        with suppress(TopicTreeError):  # the stage itself reports a store that stays down
+            if impatient.exists():
+                _write(impatient, lease_seconds)
+
+
+def _write(file: Location, lease_seconds: float) -> None:
+    writer = Writer(
+        host=socket.gethostname(),
+        process_table=_process_table(),
+        process=os.getpid(),
+        started=_start_of(os.getpid()) or 0,
+        lease_seconds=lease_seconds,
+        renewed=time.time(),
+    )
+    file.write_json(writer.model_dump())
+
+
+def _read(file: Location) -> Writer | None:
+    """None if it is gone or damaged."""
+    try:
+        return Writer.model_validate_json(file.read_bytes())
+    except ValueError:
+        return None
+
+
+def _start_of(process: int) -> float | None:
+    """Ids are reused. This counts from the boot, so that setting the clock changes nothing."""
+    try:
+        found = psutil.Process(process)
+        return None if found.status() == psutil.STATUS_ZOMBIE else found.create_time() - psutil.boot_time()
+    except psutil.Error:
+        return None
+
+
+def _process_table() -> str:
+    parts = [socket.gethostname()]
+    with suppress(OSError):
+        parts += [Path("/proc/sys/kernel/random/boot_id").read_text().strip(), os.readlink("/proc/self/ns/pid")]
+    return " ".join(parts)

@@ -1,0 +1,106 @@
+"""Start a Dask cluster of processes on this machine, on loopback only."""
+
+import atexit
+import gc
+import logging
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.machinery import ModuleSpec
+from typing import TYPE_CHECKING, Any
+
+import psutil
+
+if TYPE_CHECKING:
+    from distributed import Client, LocalCluster
+
+_CLOSING_SECONDS = 5
+_QUIET: dict[str, Any] = {
+    # These feed a dashboard that a local cluster does not have, at the cost of a tenth of a core.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "2s",
+    # Whatever takes the core from one rank makes all the others wait.
+    "distributed.worker.memory.monitor-interval": "500ms",
+}
+_WORKER_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    "PYTHONHASHSEED": "6640",  # as Dask sets it
+    # With Dask's own values, every array is fresh from the kernel and pays for its page faults.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
+
+
+@contextmanager
+def local_client(workers: int | None) -> Iterator["Client"]:
+    """Without `workers`, one for each core."""
+    with ExitStack() as opened:
+        opened.enter_context(_main_script_hidden())
+        method = _start_worker_template()
+        import dask.config
+        from dask.system import CPU_COUNT
+        from distributed import Client, LocalCluster
+
+        opened.enter_context(dask.config.set(_QUIET | {"distributed.worker.multiprocessing-method": method}))
+        atexit.register(gc.freeze)  # Python would spend a third of a second collecting Dask's modules as it exits
+        local = LocalCluster(
+            n_workers=workers or CPU_COUNT,
+            threads_per_worker=1,
+            processes=True,
+            env=os.environ | _WORKER_ENVIRONMENT,  # the template's may be from an earlier cluster
+            host="127.0.0.1",
+            # Even without a dashboard there are HTTP servers, which would listen on every interface.
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            # The client explains a task's failure; Dask would also log its traceback.
+            silence_logs=logging.CRITICAL,
+        )
+        killer = threading.Timer(_CLOSING_SECONDS, _kill_workers, [local])
+        opened.callback(killer.cancel)
+        opened.enter_context(local)
+        client = opened.enter_context(Client(local, set_as_default=False))
+        opened.callback(killer.start)
+        yield client
+
+
+def _kill_workers(local: "LocalCluster") -> None:
+    """Closing asks each worker to hand over its results, and a frozen one never answers."""
+    for nanny in list(local.workers.values()):
+        if nanny.pid is not None:
+            with suppress(psutil.Error):
+                psutil.Process(nanny.pid).kill()
+
+
+@contextmanager
+def _main_script_hidden() -> Iterator[None]:
+    """A new process would run the caller's script again, which fails unless it has a `__main__` guard.
+
+    Workers need nothing from it, and multiprocessing leaves a module of this name alone.
+    """
+    main = sys.modules["__main__"]
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec
+
+
+def _start_worker_template() -> str:
+    """Returns how to start workers. The template does its imports while the client does its own."""
+    if sys.platform != "linux":
+        return "spawn"  # elsewhere, system libraries do not survive a fork
+    from multiprocessing import forkserver
+
+    before = {name: os.environ.get(name) for name in _WORKER_ENVIRONMENT}
+    os.environ.update(_WORKER_ENVIRONMENT)
+    try:
+        forkserver.set_forkserver_preload(["topictree.pipeline.worker_template"])
+        forkserver.ensure_running()
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})
+    return "forkserver"

@@ -1,0 +1,77 @@
+"""Whether a worker can do a stage's tasks. The check travels as code, so it runs where topictree is missing."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from importlib import metadata
+from typing import Any
+
+from topictree.errors import InputError
+
+_PACKAGES = ("fsspec", "numba", "pyarrow", "pydantic", "safetensors", "scipy", "torch")
+_REFUSAL = "topictree cannot use this worker: "
+
+Check = Callable[[], str | None]
+"""Returns what is wrong with the worker on which it is called."""
+
+
+def check_for(paths: Mapping[str, str]) -> Check:
+    """`paths` has, for each local file or folder that tasks use, one that proves that a worker sees it."""
+    version, packages, proofs = None, _PACKAGES, dict(paths)
+    with suppress(metadata.PackageNotFoundError):
+        version = metadata.version("topictree")
+
+    # As a nested function that names nothing else of topictree's, it is pickled whole instead of by name.
+    def check() -> str | None:
+        from importlib import import_module, metadata, util
+
+        install = f"Install topictree{f'=={version}' if version else ''} on every worker."
+        try:
+            import_module("topictree")
+        except ImportError as error:
+            return f"cannot import topictree ({error}). {install}"
+        with suppress(metadata.PackageNotFoundError):
+            if version not in (None, own := metadata.version("topictree")):
+                return f"has version {own} of topictree, but this command has {version}. {install}"
+        if missing := [name for name in packages if not util.find_spec(name)]:
+            return f"lacks the package {missing[0]}. {install}"
+        if unseen := [path for path, proof in proofs.items() if not os.path.exists(proof)]:
+            return (
+                f"cannot see {unseen[0]}, a local path of the machine that runs this command. "
+                "Use object storage, or a folder that every worker has mounted at the same path."
+            )
+        return None
+
+    return check
+
+
+def sealer(check: Check, task: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
+    """Like `partial(partial, task)`, but a worker unpacks the task only if it passes the check.
+
+    This covers workers that join in the middle of a stage.
+    """
+    from distributed.protocol.pickle import dumps
+
+    packed_task, refusal = dumps(task), _REFUSAL
+
+    def seal(*arguments: Any) -> Callable[..., Any]:
+        packed_arguments = dumps(arguments)
+
+        def call(*more: Any) -> Any:
+            from pickle import loads
+
+            from distributed import get_worker
+
+            if complaint := check():
+                raise RuntimeError(f"{refusal}Worker {get_worker().address} {complaint}")
+            return loads(packed_task)(*loads(packed_arguments), *more)
+
+        return call
+
+    return seal
+
+
+def refusal_in(error: BaseException) -> InputError | None:
+    """The explanation, if a sealed task failed because of its check."""
+    is_refusal = isinstance(error, RuntimeError) and str(error).startswith(_REFUSAL)
+    return InputError(str(error).removeprefix(_REFUSAL)) if is_refusal else None
