@@ -14,6 +14,7 @@ _USABLE_SHARE = 0.95
 _SAMPLER_ARRAYS = 5
 """Counts, merged counts, topics and their running sum; and the final topics while a fold's are sampled."""
 _COPIES_WHILE_STORING = 3
+_BYTES_FOR_A_PAIR_OF_LABELS = 16
 
 
 def stored_bytes(nodes: int, words: int, labels: int, classifier: bool) -> int:
@@ -26,7 +27,7 @@ def training_bytes(nodes: int, words: int, labels: int, classifier: bool) -> int
         4 * _SAMPLER_ARRAYS * nodes * words,
         _COPIES_WHILE_STORING * stored_bytes(nodes, words, labels, classifier),
     )
-    return _PROCESS_BYTES + max(sampling, storing)
+    return _PROCESS_BYTES + _BYTES_FOR_A_PAIR_OF_LABELS * labels**2 + max(sampling, storing)
 
 
 def worker_memory(_: None = None) -> int:
