@@ -2,8 +2,6 @@
 name: topictree
 
 x-node: &node
-  image: topictree:cpu
-  pull_policy: never  # the image is built here: one of this name in a registry would be a stranger's
   build: &build
     context: ..
     dockerfile: deploy/Dockerfile
@@ -47,12 +45,11 @@ services:
       dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit 2GiB
       --no-dashboard --dashboard-address 127.0.0.1:0
     deploy:
-      replicas: 2
+      replicas: ${WORKERS:-2}
 
   gpu-worker:
     <<: *worker
     profiles: [gpu]
-    image: topictree:cuda
     build:
       <<: *build
       args: {DEVICE: cuda}
@@ -61,6 +58,7 @@ services:
       --no-dashboard --dashboard-address 127.0.0.1:0
     shm_size: 1gb  # for NCCL
     deploy:
+      replicas: ${GPUS:-1}
       resources:
         reservations:
           # Replicas all see every GPU, and training gives each replica a different one.

@@ -110,12 +110,11 @@ class Host:
         return process
 
     def run(self, *command, status=0, **environment):
-        result = subprocess.run(
-            self._inside(command, environment), input="", capture_output=True, text=True, timeout=PATIENCE, check=False
-        )
+        inside = self._inside(command, environment)
+        result = subprocess.run(inside, input="", capture_output=True, errors="replace", timeout=PATIENCE, check=False)
         with self.log.open("a") as log:
             log.write(result.stdout + result.stderr)
-        assert status in (None, result.returncode), result.stdout + result.stderr
+        assert result.returncode == status, result.stdout + result.stderr
         return result
 
     def await_url(self, url):

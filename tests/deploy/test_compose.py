@@ -38,7 +38,6 @@ def test_there_is_no_default_password():
 def test_every_image_is_built_from_a_file_that_exists(project):
     for service in project["services"].values():
         assert Path(service["build"]["context"], service["build"]["dockerfile"]).is_file()
-        assert "image" not in service or service["pull_policy"] == "never"
 
 
 def test_only_the_store_is_published_and_only_on_loopback(project):

@@ -81,7 +81,10 @@ def test_slurms_job_script_asks_for_one_gpu_for_one_worker(login):
     lines = login.run("python", DEPLOY / "slurm.py", *flags).stdout.strip().splitlines()
     directives = {line.removeprefix("#SBATCH ") for line in lines}
     assert {"--gres=gpu:1", "--cpus-per-task=2", "--mem=4G", "-p gpu", "-t 02:00:00"} <= directives
-    worker = parsed(["dask", "worker", *shlex.split(lines[-1].replace(str(login.home), str(login.disk)))[3:]])
+    command = shlex.split(lines[-1])[3:]
+    files = command.index("--tls-ca-file")  # the rest names files that only that host can see
+    worker = parsed(["dask", "worker", *command[:files]])
+    assert command[files + 2 :: 2] == ["--tls-cert", "--tls-key"]
     assert worker["scheduler"].startswith(f"tls://{login.address}:")
     assert (worker["n_workers"], worker["nthreads"], worker["interface"]) == (None, 2, "eth0")
     assert not (login.disk / "job.sh").exists()

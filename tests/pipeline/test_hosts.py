@@ -154,12 +154,17 @@ def test_between_jobs_every_open_port_demands_a_certificate(site, job):
 
 
 @pytest.mark.parametrize(
-    ("address", "configuration"), [("tls://scheduler:8786", "absent"), ("tcp://scheduler:8786", "tls")]
+    ("scheme", "environment", "advice"),
+    [
+        ("tls", {"DASK_CONFIG": "absent"}, "has no certificate"),
+        ("tls", {"DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY": "absent.pem"}, "Cannot load the client's TLS"),
+        ("tcp", {}, "--scheduler tls://"),
+    ],
 )
-def test_a_client_whose_tls_settings_do_not_fit_the_address_is_told(site, address, configuration):
-    command = ["topictree", "prepare", "s3://data/in", "--out", "s3://data/refused", "--scheduler", address]
-    result = site.client.run(*command, status=2, DASK_CONFIG=configuration)
-    assert "TLS" in result.stderr
+def test_a_client_whose_tls_settings_do_not_fit_the_address_is_told(site, scheme, environment, advice):
+    command = ["prepare", "s3://data/in", "--out", "s3://data/refused", "--scheduler", f"{scheme}://scheduler:8786"]
+    result = site.client.run("topictree", *command, status=2, **environment)
+    assert advice in result.stderr
     assert "Traceback" not in result.stderr
 
 
