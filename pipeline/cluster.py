@@ -15,6 +15,7 @@ from topictree.pipeline.local_cluster import local_client
 from topictree.pipeline.preflight import check_for, refusal_in, sealer
 from topictree.pipeline.settings import ClusterSettings
 from topictree.pipeline.storage import Location, without_credentials
+from topictree.pipeline.tls import require_fitting_tls
 from topictree.pipeline.warden import Terms, Warden
 
 if TYPE_CHECKING:
@@ -203,6 +204,7 @@ class Cluster:
 
         address = without_credentials(scheduler)
         try:
+            require_fitting_tls(address)
             client: Client = self._opened.enter_context(Client(scheduler, set_as_default=False))
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {address}: {error}. Check --scheduler.") from error

@@ -7,7 +7,7 @@ _SETTINGS = "distributed.comm.tls in Dask's configuration"
 
 def require_fitting_tls(address: str) -> None:
     from distributed import Security
-    from distributed.comm import parse_address
+    from distributed.comm.addressing import parse_address
 
     security, is_encrypted = Security(), parse_address(address)[0] in ("tls", "wss")
     try:
