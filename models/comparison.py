@@ -24,8 +24,7 @@ class Topic:
     level: int
     name: str | None
     label: str | None
-    share: float
-    """Of its branch."""
+    branch_share: float
     words: list[str]
     caption: str
 
@@ -35,7 +34,7 @@ class Topic:
         return cls(node.id, node.level, node.name, node.label, share, node.words[:10], caption)
 
     def __str__(self) -> str:
-        return f"[{self.id}] {self.share:.1%} {self.caption}"
+        return f"[{self.id}] {self.branch_share:.1%} {self.caption}"
 
 
 @dataclass(frozen=True)
@@ -74,21 +73,21 @@ class Comparison:
         lines += ["", "Stayed:"]
         for match in self.stayed:
             moved = ", under another parent" if match.moved else ""
-            lines.append(f"  {match.new} (was [{match.old.id}] {match.old.share:.1%}; {match.similarity:.2f}{moved})")
+            was = f"was [{match.old.id}] {match.old.branch_share:.1%}"
+            lines.append(f"  {match.new} ({was}; {match.similarity:.2f}{moved})")
         return "\n".join(map(printable, lines))
 
     __repr__ = as_text
 
 
 def compare_trees(old: TopicTree, new: TopicTree, threshold: float = USUAL_THRESHOLD) -> Comparison:
-    """The roots match, and so do equal labels. The rest are paired for the greatest total similarity."""
+    """The roots match, and so do equal labels. Nodes without labels are paired for the greatest total similarity."""
     if not 0 < threshold <= 1:
         raise InputError(f"The threshold cannot be {threshold}: it must be above 0 and at most 1.")
     similarity = _similarities(old, new)
     by_label = {node.label: node.id for node in new.nodes if node.label is not None}
     partner = {0: 0} | {node.id: by_label[node.label] for node in old.nodes[1:] if node.label in by_label}
-    rows = np.setdiff1d(np.arange(len(old.nodes)), list(partner))
-    columns = np.setdiff1d(np.arange(len(new.nodes)), list(partner.values()))
+    rows, columns = (np.array([node.id for node in tree.nodes[1:] if node.label is None], int) for tree in (old, new))
     free = similarity[np.ix_(rows, columns)]
     # Squared, so that one close match is not given up for two loose ones.
     for row, column in zip(*linear_sum_assignment(np.where(free >= threshold, free**2, 0), maximize=True), strict=True):
@@ -102,7 +101,7 @@ def compare_trees(old: TopicTree, new: TopicTree, threshold: float = USUAL_THRES
     return Comparison(
         old.model_id,
         new.model_id,
-        sorted(stayed, key=lambda match: -match.new.share),
+        sorted(stayed, key=lambda match: -match.new.branch_share),
         _unmatched(new, set(partner.values()), similarity.T),
         _unmatched(old, set(partner), similarity),
     )
@@ -124,4 +123,4 @@ def _unmatched(tree: TopicTree, matched: set[int], similarity: NDArray[np.float6
         for node, row in zip(tree.nodes, similarity, strict=True)
         if node.id not in matched
     ]
-    return sorted(topics, key=lambda topic: -topic.share)
+    return sorted(topics, key=lambda topic: -topic.branch_share)

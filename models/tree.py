@@ -29,6 +29,9 @@ class Node:
     name: str | None = None
     """What the user calls it. It is kept in a file of theirs, apart from the tree."""
 
+    def __hash__(self) -> int:
+        return self.id
+
     def caption(self, words: int = 8) -> str:
         """Its name and its label, where it has them, and its likeliest words."""
         title = f"{self.name} ({self.label})" if self.name and self.label else self.name or self.label

@@ -4,6 +4,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,7 @@ from topictree.errors import InputError
 from topictree.pipeline.corpus.reading.fields import find_field, no_text_field, wanted_fields
 from topictree.pipeline.corpus.reading.values import as_text
 from topictree.pipeline.corpus.settings import CorpusSettings
+from topictree.pipeline.given_labels import COLLECTIONS, is_missing, label_lists
 from topictree.pipeline.storage import Location, parquet_bytes
 
 _ANY_TABLE: dict[str, Any] = {"format": "auto", "per_source": {}, "include": []}
@@ -29,11 +31,19 @@ class Spooled:
 
 def urls_in(data: Any) -> list[str] | None:
     """None for documents in memory. In a list, strings are documents and only `Path` objects are files."""
+    if isinstance(data, str) and (not data.strip() or "\n" in data or (" " in data and not _may_be_path(data))):
+        raise InputError(f"{data[:40]!r} is not a path or URL. For a single document, pass a list of one.")
+    if isinstance(data, list) and data and all(isinstance(one, str) and os.path.isfile(one) for one in data):
+        raise InputError("Strings in a list are documents, but these are files. Pass them as pathlib.Path objects.")
     if isinstance(data, str | os.PathLike):
         return [os.fspath(data)]
     if isinstance(data, list | tuple) and data and all(isinstance(one, os.PathLike) for one in data):
         return [os.fspath(one) for one in data]
     return None
+
+
+def _may_be_path(text: str) -> bool:
+    return "/" in text or "*" in text or os.path.exists(text)
 
 
 def is_dask_frame(data: Any) -> bool:
@@ -64,6 +74,10 @@ def spool(data: Any, labels: Any, vocabulary: Any, settings: CorpusSettings, fol
     if is_dask_frame(data):
         return _spool_partitions(data, settings, folder, reading)
 
+    if hasattr(data, "to_pandas"):  # Arrow, Polars and Hugging Face datasets
+        data = data.to_pandas()
+    elif isinstance(data, list) and data and all(isinstance(record, dict) for record in data):
+        data = pd.DataFrame(data)
     if isinstance(data, pd.DataFrame):
         columns = _frame_columns(data, settings)
         own_ids = {} if _has_ids(data, settings) else {"id": _index_ids(data)}
@@ -74,7 +88,8 @@ def spool(data: Any, labels: Any, vocabulary: Any, settings: CorpusSettings, fol
         ids = _index_ids(data) if isinstance(data, pd.Series) else pa.array(np.arange(len(text))).cast(pa.string())
         columns, reading = {"id": ids, "text": text}, reading | _TEXTS_ALONE
     if labels is not None:
-        columns["labels"] = _label_lists(labels, len(next(iter(columns.values()))))
+        lists = label_lists(labels, len(next(iter(columns.values()))), settings.label_delimiters)
+        columns["labels"] = pa.array(lists, pa.list_(pa.string()))
         reading["label_field"] = "labels"
     return Spooled([_keep(folder, parquet_bytes(pa.table(columns)), "parquet")], reading)
 
@@ -127,18 +142,14 @@ def _frame_columns(frame: Any, settings: CorpusSettings) -> dict[str, pa.Array]:
 
 
 def _column(values: Any) -> pa.Array:
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, UnicodeError, OverflowError):  # mixed types, which are read as text
-        plain = (list(value) if isinstance(value, tuple | set | np.ndarray) else value for value in values)
-        texts = (None if _is_missing(value) else as_text(value) for value in plain)
-        return pa.array([text and text.encode(errors="replace").decode() for text in texts], pa.large_string())
-
-
-def _is_missing(value: Any) -> bool:
-    import pandas as pd
-
-    return pd.api.types.is_scalar(value) and bool(pd.isna(value))
+    """Mixed types, and those that only pandas has, become text."""
+    with suppress(pa.ArrowException, UnicodeError, OverflowError):
+        array = pa.array(values, from_pandas=True)
+        if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
+            return array
+    plain = (list(value) if isinstance(value, COLLECTIONS) else value for value in values)
+    texts = (None if is_missing(value) else as_text(value) for value in plain)
+    return pa.array([text and text.encode(errors="replace").decode() for text in texts], pa.large_string())
 
 
 def _texts(data: Any) -> pa.Array:
@@ -149,19 +160,9 @@ def _texts(data: Any) -> pa.Array:
         )
     texts = list(data)
     for number, text in enumerate(texts):
-        if not isinstance(text, str | bytes) and not _is_missing(text):
+        if not isinstance(text, str | bytes) and not is_missing(text):
             raise InputError(f"Document {number} is a {type(text).__name__}, not a string. Join tokens with spaces.")
     return _column(texts)
-
-
-def _label_lists(labels: Any, documents: int) -> pa.Array:
-    if getattr(labels, "ndim", 1) != 1 or isinstance(labels, str | Mapping):
-        raise InputError("Labels must be a sequence with a label, or a list of labels, for each document.")
-    listed = [own if isinstance(own, list | tuple | set | frozenset | np.ndarray) else [own] for own in labels]
-    if len(listed) != documents:
-        raise InputError(f"There are {documents:,} documents but labels for {len(listed):,}.")
-    texts = [sorted(str(label) for label in own if not _is_missing(label)) for own in listed]
-    return pa.array(texts, pa.list_(pa.string()))
 
 
 def _words(vocabulary: Any) -> list[str]:

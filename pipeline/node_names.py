@@ -1,5 +1,6 @@
 """`names.csv` in a model's folder: what the user calls its nodes."""
 
+import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -35,6 +36,21 @@ def with_names(tree: TopicTree, folder: Location) -> TopicTree:
 
 def write_names(tree: TopicTree, folder: Location, changes: Mapping[int, str | None]) -> None:
     """The tree's names with these changes, in which None takes a name away."""
+    if (folder / NAMES).exists() and (folder / NAMES).read_bytes() != _as_file(tree, {}):
+        set_names_aside(folder)  # it may hold columns and rows of the user's own
+    (folder / NAMES).write_bytes(_as_file(tree, changes))
+
+
+def set_names_aside(folder: Location) -> Location | None:
+    """Returns where the file went, if there was one."""
+    if not (folder / NAMES).exists():
+        return None
+    kept = folder / f"names-{hashlib.sha256((folder / NAMES).read_bytes()).hexdigest()[:8]}.csv"
+    (folder / NAMES).move_to(kept)
+    return kept
+
+
+def _as_file(tree: TopicTree, changes: Mapping[int, str | None]) -> bytes:
     names = {node.id: node.name for node in tree.nodes} | dict(changes)
-    rows = [[node, name] for node, name in names.items() if name]
-    (folder / NAMES).write_bytes(as_csv(["id", "name"], rows).encode("utf-8-sig"))
+    rows = [[node, name, tree.model_id] for node, name in names.items() if name]
+    return as_csv(["id", "name", "model_id"], rows).encode("utf-8-sig")

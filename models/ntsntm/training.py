@@ -41,10 +41,14 @@ def fit(
 ) -> tuple[FittedNTSNTM, History]:
     # Unused leaves drive weights towards zero, and CPUs are many times slower on denormal numbers.
     torch.set_flush_denormal(True)
+    callers_type = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)  # training may share a process with the user's own use of torch
     try:
-        return _Training(rank, vocabulary_size, settings, seed, earlier).run()
+        with torch.enable_grad():
+            return _Training(rank, vocabulary_size, settings, seed, earlier).run()
     finally:
         torch.set_flush_denormal(False)
+        torch.set_default_dtype(callers_type)
 
 
 class _Training:

@@ -49,8 +49,10 @@ class RawFeed:
     @classmethod
     def find(cls, run: Run, model: StoredModel, sources: Sequence[str], left_out: Sequence[Location]) -> Self:
         given = run.settings.corpus
+        trained = Run.open(run.folder.url, overrides={"storage.options": run.settings.storage.options}).settings.corpus
+        dropped = {*_UNUSED, *(["filter"] if given.per_source == trained.per_source else [])}
         per_source = {
-            pattern: {name: value for name, value in own.items() if name not in _UNUSED}
+            pattern: {name: value for name, value in own.items() if name not in dropped}
             for pattern, own in given.per_source.items()
         }
         numbering = {"index_vocabulary": given.reading().index_vocabulary, "per_source": per_source}

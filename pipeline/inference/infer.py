@@ -37,8 +37,12 @@ def infer(
     cluster: Cluster,
     progress: Progress,
     overwrite: bool = False,
+    content_id: str | None = None,
 ) -> InferSummary:
-    """`sources` are whatever `prepare` reads, or one run folder that it has prepared."""
+    """`sources` are whatever `prepare` reads, or one run folder that it has prepared.
+
+    `content_id` stands for the sources and their reading, where they are files that are written anew for each call.
+    """
     for reserved in (run.folder / "corpus", *(run.folder / name for name in MODEL_NAMES), model.folder):
         if out == run.folder or f"{out.url}/".startswith(f"{reserved.url}/"):
             raise InputError(f"{out} belongs to the run, which infer only reads. Choose another folder for --out.")
@@ -50,7 +54,7 @@ def infer(
             raise InputError(f"{out} is also a source. Choose another folder for --out.")
     else:
         feed = PreparedFeed(corpus, model.manifest.tokenizer)
-    job = fingerprint(model.manifest.model_id, feed.fingerprint, run.settings.documents.model_dump())
+    job = fingerprint(model.manifest.model_id, content_id or feed.fingerprint, run.settings.documents.model_dump())
     destination = Destination(out, job)
     if manifest := destination.finished():
         return replace(InferSummary(**manifest["summary"]), skipped=True)

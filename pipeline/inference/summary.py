@@ -34,16 +34,19 @@ class InferSummary:
         before = self.training_unknown_share
         return before is not None and self.unknown_share > before + _STALE_MARGIN
 
-    def as_text(self) -> str:
-        left_out = {"rejected": self.rejected, "filtered out": self.filtered, "outside the sample": self.outside_sample}
-        others = "".join(f", {count:,} {name}" for name, count in left_out.items() if count)
+    def unknown_words(self) -> str:
         trained = self.training_unknown_share
         before = "" if trained is None else f", against {trained:.1%} in training"
         stale = " The model may be stale: train it on documents like these." if self.is_stale else ""
+        return f"Unknown words are {self.unknown_share:.1%} of tokens{before}.{stale}"
+
+    def as_text(self) -> str:
+        left_out = {"rejected": self.rejected, "filtered out": self.filtered, "outside the sample": self.outside_sample}
+        others = "".join(f", {count:,} {name}" for name, count in left_out.items() if count)
         lines = [
             *(["The results are up to date."] if self.skipped else []),
             f"Placed {counted(self.documents, 'document')} in {self.model} ({self.empty:,} empty){others}.",
-            f"Unknown words are {self.unknown_share:.1%} of tokens{before}.{stale}",
+            self.unknown_words(),
             *(f"Note: {note}" for note in self.notes),
         ]
         return "\n".join(map(printable, lines))

@@ -16,7 +16,7 @@ from topictree.models.tree import TopicTree
 from topictree.pipeline.corpus.provenance import Provenance
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.corpus.text.tokenizer import Tokenizer
-from topictree.pipeline.node_names import NAMES, with_names
+from topictree.pipeline.node_names import set_names_aside, with_names
 from topictree.pipeline.run import Run, fingerprint
 from topictree.pipeline.staging import Staging, read_manifest
 from topictree.pipeline.storage import Location, require_format
@@ -120,13 +120,6 @@ class StoredModel:
         tokenizer.require_packages()
         return tokenizer
 
-    def make_way_for(self, model_id: str) -> Location | None:
-        """Set the user's names aside, since another model's nodes have the same ids. Returns where they went."""
-        if model_id == self.manifest.model_id or not (self.folder / NAMES).exists():
-            return None
-        (self.folder / NAMES).move_to(retired := self.folder / f"names-{self.manifest.model_id}.csv")
-        return retired
-
     def verified_names(self) -> tuple[pa.Array, pa.Array]:
         """Its words and labels. Those of another model would give wrong results in silence."""
         words = (self.folder / "vocabulary.parquet").read_table()["word"].combine_chunks()
@@ -134,6 +127,11 @@ class StoredModel:
         if model_id_of(self.manifest.weights_sha256, words, labels) != self.manifest.model_id:
             raise InputError(f"{self.folder} holds another model's vocabulary or labels. Copy the folder again.")
         return words, labels
+
+    def require_current(self) -> None:
+        now = read_manifest(self.folder, ModelManifest, FORMAT)
+        if now is None or now.model_id != self.manifest.model_id:
+            raise InputError(f"{self.folder} has been replaced or removed since this model was fitted or loaded.")
 
     def verify(self) -> None:
         self.verified_names()
@@ -162,10 +160,18 @@ class StoredModel:
         file = self.folder / TREE
         stored = file.read_json()
         require_format(stored, tree.FORMAT, file)
+        if stored.get("model_id", self.manifest.model_id) != self.manifest.model_id:
+            raise InputError(f"{file} is another model's. Delete it and train the model again.")
         try:
             return TopicTree.from_json(stored)
         except (KeyError, TypeError) as error:
             raise InputError(f"{file} is damaged. Delete it and train the model again.") from error
+
+
+def make_way_for(model_id: str, run: Location, name: str) -> Location | None:
+    """Set the user's names aside, since another model's nodes have the same ids. Returns where they went."""
+    old = StoredModel.find(run, name)
+    return None if old and old.manifest.model_id == model_id else set_names_aside(run / name)
 
 
 def load_model(name: str, arrays: dict[str, NDArray[Any]]) -> FittedModel:

@@ -26,7 +26,7 @@ from topictree.pipeline.training.gang import Gang, GangSummary
 from topictree.pipeline.training.member import Member
 from topictree.pipeline.training.order import Order
 from topictree.pipeline.training.outputs import ModelWriter
-from topictree.pipeline.training.stored import ModelManifest, StoredModel, unknown_share_of
+from topictree.pipeline.training.stored import ModelManifest, StoredModel, make_way_for, unknown_share_of
 from topictree.pipeline.training.trainer import Fit
 from topictree.pipeline.training.unfinished import Trained, Unfinished
 from topictree.pipeline.writing import working, writing
@@ -109,8 +109,7 @@ def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progres
         files=staging.draft.files(),
     )
     (staging.draft / MANIFEST).write_json(manifest.model_dump(mode="json"))
-    old = StoredModel.find(order.run.folder, order.name)
-    if old and (retired := old.make_way_for(identity.model_id)):
+    if retired := make_way_for(identity.model_id, order.run.folder, order.name):
         progress.note(f"The new model has other nodes, so your names are now in {retired}.")
     staging.publish()
     return gang

@@ -10,16 +10,20 @@ from pathlib import Path
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MultiLabelBinarizer
 
 from tests.api.conftest import SMALL, texts_and_labels
 from tests.pipeline.runs import contents, prepared_run, write_jsonl
 from tests.test_cli import succeed
 from topictree import NTSNTM, InputError, NotFittedError, TreeLAD
+from topictree.pipeline.given_labels import label_lists
 
 NEW_TEXTS, NEW_LABELS = texts_and_labels(40, seed=7)
 
@@ -144,6 +148,67 @@ def test_fitting_again_into_a_folder_reuses_it_and_forgets_old_parameters(tmp_pa
     assert json.loads((tmp_path / "treelad/manifest.json").read_text())["settings"]["parent_strength"] != 50
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["7;b", None, "c"],
+        ["['7', 'b']", float("nan"), "c"],
+        pa.array([["7", "b"], None, ["c"]]),
+        [(7.0, "b"), pd.NA, frozenset("c")],
+    ],
+)
+def test_labels_mean_what_they_would_in_a_file(labels):
+    assert label_lists(labels, 3, ";|") == [["7", "b"], [], ["c"]]
+
+
+def test_its_score_is_scikit_learns_micro_f1(labelled):
+    truth = [own[:1] if number % 3 else ["n0", "other"] for number, own in enumerate(NEW_LABELS)]
+    binarizer = MultiLabelBinarizer().fit([[*labelled.classes_, "other"]])
+    wanted = f1_score(*map(binarizer.transform, (truth, labelled.predict(NEW_TEXTS))), average="micro")
+    assert 0 < labelled.score(NEW_TEXTS, truth) == pytest.approx(wanted)
+
+
+def test_saving_neither_inherits_from_a_folder_nor_harms_its_other_model(labelled, neural, tmp_path):
+    frame = pd.DataFrame({"title": ["red", "blue"], "band": pd.cut([1, 2], 2), "labels": [{"a"}, frozenset("b")]})
+    titled = TreeLAD(sweeps=2).fit(frame, text_field="title", keep_fields=["band"])
+    assert sorted(titled.classes_) == ["a", "b"]
+    titled.save(tmp_path)
+    earlier = TreeLAD.load(tmp_path)
+    labelled.save(tmp_path)
+    records = [{"text": text, "title": "red"} for text in NEW_TEXTS]
+    assert TreeLAD.load(tmp_path).predict(records) == labelled.predict(NEW_TEXTS)
+    with pytest.raises(InputError, match="replaced"):
+        earlier.evaluate()
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="other documents"):
+        neural.save(tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_no_row_is_dropped_by_what_training_was_told(tmp_path):
+    records = [{"text": text, "labels": "a", "year": number % 2} for number, text in enumerate(NEW_TEXTS)]
+    file = write_jsonl(tmp_path / "docs.jsonl", records)
+    reading = {"per_source": {"*.jsonl": {"filter": ["year = 1"]}}, "on_error": "skip", "max_document_mb": 0.001}
+    model = TreeLAD(sweeps=2).fit(file, tokenizer="whitespace", **reading)
+    assert (len(model.tree_.document_table()), len(model.transform(file))) == (20, 40)
+    with pytest.raises(InputError, match="max_document_mb"):
+        model.transform(["n_0", "n_0 " * 1000])
+    with pytest.warns(UserWarning, match="may be stale"):
+        model.transform(["zebra " * 100] * 100)
+
+
+def test_the_same_documents_are_the_same_job_and_a_report_keeps_the_latest_scores(labelled, tmp_path):
+    assert [labelled.infer(NEW_TEXTS, tmp_path / "out").skipped for _ in range(2)] == [False, True]
+    with pytest.raises(InputError, match="overwrite"):
+        labelled.infer(NEW_TEXTS[1:], tmp_path / "out")
+    labelled.save(tmp_path / "run")
+    model = TreeLAD.load(tmp_path / "run")
+    scores = model.evaluate(split="test")
+    model.report(tmp_path / "page.html")
+    assert json.loads((tmp_path / "run/metrics.json").read_text())["treelad"] == scores
+    assert model.evaluate()["reference"]["split"] == "all"
+
+
 def test_it_is_a_step_of_a_scikit_learn_pipeline():
     texts, labels = texts_and_labels(200)
     topics = NTSNTM(settings={"corpus.tokenizer": "whitespace"}, **SMALL)
@@ -154,7 +219,7 @@ def test_it_is_a_step_of_a_scikit_learn_pipeline():
 
 
 def test_a_temporary_folder_lasts_as_long_as_its_model_or_tree():
-    model = TreeLAD(sweeps=2).fit(["red apple", "blue whale"], ["fruit;sweet", 7])
+    model = TreeLAD(sweeps=2).fit(["red apple", "blue whale"], [["fruit;sweet"], 7])
     assert sorted(model.classes_) == ["7", "fruit;sweet"]
     with pytest.raises(TypeError, match="save"):
         pickle.dumps(model)
@@ -178,13 +243,17 @@ def test_a_temporary_folder_lasts_as_long_as_its_model_or_tree():
         ([np.ones((2, 2))], {"vocabulary": ["a"]}, "2 columns"),
         ([np.full((1, 1), 0.5)], {"vocabulary": ["a"]}, "tf-idf"),
         ([pd.DataFrame({"body": ["a"]})], {}, r"set text_field to one of its fields \(body\)"),
+        ([["a", "b"], [[0, 1, 0], [1, 0, 0]]], {}, "rows of 0 and 1"),
+        ([""], {}, "a list of one"),
+        (["some text"], {}, "a list of one"),
+        ([[__file__]], {}, "these are files"),
         ([["a"]], {"min_dff": 1}, "Did you mean corpus.min_df"),
-        (["no such file"], {}, "does not exist"),
+        (["no-such-file"], {}, "does not exist"),
     ],
 )
 def test_bad_input_is_explained(arguments, keywords, complaint):
     with pytest.raises(InputError, match=complaint):
-        NTSNTM().fit(*arguments, **keywords)
+        TreeLAD().fit(*arguments, **keywords)
 
 
 def test_an_unfitted_model_says_so_and_shows_no_secret():

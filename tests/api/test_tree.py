@@ -96,6 +96,19 @@ def test_a_wrong_names_file_is_explained(saved, content, complaint):
         Tree.load(saved)
 
 
+def test_renaming_keeps_what_the_user_had_written(saved):
+    written = "id,name,notes\n1,Sport,check this\n2,,later\n"
+    (saved / "treelad/names.csv").write_text(written)
+    tree = Tree.load(saved)
+    tree.rename({tree.root: "All"})
+    tree.rename({2: "Art"})
+    assert [node.name for node in Tree.load(saved).nodes[:3]] == ["All", "Sport", "Art"]
+    assert [file.read_text() for file in saved.glob("treelad/names-*.csv")] == [written]
+    assert ("Sport" in tree, 1 in tree, 99 in tree) == (True, True, False)
+    with pytest.raises(InputError, match="own files"):
+        tree.to_json(saved / "treelad/tree.json")
+
+
 def test_names_follow_their_topics_and_never_pass_to_a_new_model_by_id(saved, tmp_path):
     old = Tree.load(saved)
     old.rename({"n01": "Kept", "n22": "Gone"})
@@ -108,4 +121,4 @@ def test_names_follow_their_topics_and_never_pass_to_a_new_model_by_id(saved, tm
 
     TreeLAD(sweeps=2, out=saved).fit(saved)
     assert not any(node.name for node in Tree.load(saved))
-    assert "Gone" in (saved / f"treelad/names-{old.model_id}.csv").read_text()
+    assert "Gone" in next(saved.glob("treelad/names-*.csv")).read_text()

@@ -35,5 +35,6 @@ def test_a_split_topic_stays_once_and_labels_outrank_words():
 
     swapped = compare_trees(tree((0, "ab", "one"), (0, "cd", "two")), tree((0, "ab", "two"), (0, "cd", "one")))
     assert all(match.old.label == match.new.label for match in swapped.stayed)
+    assert len(compare_trees(tree((0, "ab", "one")), tree((0, "ab", "two"))).vanished) == 1
     with pytest.raises(ValueError, match="threshold"):
         compare_trees(tree(), tree(), 0)

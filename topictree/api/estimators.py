@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from topictree.api.workplace import Home, Path, Workplace
-from topictree.errors import NotFittedError
+from topictree.api.workplace import Home, Path, Workplace, decided_by
+from topictree.errors import InputError, NotFittedError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -18,10 +18,7 @@ if TYPE_CHECKING:
     from topictree.api.tree import Tree
     from topictree.pipeline.inference.summary import InferSummary
 
-_OWN_PARAMETERS = {
-    **dict.fromkeys(("seed", "config", "settings", "out", "workers", "client")),
-    "verbose": False,
-}
+_OWN_DEFAULTS = {**dict.fromkeys(("seed", "config", "settings", "out", "workers", "client")), "verbose": False}
 _UNSHOWN = ("settings", "out", "config")
 """They may hold credentials."""
 
@@ -48,7 +45,7 @@ class _Estimator:
         """
         self.seed, self.config, self.settings, self.out = seed, config, settings, out
         self.workers, self.client, self.verbose = workers, client, verbose
-        self._model_settings = model_settings
+        self.set_params(**model_settings)
         self._home: Home | None = None
 
     def fit(self, X: Any, y: Any = None, *, init_from: Path | None = None, **reading: Any) -> Self:
@@ -60,7 +57,8 @@ class _Estimator:
         """
         from topictree.api.fitting import fit
 
-        own = {f"{self._name}.{key}": value for key, value in self._model_settings.items()}
+        own = {f"{self._name}.{key}": value for key, value in self.get_params().items() if key not in _OWN_DEFAULTS}
+        y = None if self._name == "ntsntm" and self.out is None else y  # labels would serve only a TreeLAD beside it
         given = {**(self.settings or {}), **own, **({} if self.seed is None else {"seed": self.seed})}
         return self._live_in(fit(self._name, X, y, reading, given, self.config, self.out, init_from, self._workplace))
 
@@ -69,9 +67,9 @@ class _Estimator:
         import numpy as np
         import pyarrow.compute as pc
 
-        blocks = [np.zeros((0, len(self.tree_)), np.float32)]
+        blocks = [np.zeros((0, self._node_count_), np.float32)]
         for rows in self._placed(X, reading, {"documents.min_weight": 0}):
-            blocks.append(np.zeros((len(rows), len(self.tree_)), np.float32))
+            blocks.append(np.zeros((len(rows), self._node_count_), np.float32))
             owners = pc.list_parent_indices(rows["node_ids"]).to_numpy()
             nodes, weights = (pc.list_flatten(rows[name]).to_numpy() for name in ("node_ids", "weights"))
             blocks[-1][owners, nodes] = weights
@@ -99,19 +97,20 @@ class _Estimator:
         from topictree.pipeline.evaluation.evaluate import evaluate
 
         home = self._fitted
-        run = home.reopened({f"evaluate.{key}": value for key, value in settings.items()})
+        run = home.reopened({f"evaluate.{key}": value for key, value in settings.items()}, ("evaluate.",))
         with home.cluster(self._workplace) as cluster:
             home.model.corpus(run)
             return evaluate(run, cluster, self._workplace.progress()).metrics[self._name]
 
     def report(self, path: Path, **settings: Any) -> None:
-        """Score the tree and write its report as an HTML file. Keywords are `report` settings."""
+        """Write the HTML report, with the latest scores or else new ones. Keywords are `report` settings."""
+        from topictree.pipeline.evaluation.stored import read_metrics
         from topictree.pipeline.report.report import report
 
         home = self._fitted
-        if home.model.find_corpus(home.run):
+        if self._name not in read_metrics(home.run.folder) and home.model.find_corpus(home.run):
             self.evaluate()
-        run = home.reopened({f"report.{key}": value for key, value in settings.items()})
+        run = home.reopened({f"report.{key}": value for key, value in settings.items()}, ("report.",))
         with home.cluster(self._workplace) as cluster:
             report(run, cluster, self._workplace.progress())
         run.locate(os.fspath(path)).write_bytes((run.folder / "report.html").read_bytes())
@@ -122,7 +121,8 @@ class _Estimator:
         from topictree.pipeline.run import Run
 
         home = self._fitted
-        copy_model(home.run, home.model, Run.open(os.fspath(path), overrides=home.run.given), documents)
+        target = Run.open(os.fspath(path), None, home.run.given, decided_by(self._name))
+        copy_model(home.run, home.model, target, documents)
 
     @classmethod
     def load(cls, path: Path, **parameters: Any) -> Self:
@@ -136,7 +136,9 @@ class _Estimator:
         model = StoredModel.choose(run.folder, cls._name)
         model.verify()
         own = {key.partition(".")[2]: value for key, value in run.given.items() if key.startswith(f"{cls._name}.")}
-        estimator._model_settings = own | estimator._model_settings
+        estimator.set_params(**own | parameters)
+        reading = {key: value for key, value in run.given.items() if key.startswith(("corpus.", "documents."))}
+        estimator.settings = {**reading, **(estimator.settings or {})} or None
         estimator.seed = run.given.get("seed") if estimator.seed is None else estimator.seed
         return estimator._live_in(Home(run, model))
 
@@ -145,6 +147,10 @@ class _Estimator:
         from topictree.api.tree import Tree
 
         return Tree(self._fitted, self._workplace)
+
+    @cached_property
+    def _node_count_(self) -> int:
+        return len(self._fitted.model.unnamed_tree().nodes)
 
     @cached_property
     def vocabulary_(self) -> list[str]:
@@ -164,17 +170,29 @@ class _Estimator:
         return pd.DataFrame(self._fitted.model.history())
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _OWN_PARAMETERS} | self._model_settings
+        return {name: value for name, value in vars(self).items() if name.strip("_") == name}
 
     def set_params(self, **parameters: Any) -> Self:
-        for name, value in parameters.items():
-            (vars(self) if name in _OWN_PARAMETERS else self._model_settings)[name] = value
+        if "random_state" in parameters:
+            raise InputError("There is no random_state. Use seed.")
+        vars(self).update(parameters)
+        vars(self).pop("tree_", None)  # it holds the client
         return self
 
+    def get_feature_names_out(self, input_features: Any = None) -> "NDArray[np.object_]":
+        """For each column of `transform`, its node's id and its name, label or first words."""
+        import numpy as np
+
+        return np.array([f"{node.id} {node.name or node.label or node.caption(3)}" for node in self.tree_], object)
+
     def __repr__(self) -> str:
-        given = {name: value for name, value in self.get_params().items() if value is not _OWN_PARAMETERS.get(name)}
+        given = {name: value for name, value in self.get_params().items() if value is not _OWN_DEFAULTS.get(name)}
         shown = (f"{name}={'...' if name in _UNSHOWN else repr(value)}" for name, value in given.items())
         return f"{type(self).__name__}({', '.join(shown)})"
+
+    def __sklearn_clone__(self) -> Self:
+        """scikit-learn would copy each parameter, and a Dask client cannot be copied."""
+        return type(self)(**self.get_params())
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._home is not None
@@ -189,6 +207,7 @@ class _Estimator:
     def _fitted(self) -> Home:
         if self._home is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit(), or use load().")
+        self._home.model.require_current()
         return self._home
 
     @property
@@ -221,6 +240,15 @@ class TreeLAD(_Estimator):
     def predict(self, X: Any, **reading: Any) -> list[list[str]]:
         """Each document's labels that score above the threshold, best first. `place` gives the scores."""
         return [labels for rows in self._placed(X, reading, {}) for labels in rows["predicted_labels"].to_pylist()]
+
+    def score(self, X: Any, y: Any, **reading: Any) -> float:
+        """The micro-averaged F1 of `predict`, by which scikit-learn's searches choose."""
+        from topictree.pipeline.given_labels import label_lists
+
+        predicted = self.predict(X, **reading)
+        wanted = label_lists(y, len(predicted), self._fitted.run.settings.corpus.label_delimiters)
+        right = sum(len({*ours} & {*theirs}) for ours, theirs in zip(predicted, wanted, strict=True))
+        return 2 * right / max(sum(len(set(own)) for own in (*predicted, *wanted)), 1)
 
     @cached_property
     def classes_(self) -> list[str]:

@@ -1,11 +1,12 @@
 """`fit`: from whatever the Python API is given to the prepare and train stages."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from topictree.api.handover import handed_over, is_small, plain
-from topictree.api.workplace import Home, Path, ScratchFolder, Workplace
+from topictree.api.workplace import Home, Path, ScratchFolder, Workplace, decided_by
 from topictree.errors import InputError
 from topictree.pipeline.corpus.prepare import prepare
 from topictree.pipeline.corpus.stored import Corpus
@@ -30,19 +31,20 @@ def fit(
 ) -> Home:
     scratch = ScratchFolder() if out is None else None
     folder = scratch.path if scratch else os.fspath(out or ".")
-    # Unlike a command, an estimator takes no settings from earlier fits: its parameters alone decide.
-    decided = (name, "seed", "corpus", "documents")
 
     def opened(more: Mapping[str, Any]) -> Run:
-        return Run.open(folder, plain(config), plain({**settings, **more}), forgetting=decided)
+        return Run.open(folder, plain(config), plain({**settings, **more}), forgetting=decided_by(name))
 
     run, urls = opened({}), urls_in(data) or []
     corpus_run = run.locate(urls[0]) if len(urls) == 1 else None
     if corpus_run is not None and Corpus.find(corpus_run):
-        if labels is not None or reading:
-            raise InputError(f"{corpus_run} is prepared already, so it takes no labels or corpus settings.")
-        prepared_with = Run.open(corpus_run.url, overrides={"storage.options": run.settings.storage.options}).given
-        run, sources = opened({key: value for key, value in prepared_with.items() if key.startswith("corpus.")}), urls
+        prepared = Run.open(corpus_run.url, overrides={"storage.options": run.settings.storage.options})
+        prepared_with = {key: value for key, value in prepared.given.items() if key.startswith("corpus.")}
+        asked = (key.removeprefix("corpus.") for key in run.given if key.startswith("corpus."))
+        differs = any(getattr(run.settings.corpus, key) != getattr(prepared.settings.corpus, key) for key in asked)
+        if labels is not None or reading or differs:
+            raise InputError(f"{corpus_run} is prepared already, so it takes no labels or other corpus settings.")
+        run, sources = opened(prepared_with), urls
     else:
         corpus_run = None
         run, sources = handed_over(data, labels, reading, opened, run.folder / _GIVEN_DATA)
@@ -53,4 +55,7 @@ def fit(
             for line in prepare(run, sources, cluster, progress).as_text().splitlines():
                 progress.note(line)
         train(run, name, cluster, progress, corpus_run, None if init_from is None else run.locate(os.fspath(init_from)))
+    for other in StoredModel.open_all(run.folder):
+        if other.find_corpus(run) is None:
+            warnings.warn(f"{other.folder} has lost its corpus. Give each corpus its own `out`.", stacklevel=3)
     return Home(run, StoredModel.open(run.folder, name), scratch)

@@ -46,6 +46,8 @@ def plain(value: Any) -> Any:
     """With strings for paths, and Python's own numbers for NumPy's."""
     if isinstance(value, Mapping):
         return {key: plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

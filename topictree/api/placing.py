@@ -1,7 +1,9 @@
 """`transform`, `predict`, `place` and `infer`: from whatever the Python API is given to the infer stage."""
 
+import json
 import tempfile
 import uuid
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +19,8 @@ from topictree.pipeline.inference.infer import ONLY_FOR_TRAINING, infer
 from topictree.pipeline.inference.summary import InferSummary
 from topictree.pipeline.storage import Location
 
+_TOKENS_THAT_SHOW_STALENESS = 10_000
+
 
 def infer_into(
     home: Home,
@@ -27,25 +31,34 @@ def infer_into(
     overwrite: bool,
     workplace: Workplace,
 ) -> InferSummary:
+    own = {key: value for key, value in home.run.given.items() if key not in ONLY_FOR_TRAINING}
+    home = replace(home, run=replace(home.run, given=own))
     if is_matrix(data) and "vocabulary" not in reading:
         reading = {**reading, "vocabulary": home.model.words()}
     with _scratch(home, data) as folder:
         run, sources = handed_over(
             data, None, reading, lambda more: home.reopened({**settings, **more}, ONLY_FOR_TRAINING), folder
         )
+        # Spooled files are named by their content, in a folder that differs each time.
+        described = json.dumps([sources, run.settings.corpus.model_dump()], ensure_ascii=False)
+        content_id = None if urls_in(data) else described.replace(folder.url, "")
         small = is_small(run, sources)
         # Starting workers, or reaching them, would take longer than placing a few documents.
         if _is_here(data) and (small or workplace.workers is None):
             workplace = replace(workplace, workers=0, client=None)
         with workplace.cluster(small) as cluster:
-            return infer(run, home.model, sources, run.locate(out), cluster, workplace.progress(), overwrite)
+            target, progress = run.locate(out), workplace.progress()
+            return infer(run, home.model, sources, target, cluster, progress, overwrite, content_id)
 
 
 def placed(
     home: Home, data: Any, reading: Mapping[str, Any], settings: Mapping[str, Any], workplace: Workplace
 ) -> Iterator[pa.Table]:
     with _scratch(home, data) as folder:
-        infer_into(home, data, reading, settings, folder.url, False, workplace)
+        # Rows must line up with the input, so a broken record is skipped only if this very call asks for that.
+        summary = infer_into(home, data, {"on_error": "fail", **reading}, settings, folder.url, False, workplace)
+        if summary.is_stale and summary.tokens >= _TOKENS_THAT_SHOW_STALENESS:
+            warnings.warn(summary.unknown_words(), stacklevel=3)
         yield from (file.read_table() for file in result_parts(folder))
 
 

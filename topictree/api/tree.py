@@ -8,6 +8,7 @@ from operator import index
 from typing import TYPE_CHECKING, Any
 
 from topictree.api.workplace import Home, Path, Workplace
+from topictree.errors import InputError
 from topictree.models import exports
 from topictree.models.tree import Node, TopicTree
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from topictree.models.comparison import Comparison
+    from topictree.pipeline.training.stored import StoredModel
 
 NodeKey = Node | int | str
 """A node, its id, or its name or label."""
@@ -65,6 +67,12 @@ class Tree:
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self._tree.nodes)
+
+    def __contains__(self, key: NodeKey) -> bool:
+        try:
+            return self[key] is not None
+        except KeyError:
+            return False
 
     def __getitem__(self, key: NodeKey) -> Node:
         nodes = self._tree.nodes
@@ -129,8 +137,11 @@ class Tree:
 
         from topictree.pipeline.placed import placed_files, read_placed
 
-        model = self._home.model
-        return pa.concat_tables(read_placed(model, name, columns) for name in placed_files(model)).to_pandas()
+        model = self._current_model
+        rows = pa.concat_tables(read_placed(model, name, columns) for name in placed_files(model))
+        if unknown := set(columns or ()).difference(rows.column_names):
+            raise InputError(f"The documents have no column {min(unknown)!r}.")
+        return rows.to_pandas()
 
     def typical_documents(self, node: NodeKey, count: int = 5) -> "DataFrame":
         """The id, weight and excerpt of the documents that show the node best."""
@@ -140,7 +151,7 @@ class Tree:
         if max(self._typical, default=-1) < count:
             with home.cluster(self._workplace) as cluster:
                 corpus = home.model.find_corpus(home.run)
-                table = typical_documents(home.model, corpus, cluster, self._workplace.progress(), count)
+                table = typical_documents(self._current_model, corpus, cluster, self._workplace.progress(), count)
             self._typical = {count: table.to_pandas()}  # one pass serves every node
         (found,) = self._typical.values()
         return found[found["node_id"] == self[node].id].drop(columns="node_id").head(count).reset_index(drop=True)
@@ -149,7 +160,7 @@ class Tree:
         """Give nodes names of your own, which are kept in the model's names.csv. None takes a name away."""
         from topictree.pipeline.node_names import write_names
 
-        model = self._home.model
+        model = self._current_model
         write_names(model.tree(), model.folder, {self[node].id: name for node, name in names.items()})
         self._tree = model.tree()
 
@@ -171,6 +182,11 @@ class Tree:
 
     def to_graphviz(self, path: Path | None = None) -> str:
         return self._export("dot", path)
+
+    @property
+    def _current_model(self) -> "StoredModel":
+        self._home.model.require_current()
+        return self._home.model
 
     def _export(self, kind: str, path: Path | None) -> str:
         from topictree.pipeline.exporting import export_tree

@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str]
 
 
+def decided_by(name: str) -> tuple[str, ...]:
+    """The settings that an estimator never takes from its folder's past, as a command would."""
+    return name, "seed", "corpus", "documents"
+
+
 class ScratchFolder:
     """Deleted once nothing refers to it."""
 
@@ -81,14 +86,12 @@ class Home:
     scratch: ScratchFolder | None = None
     """Keeps the folder alive, if it is a temporary one."""
 
-    def reopened(self, settings: Mapping[str, Any], forgetting: tuple[str, ...] = ()) -> "Run":
-        """With these settings on top."""
+    def reopened(self, settings: Mapping[str, Any], forgetting: tuple[str, ...]) -> "Run":
+        """With these settings on top of the model's own. `forgetting` is for those that earlier calls have stored."""
         from topictree.api.handover import plain
         from topictree.pipeline.run import Run
 
-        own = {key: value for key, value in self.run.given.items() if not key.startswith(forgetting)}
-        of_earlier_calls = ("evaluate.", "report.")
-        return Run.open(self.run.folder.url, None, own | plain(settings), (*forgetting, *of_earlier_calls))
+        return Run.open(self.run.folder.url, None, self.run.given | plain(settings), forgetting)
 
     def cluster(self, workplace: Workplace) -> "Cluster":
         """For work on the documents that it was trained on."""

@@ -1,5 +1,6 @@
 """Topics in plain text or in a table: one on each line, unless a header says otherwise."""
 
+import ast
 import csv
 import io
 import re
@@ -24,14 +25,30 @@ _WEIGHT_NAMES = ("weight", "probability", "prob", "beta", "phi", "score", "count
 _HEADER_WITHIN_ROWS = 6
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
 _LEADING_NAME = re.compile(r"(?:topic)?[ _#]*(-?\d+)\s*:\s*|topic[ _#]*(-?\d+)(?:\s+|$)", re.IGNORECASE)
+_NAME_ON_ITS_OWN_LINE = re.compile(r"^(topic[ _#]*-?\d+ *:)[ \t]*\n(?!topic[ _#]*-?\d)", re.IGNORECASE | re.MULTILINE)
+_WEIGHT_IN_BRACKETS = re.compile(r" ?\(\d*\.\d+\)")
 
 
 def topics_in_lines(text: str) -> list[Topic]:
-    rows = _rows(text)
+    lines = [line.strip().rstrip(",") for line in text.splitlines() if line.strip()]
+    if lines and all(line[0] + line[-1] in ("[]", "()") for line in lines):
+        return [_printed_by_python(number, line) for number, line in enumerate(lines)]
+    rows = _rows(_WEIGHT_IN_BRACKETS.sub("", _NAME_ON_ITS_OWN_LINE.sub(r"\1 ", text)))
     for index, header in enumerate(rows[:_HEADER_WITHIN_ROWS]):
         if topics := _under_header(header, [row for row in rows[index + 1 :] if row != header]):
             return topics
     return _one_on_each_line([[cell for cell in row if cell] for row in rows])
+
+
+def _printed_by_python(number: int, line: str) -> Topic:
+    """A list of words or, from gensim, a topic's id with its words."""
+    try:
+        value = ast.literal_eval(line.replace("' '", "', '"))
+    except (ValueError, SyntaxError, RecursionError):
+        raise Broken(f"has `{line:.60}` where a topic's words should be") from None
+    if isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], int):
+        return Topic(value[0], words_in(value[1]))
+    return Topic(number, words_in(list(value) if isinstance(value, tuple) else value))
 
 
 def _rows(text: str) -> Rows:
