@@ -58,7 +58,7 @@ class TopicTree:
                     id=index,
                     parent=None if parent < 0 else parent,
                     level=0 if parent < 0 else nodes[parent].level + 1,
-                    label=None if label_id < 0 else labels[label_id],
+                    label=topics.names.get(index) if label_id < 0 else labels[label_id],
                     share=float(shares[index]),
                     words=[words[word_id] for word_id in likeliest],
                     weights=[float(f"{weight:.7g}") for weight in probabilities[likeliest]],

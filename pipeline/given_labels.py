@@ -9,7 +9,7 @@ from topictree.errors import InputError
 from topictree.pipeline.corpus.reading.records import Broken
 from topictree.pipeline.corpus.reading.values import as_labels
 
-COLLECTIONS = list | tuple | set | frozenset | np.ndarray
+COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 _ADVICE = "Pass a label, or a list of labels, for each document."
 
 
