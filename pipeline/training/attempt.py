@@ -68,7 +68,7 @@ class Attempt(Generic[Result]):
             return [self._results[worker] for worker in self._workers]
         finally:
             with suppress(Exception):  # a lost scheduler must not hide the first error
-                client.cancel(list(self._futures.values()))  # each rank's watch notices
+                client.cancel([*self._futures.values(), *filter(None, [self._announcement])])  # each watch notices
                 client.unsubscribe_topic(self._job)
             self._hear_events(None)
 

@@ -8,6 +8,7 @@ import sys
 import time
 import urllib.request
 from contextlib import suppress
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
@@ -129,12 +130,8 @@ def test_wrong_secret_and_missing_bucket_are_explained(tmp_path, cluster, option
 
 
 def test_store_that_does_not_answer_is_explained(options):
-    absent = options | {
-        "endpoint_url": f"http://127.0.0.1:{free_port()}",
-        "config_kwargs": {"retries": {"max_attempts": 0}},
-    }
-    location = Location.of("s3://bucket/tiny.jsonl", absent)
-    location.filesystem.retries = 1
+    absent = options | {"endpoint_url": f"http://127.0.0.1:{free_port()}"}
+    location = replace(Location.of("s3://bucket/tiny.jsonl", absent), patience=0.5)
     with pytest.raises(TopicTreeError, match=r"Cannot read s3://bucket/tiny\.jsonl.*store is running"):
         location.read_bytes()
 
