@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
 
 @dataclass(frozen=True)
 class Documents:
@@ -61,6 +63,10 @@ class Documents:
     def in_blocks(self, size: int) -> Iterator[Self]:
         for start in range(0, len(self), size):
             yield self.take(np.arange(start, min(start + size, len(self))))
+
+    def sampled(self, share: float) -> Self:
+        """About this share of the corpus, the same however it is divided into blocks."""
+        return self.take(np.flatnonzero(self.positions * _GOLDEN_RATIO % 1 < share))
 
     def take(self, rows: NDArray[np.integer]) -> Self:
         """The documents at `rows`, in that order."""

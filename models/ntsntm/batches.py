@@ -17,7 +17,6 @@ from topictree.models.rank import Rank
 
 _SAMPLE_ENTRIES = 4_000_000
 _SAMPLE_PAIRS = 600_000_000
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Census:
         rank.group.sum_in_place(sizes)
         documents, entries, pairs = sizes
         share = max(min(_SAMPLE_ENTRIES / entries, _SAMPLE_PAIRS / pairs), 100 / documents)
-        parts = [block.take(np.flatnonzero(block.positions * _GOLDEN_RATIO % 1 < share)) for block in rank.training]
+        parts = [block.sampled(share) for block in rank.training]
         return cls(int(documents), word_counts, Documents.concatenate(parts))
 
     def word_shares(self) -> torch.Tensor:

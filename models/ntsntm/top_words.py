@@ -1,6 +1,5 @@
 """What the default preset adds to the bound: a reward for coherent top words, and a penalty for shared ones."""
 
-import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -49,4 +48,5 @@ class TopWords:
 
 
 def _pair_sum(first: Tensor, pairs: Tensor, second: Tensor) -> Tensor:
-    return torch.einsum("ki,kij,kj->k", first, pairs.to(first.dtype), second)
+    """As an einsum, on CPUs, it would be a loop of tiny products."""
+    return ((pairs * second[:, None, :]).sum(2) * first).sum(1)

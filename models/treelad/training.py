@@ -16,6 +16,7 @@ from topictree.models.treelad.classifier.training import (
     add_cross_fitted,
     inverse_document_frequencies,
     target_margins,
+    with_at_most,
 )
 from topictree.models.treelad.journal import Journal
 from topictree.models.treelad.model import FittedTreeLAD
@@ -69,7 +70,8 @@ def fit(
         model = journal.finish(fitted_topics(sampler, settings))
         del sampler  # its arrays make room for the classifier's
     if settings.classifier:
-        model = replace(model, classifier=_fit_classifier(rank, model, settings, seed, schedule, meter, journal))
+        some = with_at_most(rank, settings.classifier_documents, int(sizes[0]))
+        model = replace(model, classifier=_fit_classifier(some, model, settings, seed, schedule, meter, journal))
     journal.discard()
     return with_thresholds(model, rank, meter.stay), journal.history
 

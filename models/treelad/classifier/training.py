@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def add_cross_fitted(
     other documents' tokens after them. `on_progress` is told how many folds are done.
     """
     for fold in range(FOLDS):
-        blind = fit_topics(replace(rank, training=_OtherFolds(rank.training, fold)))
+        blind = fit_topics(replace(rank, training=_Selection(rank.training, partial(_outside, fold))))
         for index, block in enumerate(rank.training):
             chosen = np.flatnonzero((block.positions % FOLDS == fold) & (np.diff(block.label_starts) > 0))
             for documents in block.take(chosen).in_blocks(_DOCUMENTS_AT_ONCE):
@@ -58,15 +59,25 @@ def add_cross_fitted(
         del blind  # before the next one is made
 
 
-class _OtherFolds(Sequence[Documents]):
-    """The documents outside one fold, cut from each block as it is read."""
+def with_at_most(rank: Rank, limit: int | None, documents: int) -> Rank:
+    """Every rank reads every example, so their number must not grow with the corpus."""
+    if limit is None or documents <= limit:
+        return rank
+    return replace(rank, training=_Selection(rank.training, lambda block: block.sampled(limit / documents)))
 
-    def __init__(self, blocks: Sequence[Documents], fold: int) -> None:
-        self._blocks, self._fold = blocks, fold
+
+def _outside(fold: int, block: Documents) -> Documents:
+    return block.take(np.flatnonzero(block.positions % FOLDS != fold))
+
+
+class _Selection(Sequence[Documents]):
+    """Some documents of each block, cut from it as it is read."""
+
+    def __init__(self, blocks: Sequence[Documents], select: Callable[[Documents], Documents]) -> None:
+        self._blocks, self._select = blocks, select
 
     def __len__(self) -> int:
         return len(self._blocks)
 
     def __getitem__(self, index: Any) -> Any:
-        block = self._blocks[int(index)]
-        return block.take(np.flatnonzero(block.positions % FOLDS != self._fold))
+        return self._select(self._blocks[int(index)])

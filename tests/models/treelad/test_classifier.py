@@ -85,6 +85,18 @@ def test_classifier_labels_unseen_documents_and_leaves_the_topics_as_they_are(mo
     )
 
 
+def test_a_large_corpus_lends_the_classifier_a_sample_whatever_its_blocks():
+    documents = plant(600).documents()
+    whole, divided = (
+        train(Rank(blocks), classifier=True, sampler="exact", sweeps=4, classifier_documents=200)[0].classifier
+        for blocks in ([documents], list(documents.in_blocks(70)))
+    )
+    np.testing.assert_array_equal(whole.coefficients, divided.coefficients)
+    sample = documents.sampled(1 / 3)
+    assert len(sample) == pytest.approx(200, abs=3)
+    np.testing.assert_array_equal(whole.idf, inverse_document_frequencies(Rank([sample]), VOCABULARY_SIZE))
+
+
 def test_threshold_follows_the_validation_documents(model):
     validation = plant(200, seed=1)
     validation.labels = [own[:1] for own in validation.labels]
