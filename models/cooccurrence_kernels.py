@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.treelad.compiling import compiled, frozen
+from topictree.models.compiling import compiled, frozen
 
 Longs = NDArray[np.int64]
 Ints = NDArray[np.int32]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
-NO_CHROMIUM = "No Chromium is installed. Run .ci/install-chromium, or put chromium on PATH."
+NO_CHROMIUM = "No Chromium is installed. Run `.ci/install-debian chromium`, or put chromium on PATH."
 _OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 

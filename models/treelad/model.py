@@ -85,7 +85,7 @@ class FittedTreeLAD:
 
     def _improved(self, weights: NDArray[np.float32], documents: Documents, steps: int) -> NDArray[np.float32]:
         # Imported late, so that reading a model's topics does not load numba.
-        from topictree.models.treelad.compiling import bags, frozen
+        from topictree.models.compiling import bags, frozen
         from topictree.models.treelad.placement_kernel import infer_weights
 
         size = len(self.tree)

@@ -1,10 +1,8 @@
 """nTSNTM's part in the train stage."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from topictree.errors import InputError
 from topictree.models.fitted import FittedModel, History
@@ -77,18 +75,11 @@ def _fit(
     return fit(rank, corpus.manifest.vocabulary_size, settings.ntsntm, settings.seed, start)
 
 
-def _load(arrays: dict[str, NDArray[Any]]) -> FittedModel:
-    from topictree.models.ntsntm.fitted import FittedNTSNTM
-
-    return FittedNTSNTM.from_arrays(arrays)
-
-
 TRAINER = Trainer(
     title="nTSNTM",
     unit="documents",
     uses_gpu=True,
     plan=_plan,
-    load=_load,
     plan_continuation=_plan_continuation,
     plan_warm_start=_plan_warm_start,
 )

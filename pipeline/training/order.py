@@ -81,7 +81,7 @@ class Order:
         if model is not None:
             if self._has_settings_of(model):
                 progress.note(f"Keeping the weights of {model.folder}; only its results need writing again.")
-                return partial(_keep, model, trainer), model.manifest.init_from
+                return partial(_keep, model), model.manifest.init_from
             if fit := trainer.plan_continuation(model, self.corpus, settings):
                 progress.note(f"Continuing the training of {model.folder}.")
                 return fit, model.manifest.init_from
@@ -123,5 +123,5 @@ def _is_same(stored: dict[str, Any], wanted: Section) -> bool:
         return False
 
 
-def _keep(model: StoredModel, trainer: Trainer, rank: Rank) -> tuple[FittedModel, History]:
-    return trainer.load(model.arrays()), model.history()
+def _keep(model: StoredModel, rank: Rank) -> tuple[FittedModel, History]:
+    return model.load(), model.history()

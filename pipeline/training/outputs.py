@@ -14,8 +14,7 @@ from topictree.pipeline.corpus.stored import Corpus, Shard
 from topictree.pipeline.settings import DocumentSettings
 from topictree.pipeline.storage import Location
 from topictree.pipeline.training.placement import Placer
-from topictree.pipeline.training.stored import FORMAT, HISTORY, TREE, WEIGHTS, model_id_of, read_arrays
-from topictree.pipeline.training.trainer import Trainer
+from topictree.pipeline.training.stored import FORMAT, HISTORY, TREE, WEIGHTS, load_model, model_id_of, read_arrays
 
 _NODE_SCHEMA = pa.schema(
     {
@@ -41,7 +40,7 @@ class Identity:
 class ModelWriter:
     folder: Location
     corpus: Corpus
-    trainer: Trainer
+    name: str
     settings: DocumentSettings
 
     def write_model(self, model: FittedModel, history: History) -> Identity:
@@ -82,4 +81,4 @@ class ModelWriter:
 
     def _stored_model(self, identity: Identity) -> FittedModel:
         """Results come from the model as it was stored, so that they equal what it gives when reloaded."""
-        return self.trainer.load(read_arrays(self.folder, identity.weights_sha256))
+        return load_model(self.name, read_arrays(self.folder, identity.weights_sha256))

@@ -81,7 +81,7 @@ def _train(
 
 def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progress: Progress) -> GangSummary | None:
     settings, corpus, trainer = order.run.settings, order.corpus, order.trainer
-    writer = ModelWriter(staging.draft, corpus, trainer, settings.documents)
+    writer = ModelWriter(staging.draft, corpus, order.name, settings.documents)
     unfinished, gang = Unfinished(staging, order.job), None
     if trained := unfinished.trained(writer):
         progress.note(f"The stopped run had finished training {trainer.title}; only its results need writing.")

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from numpy.typing import NDArray
-
 from topictree.models.fitted import FittedModel, History
 from topictree.models.rank import Rank
 from topictree.models.settings import Section
@@ -29,7 +27,6 @@ class Trainer:
     uses_gpu: bool
     plan: Callable[[Corpus, Settings, Cluster, Progress], Fit]
     """Runs in the client: refuses what cannot be trained, and does the work that precedes the gang."""
-    load: Callable[[dict[str, NDArray[Any]]], FittedModel]
     plan_continuation: Callable[[StoredModel, Corpus, Settings], Fit | None] = lambda model, corpus, settings: None
     """Goes on from a model of the same corpus and seed, if the settings only ask for longer training."""
     plan_warm_start: Callable[[StoredModel, Corpus, Settings], Fit] | None = None

@@ -9,7 +9,6 @@ from topictree.errors import InputError
 from topictree.models.fitted import FittedModel, History
 from topictree.models.rank import Rank
 from topictree.models.treelad.cooccurrence import Cooccurrence
-from topictree.models.treelad.model import FittedTreeLAD
 from topictree.models.treelad.settings import TreeLADSettings
 from topictree.models.treelad.tree_rules import Taxonomy, build_tree
 from topictree.pipeline.cluster import Cluster
@@ -90,7 +89,6 @@ TRAINER = Trainer(
     unit="tokens",
     uses_gpu=False,
     plan=_plan,
-    load=FittedTreeLAD.from_arrays,
     pin_files=_pin_taxonomy,
     when_unrecorded={"classifier": False},
 )

@@ -57,7 +57,7 @@ def run(
     dry: Dry = False,
     as_json: AsJson = False,
 ) -> None:
-    """Prepare, train and evaluate. TREE-LAD is trained too when documents have labels."""
+    """Prepare, train, evaluate and report. TREE-LAD is trained too when documents have labels."""
     from topictree.pipeline.job import dry_run, run_job
 
     opened = open_run(out, config, overrides, seed)

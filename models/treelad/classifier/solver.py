@@ -9,10 +9,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from topictree.models.compiling import compiled
 from topictree.models.rank import Rank
 from topictree.models.treelad.classifier.examples import Examples
 from topictree.models.treelad.classifier.solver_state import as_parts, duals_key, restore
-from topictree.models.treelad.compiling import compiled
 from topictree.models.treelad.journal import Journal
 
 _DENSE_BEYOND = 1 / 8

@@ -1,0 +1,38 @@
+"""Measure every figure of docs/benchmarks.md afresh, one benchmark after another. It takes several hours."""
+
+import shutil
+import subprocess
+import sys
+import time
+
+from benchmarks.corpora import folder_arguments
+
+
+def main() -> None:
+    given = folder_arguments(__doc__).parse_args()
+    # A folder of its own, because the quality benchmarks keep their results and would not compute them again.
+    work = given.work / time.strftime("%Y-%m-%d-%H%M%S")
+    work.mkdir(parents=True)
+    data = [given.data, "--work", work]
+    kept = ["--set", "corpus.keep_fields=[title, policy_area]"]
+    commands = [
+        *([f"benchmarks.prepare_{part}", given.data / "arxiv"] for part in ("speed", "memory")),
+        ["benchmarks.ntsntm_quality", *data, "--parts", "default", "paper-reuters", "paper-20news"],
+        ["benchmarks.ntsntm_quality", *data, "--parts", "concentration", "labels", "ablation", "--seeds", "1"],
+        *([f"benchmarks.{name}", *data] for name in ("ntsntm_speed", "treelad_quality", "treelad_speed")),
+        ["benchmarks.treelad_size", "--work", work],
+        *([f"benchmarks.{name}", *data] for name in ("evaluate_speed", "evaluate_scale", "scale")),
+        ["topictree", "run", given.data / "bills", "--out", work / "reported", *kept],
+        ["benchmarks.report_size", work / "reported"],
+        *([["benchmarks.ntsntm_cuda"]] if shutil.which("nvidia-smi") else []),
+    ]
+    failed = []
+    for command in ([str(part) for part in command] for command in commands):
+        print(f"\n$ python -m {' '.join(command)}", flush=True)
+        if subprocess.run([sys.executable, "-m", *command], check=False).returncode:
+            failed.append(command[0])
+    raise SystemExit(f"Failed, or missed a target: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
