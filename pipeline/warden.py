@@ -41,6 +41,7 @@ class Warden:
         """Evicted workers that the scheduler may still list."""
         self._heartbeats: dict[str, float] = {}
         self._silences = defaultdict[str, float](float)
+        self._pauses = defaultdict[str, float](float)
         self._suspects: set[str] = set()
         self._deserted = 0.0
         self._stop = threading.Event()
@@ -78,6 +79,11 @@ class Warden:
             if self._silences[worker] > timeout and worker not in self._suspects | self.leaving:
                 self._suspects.add(worker)
                 _in_background(self._judge, worker, bool(about["nanny"]), settings)
+            self._pauses[worker] = self._pauses[worker] + elapsed if _is_paused_and_idle(about) else 0
+            if self._pauses[worker] > settings.timeout and worker not in self.leaving:
+                self.evict(
+                    worker, f"stayed paused for lack of memory for over {settings.timeout:g} s (cluster.timeout)"
+                )
         self._deserted = 0 if workers else self._deserted + elapsed
         if self._deserted > settings.wait_seconds:
             self._on_deserted()
@@ -121,8 +127,14 @@ class Warden:
                 on_error="return",
                 stimulus_id="topictree-frozen-worker",
             )
-        self._silences[worker] = 0
+        self._silences[worker] = self._pauses[worker] = 0
         self.leaving.discard(worker)
+
+
+def _is_paused_and_idle(about: dict[str, Any]) -> bool:
+    """With no task left to end and free some memory, it would sit on those that it was given for ever."""
+    tasks = about["metrics"].get("task_counts", {})
+    return about["status"] == "paused" and not (tasks.get("executing") or tasks.get("long-running"))
 
 
 def _in_background(job: Callable[..., None], *arguments: Any) -> None:
