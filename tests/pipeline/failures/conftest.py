@@ -1,0 +1,66 @@
+from functools import cache
+
+import pytest
+import torch
+
+from tests.pipeline.failures.helpers import SMALL, Training, wait_for
+from tests.pipeline.runs import prepared_run
+from tests.planted import PlantedTree
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.in_process import InProcess
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    """On such small arrays, and beside the workers, torch's threads would only wait for each other."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="session")
+def prepared(tmp_path_factory):
+    records = PlantedTree((2, 2)).records(300, length=30)
+    for record in records:
+        record["labels"] = sorted({word.partition("_")[0] for word in record["text"].split()} - {"n"})
+    folder = tmp_path_factory.mktemp("failures") / "run"
+    prepared_run(folder, InProcess(), records, *SMALL)
+    return folder
+
+
+@pytest.fixture
+def training(prepared, tmp_path, model):
+    return Training.on_copy_of(prepared, tmp_path / "run", model)
+
+
+@pytest.fixture(scope="session")
+def unbroken(prepared, cluster, tmp_path_factory):
+    """The id of each model when two workers train it with no checkpoint and no failure."""
+
+    @cache
+    def model_id(model):
+        return Training.on_copy_of(prepared, tmp_path_factory.mktemp("unbroken") / "run", model).run(cluster).model_id
+
+    return model_id
+
+
+@pytest.fixture(scope="module")
+def _victims():
+    with Cluster(workers=2) as started:
+        yield started
+
+
+@pytest.fixture
+def victims(_victims):
+    """Two workers that may be harmed. Their nannies replace them."""
+    _victims.client.cluster.scale(2)
+    wait_for(lambda: len(set(_victims.client.nthreads()) - _victims.warden.leaving) == 2)
+    return _victims
+
+
+@pytest.fixture
+def joined(victims):
+    """The same, as a command with --scheduler sees them."""
+    with Cluster(scheduler=victims.client.scheduler.address) as cluster:
+        yield cluster

@@ -1,0 +1,178 @@
+"""Every checkpoint of either training loop, taken up again by the same ranks and by others."""
+
+import shutil
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from tests.models.ntsntm.helpers import WORDS, random_counts, small
+from tests.models.treelad.planted import LABEL_COUNT, PARENTS, VOCABULARY_SIZE, plant
+from tests.pipeline.runs import read_json
+from topictree.errors import TopicTreeError
+from topictree.models.checkpoints import Part, Snapshot
+from topictree.models.documents import Documents
+from topictree.models.ntsntm import training as ntsntm
+from topictree.models.rank import Alone, Rank
+from topictree.models.treelad import training as treelad
+from topictree.models.treelad.cooccurrence import Cooccurrence
+from topictree.models.treelad.moves import Mover
+from topictree.models.treelad.settings import TreeLADSettings
+from topictree.models.treelad.tree import LabelTree
+from topictree.pipeline.in_process import InProcess
+from topictree.pipeline.settings import ClusterSettings
+from topictree.pipeline.storage import Location
+from topictree.pipeline.training import checkpoint_files
+from topictree.pipeline.training.checkpoints import StoredCheckpoints
+from topictree.pipeline.training.gang import run_gang
+from topictree.pipeline.training.member import Member
+from topictree.pipeline.training.watch import Watch
+
+ALL_KEPT = ClusterSettings(checkpoint_seconds=0, checkpoints_kept=1000)
+
+
+def share_of(documents, group):
+    own = np.array_split(np.arange(len(documents)), group.size)[group.rank]
+    return list(documents.take(own).in_blocks(17))
+
+
+def fit_ntsntm(rank, preset="default", earlier=None, **given):
+    training, validation = (Documents.from_matrix(random_counts(size, seed=size) + 1) for size in (60, 10))
+    rank = replace(rank, training=share_of(training, rank.group), validation=share_of(validation, rank.group))
+    return ntsntm.fit(rank, WORDS, small(epochs=4, batch_size=6, preset=preset).model_copy(update=given), 1, earlier)
+
+
+def fit_ntsntm_for_longer(rank):
+    model, history = fit_ntsntm(Rank([]), epochs=2)
+    return fit_ntsntm(rank, earlier=ntsntm.Earlier(model, history=history), epochs=5)
+
+
+def fit_treelad(rank, **given):
+    documents = plant(150).documents()
+    settings = TreeLADSettings(sweeps=8, classifier_passes=3, parent_strength=30, **given)
+    wrong = LabelTree.from_parents(dict(enumerate([*PARENTS[:9], 0, 0])), LABEL_COUNT)
+    mover = Mover(Cooccurrence.count(documents, LABEL_COUNT), settings)
+    return treelad.fit(
+        replace(rank, training=share_of(documents, rank.group)), wrong, VOCABULARY_SIZE, settings, 1, mover
+    )
+
+
+def trained(fit, cluster, folder, settings=ALL_KEPT):
+    """The weights, the history without its timings, and how many times progress was reported."""
+
+    def task(member):
+        reports = []
+        checkpoints = StoredCheckpoints(Location.of(str(folder)), member, settings)
+        model, history = fit(Rank([], group=member.group, report=lambda *_: reports.append(1), checkpoints=checkpoints))
+        figures = [{name: value for name, value in entry.items() if "seconds" not in name} for entry in history]
+        return model.to_arrays(), figures, len(reports)
+
+    return run_gang(cluster, task, ClusterSettings())[0]
+
+
+def resumed_from_each(folder, fit, cluster, stride=1):
+    for checkpoint in sorted(folder.iterdir())[::stride]:
+        alone = folder.parent / f"from-{checkpoint.name}"
+        shutil.copytree(checkpoint, alone / checkpoint.name)
+        yield trained(fit, cluster, alone, ClusterSettings(checkpoint_seconds=1e6))
+
+
+FITS = {
+    "ntsntm": fit_ntsntm,
+    "ntsntm-paper": partial(fit_ntsntm, preset="paper"),
+    "ntsntm-stopping-early": partial(fit_ntsntm, epochs=12, batch_size=12, patience=1, learning_rate=0.5, cooldown=0.2),
+    "ntsntm-continued": fit_ntsntm_for_longer,
+    "treelad": fit_treelad,
+    "treelad-exact": partial(fit_treelad, sampler="exact"),
+}
+
+
+@pytest.mark.parametrize(("name", "ranks"), [*((name, 1) for name in FITS), ("ntsntm", 2), ("treelad", 2)])
+def test_resuming_from_any_checkpoint_equals_training_without_any(tmp_path, cluster, name, ranks):
+    fit, on = FITS[name], cluster if ranks == 2 else InProcess()
+    *expected, reports = trained(fit, on, tmp_path / "never", ClusterSettings(checkpoint_seconds=1e6))
+    assert not (tmp_path / "never").exists()
+    np.testing.assert_equal(trained(fit, on, tmp_path / "all")[:2], expected)
+    results = list(resumed_from_each(tmp_path / "all", fit, on))
+    assert len(results) >= 5
+    for *result, _ in results:
+        np.testing.assert_equal(result, expected)
+    assert all(later < earlier for earlier, later in pairwise([reports, *(done for *_, done in results[:5])]))
+    if name == "ntsntm-stopping-early":
+        assert len(expected[1]) < 12
+    if name.startswith("treelad"):
+        assert any(entry.get("labels_moved") for entry in expected[1])
+        phases = {read_json(file)["figures"]["phase"] for file in tmp_path.glob("all/*/manifest.json")}
+        assert phases == {0, 1, 2, 3, 4}  # the topics, three folds and the classifier
+
+
+@pytest.mark.parametrize("saved_by", [1, 2])
+def test_the_exact_sampler_ends_the_same_when_other_ranks_take_over(tmp_path, cluster, monkeypatch, saved_by):
+    monkeypatch.setattr(checkpoint_files, "_FILE_BYTES", 5000)
+    fit, (first, second) = FITS["treelad-exact"], (cluster, InProcess())[:: 1 if saved_by == 2 else -1]
+    expected = trained(fit, first, tmp_path / "all")[:2]
+    results = list(resumed_from_each(tmp_path / "all", fit, second, stride=3))
+    assert len(results) == 6
+    for *result, _ in results:
+        np.testing.assert_equal(result, expected)
+
+
+@pytest.mark.parametrize("saved_by", [1, 2])
+def test_ntsntm_goes_on_within_its_epoch_when_other_ranks_take_over(tmp_path, cluster, saved_by):
+    first, second = (cluster, InProcess())[:: 1 if saved_by == 2 else -1]
+    weights, history, _ = trained(fit_ntsntm, first, tmp_path / "all")
+    *_, (late_weights, late_history, reports) = resumed_from_each(tmp_path / "all", fit_ntsntm, second)
+    assert 1 < reports < 10
+    assert late_history[:3] == history[:3]
+    assert late_history[3] == pytest.approx(history[3], rel=0.3)
+    np.testing.assert_allclose(late_weights["word_vectors"], weights["word_vectors"], atol=0.02)
+
+
+@pytest.fixture
+def notes():
+    return []
+
+
+@pytest.fixture
+def checkpoints(tmp_path, notes):
+    member = Member(Alone(), "cpu", None, None, Watch(lambda kind, *details: notes.extend(details)))
+    checkpoints = StoredCheckpoints(Location.of(str(tmp_path)), member, ClusterSettings())
+    for number in range(1, 6):
+        checkpoints.save(Snapshot({"n": number}, {"a": np.ones(9)}), [Part("p", range(3), {"b": np.full(9, number)})])
+    return checkpoints
+
+
+def test_only_the_last_few_are_kept(tmp_path, checkpoints):
+    assert [int(path.name[:6]) for path in sorted(tmp_path.iterdir())] == [3, 4, 5]
+    [part] = checkpoints.latest().parts("p", range(2, 9))
+    assert part["b"].tolist() == [5] * 9
+    assert not list(checkpoints.latest().parts("p", range(3, 9)))
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "shared-0-0.safetensors", "p-0-1.safetensors"])
+@pytest.mark.parametrize("damage", ["cut", "altered", "deleted"])
+def test_a_damaged_one_falls_back_to_the_one_before(tmp_path, checkpoints, notes, name, damage):
+    file = max(tmp_path.iterdir()) / name
+    content = file.read_bytes()
+    altered = content.replace(b'"n": 5', b'"n": 6') if name == "manifest.json" else content[:-1] + b"\x01"
+    file.unlink() if damage == "deleted" else file.write_bytes(altered if damage == "altered" else content[:40])
+    assert checkpoints.latest().figures == {"n": 4}
+    assert not file.parent.exists()
+    assert (str(file) in notes[0]) == ((name, damage) != ("manifest.json", "deleted"))
+
+
+def test_state_that_is_not_finite_never_replaces_a_checkpoint(tmp_path, checkpoints):
+    before = sorted(tmp_path.iterdir())
+    checkpoints.save(Snapshot({}, {"a": np.array([1, np.nan])}))
+    checkpoints.save(Snapshot({}, {"a": np.ones(1)}), [Part("p", range(1), {"b": np.array([np.inf], np.float32)})])
+    checkpoints.save(Snapshot({"loss": float("nan")}, {"a": np.ones(1)}))
+    assert sorted(tmp_path.iterdir()) == before
+
+
+def test_a_training_that_has_diverged_saves_nothing_more(tmp_path):
+    with pytest.raises(TopicTreeError, match="No step of epoch 2 had a finite loss"):
+        trained(partial(fit_ntsntm, preset="paper", learning_rate=1e30), InProcess(), tmp_path)
+    steps = [read_json(file)["figures"]["position"]["step"] for file in tmp_path.glob("*/manifest.json")]
+    assert sorted(steps) == [5, 10]

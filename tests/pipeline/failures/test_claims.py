@@ -1,0 +1,144 @@
+"""One writer at a time."""
+
+import json
+import os
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+import pytest
+
+from tests.pipeline.failures.helpers import Notes, Training, both_models, frozen, processes_of, started
+from tests.pipeline.runs import QUIET, contents
+from topictree.errors import InputError, TopicTreeError
+from topictree.pipeline.claims import claim
+from topictree.pipeline.copying import copy_model
+from topictree.pipeline.corpus.prepare import prepare
+from topictree.pipeline.evaluation.evaluate import evaluate
+from topictree.pipeline.in_process import InProcess
+from topictree.pipeline.inference.infer import infer
+from topictree.pipeline.job import run_job
+from topictree.pipeline.report.report import report
+from topictree.pipeline.run import Run
+from topictree.pipeline.staging import Staging
+from topictree.pipeline.storage import Location
+from topictree.pipeline.training.stored import StoredModel
+from topictree.pipeline.training.train import train
+
+_HOLDER = """
+import sys
+from topictree.pipeline import claims
+from topictree.pipeline.storage import Location
+
+if sys.argv[2] == "elsewhere":
+    claims._process_table = lambda: "another host"
+with claims.claim(Location.of(sys.argv[1]), 3, print):
+    print("held", flush=True)
+    sys.stdin.read()
+"""
+
+
+def holder(folder, where="here"):
+    return started("-c", _HOLDER, folder, where, stdin=subprocess.PIPE)
+
+
+@both_models
+def test_a_second_writer_is_refused_and_does_the_first_no_harm(training, cluster, unbroken):
+    process = next(iter(processes_of(cluster).values()))
+    with training.under_way(cluster) as first, frozen(process):
+        with started("-m", "topictree", "train", training.folder, "--seed", "5") as second:
+            complaint = second.communicate()[1]
+        assert second.returncode == 2
+        assert f"Another command is writing to {training.folder} (process {os.getpid()} on " in complaint
+    assert first.result().model_id == unbroken(training.model)
+
+
+def test_every_writer_is_refused_and_readers_are_not(prepared, tmp_path):
+    training = Training.on_copy_of(prepared, tmp_path / "run", "treelad")
+    training.run(here := InProcess())
+    run, sources = Run.open(str(training.folder)), [str(prepared.with_suffix(".jsonl"))]
+    model, out = StoredModel.open(run.folder, "treelad"), Location.of(str(tmp_path / "out"))
+    copy_model(run, model, other := Run.open(str(tmp_path / "copy")), with_documents=False)
+    with holder(run.folder) as process:
+        assert process.stdout.readline() == "held\n"
+        before = contents(training.folder).keys()
+        for write in (
+            lambda: prepare(run, sources, here, QUIET),
+            lambda: train(run, "ntsntm", here, QUIET),
+            lambda: evaluate(run, here, QUIET),
+            lambda: report(run, here, QUIET),
+            lambda: run_job(run, sources, here, QUIET),
+            lambda: copy_model(other, StoredModel.open(other.folder, "treelad"), run, with_documents=False),
+        ):
+            with pytest.raises(InputError, match="Another command is writing"):
+                write()
+        assert infer(run, model, sources, out, here, QUIET).documents == 300
+        assert {name for name in contents(training.folder) if "partial" not in name} == {
+            name for name in before if "partial" not in name
+        }
+    with holder(out) as process:
+        assert process.stdout.readline() == "held\n"
+        with pytest.raises(InputError, match="Another command is writing"):
+            infer(run, model, [str(prepared)], out, here, QUIET, overwrite=True)
+
+
+def test_a_writer_on_another_host_is_alive_for_as_long_as_it_renews_its_claim(tmp_path):
+    folder, notes = Location.of(str(tmp_path)), Notes()
+    with holder(tmp_path, "elsewhere") as process:
+        assert process.stdout.readline() == "held\n"
+        with pytest.raises(InputError, match="Another command"), claim(folder, 3, notes.note):
+            pass
+    assert contents(tmp_path)
+    with claim(folder, 3, notes.note):
+        assert "Waiting up to 3 s" in notes.text
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"process_table": "another host", "renewed": 0}, {"process": os.getppid(), "started": -5}, {}],
+    ids=["long ago on another host", "its process id is reused", "by this very process"],
+)
+def test_a_claim_that_is_plainly_dead_is_not_waited_for(tmp_path, change):
+    folder, notes = Location.of(str(tmp_path)), Notes()
+    with claim(folder, 30, notes.note) as file:
+        stale = file.read_json() | change
+    file.write_bytes(json.dumps(stale).encode())
+    with claim(folder, 30, notes.note):
+        assert not file.exists()
+    assert not notes.text
+
+
+def test_a_writer_that_was_taken_for_dead_publishes_nothing(tmp_path):
+    staging = Staging(Location.of(str(tmp_path)), "stage")
+    with claim(staging.run, 30, print) as file:
+        (staging.draft / "manifest.json").write_bytes(b"late")
+        file.remove()
+        with pytest.raises(TopicTreeError, match="took over"):
+            staging.publish()
+    assert not staging.result.exists()
+
+
+def test_of_writers_that_start_together_no_two_get_in(tmp_path):
+    folder, together, inside = Location.of(f"memory://{tmp_path.name}"), Barrier(4), []
+
+    def write(_):
+        together.wait()
+        try:
+            with claim(folder, 30, print):
+                inside.append(1)
+                time.sleep(0.2)
+                return len(inside), inside.pop()
+        except InputError:
+            return None
+
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(write, range(4))) - {None} == {(1, 1)}
+    assert not folder.files()
+
+
+def test_bad_input_leaves_no_folder_behind(tmp_path):
+    with pytest.raises(InputError, match="holds no prepared corpus"):
+        train(Run.open(str(tmp_path / "not/there")), "ntsntm", InProcess(), QUIET)
+    assert not list(tmp_path.iterdir())

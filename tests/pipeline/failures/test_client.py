@@ -1,0 +1,163 @@
+"""Commands that are killed or interrupted, and run again."""
+
+import signal
+
+import psutil
+import pytest
+
+from tests.pipeline.failures.helpers import (
+    OFTEN,
+    SMALL,
+    Notes,
+    both_models,
+    is_gone,
+    running_ranks,
+    started,
+    wait_for,
+)
+from tests.pipeline.runs import contents, read_json
+from topictree.errors import InputError
+from topictree.pipeline.in_process import InProcess
+from topictree.pipeline.job import run_job
+from topictree.pipeline.run import Run
+
+
+def command(training, *more):
+    return "-m", "topictree", "train", training.folder, "--model", training.model, "--set", OFTEN, *more
+
+
+class Interrupting(Notes):
+    """Ctrl-C, at the start of a step or else halfway through it."""
+
+    def __init__(self, title, halfway=False):
+        super().__init__()
+        self._title, self._halfway = title, halfway
+
+    def step(self, title, unit, total=None):
+        if title.startswith(self._title) and not self._halfway:
+            raise KeyboardInterrupt
+        return _Halfway() if title.startswith(self._title) else super().step(title, unit, total)
+
+
+class _Halfway:
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        return False
+
+    def update(self, done, total):
+        if done > total / 2:
+            raise KeyboardInterrupt
+
+
+def interrupt(training, cluster, notes, *overrides):
+    training.notes = notes
+    with pytest.raises(KeyboardInterrupt):
+        training.run(cluster, OFTEN, *overrides)
+    training.notes = Notes()
+
+
+@both_models
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
+def test_its_ranks_stop_and_the_same_command_ends_with_the_unbroken_model(training, cluster, unbroken, how):
+    with started(*command(training, "--scheduler", cluster.client.scheduler.address)) as client:
+        wait_for(training.checkpoints)
+        client.send_signal(how)
+        assert "Traceback" not in client.communicate()[1]
+    wait_for(lambda: not running_ranks(cluster))
+    assert not list(training.folder.glob(".work-*/checkpoints/*/trained.json"))
+    assert 1 <= len(training.checkpoints()) <= 4
+    assert training.run(cluster).model_id == unbroken(training.model)
+    assert "Resuming from checkpoint" in training.notes.text
+    assert "Waiting" not in training.notes.text
+    assert not training.leftovers()
+
+
+@both_models
+def test_a_local_cluster_dies_with_its_client_and_other_workers_resume(training, cluster):
+    with started(*command(training, "--workers", "1")) as client:
+        wait_for(training.checkpoints)
+        children = psutil.Process(client.pid).children(recursive=True)
+    assert children
+    wait_for(lambda: all(is_gone(child.pid) for child in children))
+    assert training.run(cluster).gang.ranks == 2
+    assert "Resuming from checkpoint" in training.notes.text
+
+
+@both_models
+def test_a_stop_while_documents_are_placed_does_not_cost_the_training(training, cluster, unbroken):
+    interrupt(training, cluster, Interrupting("Placing"))
+    stray = training.folder / f".work-{training.model}/draft/documents/.00000.parquet.{'0' * 32}.partial"
+    stray.parent.mkdir()
+    stray.write_bytes(b"a killed worker's")
+    summary = training.run(InProcess())
+    assert (summary.model_id, summary.gang, training.manifest()["ranks"]) == (unbroken(training.model), None, 2)
+    assert not training.leftovers()
+
+
+@both_models
+def test_without_dask_a_damaged_checkpoint_falls_back_and_other_settings_start_afresh(training):
+    expected = training.run(InProcess()).model_id
+    training.run(InProcess(), "seed=1")
+    earlier = contents(training.folder / training.model)
+
+    interrupt(training, InProcess(), Interrupting("Training", halfway=True), "seed=0")
+    assert contents(training.folder / training.model) == earlier
+    *_, before, last = training.checkpoints()
+    next(last.glob("*.safetensors")).write_bytes(b"damaged")
+    assert training.run(InProcess(), "seed=0").model_id == expected
+    assert f"{last}/" in training.notes.text
+    assert f"Resuming from checkpoint {int(before.name[:6])}." in training.notes.text
+
+    interrupt(training, InProcess(), Interrupting("Training", halfway=True), "seed=2")
+    training.run(InProcess(), "seed=1")
+    assert "discarded" in training.notes.text
+    assert "Resuming" not in training.notes.text
+    assert contents(training.folder / training.model)["model.safetensors"] == earlier["model.safetensors"]
+
+
+@both_models
+def test_a_damaged_shard_is_named_at_once(training, cluster):
+    shard = training.folder / "corpus/shards/00000.parquet"
+    shard.write_bytes(shard.read_bytes()[:-9])
+    with pytest.raises(InputError, match=f"{shard} does not match its checksum"):
+        training.run(cluster)
+    assert "replacement" not in training.notes.text
+
+
+_KILLED_AT_THE_FIRST_RESULT_IN = """
+import os, signal, sys, traceback
+from topictree.cli import main
+from topictree.pipeline.cluster import Cluster
+
+function, result_of = sys.argv.pop(1), Cluster.result_of
+
+def fatal(*arguments):
+    if any(frame.name == function for frame in traceback.extract_stack()):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return result_of(*arguments)
+
+Cluster.result_of = fatal
+main()
+"""
+
+
+def test_a_whole_job_that_is_killed_in_every_stage_in_turn_ends_as_an_unbroken_one(prepared, tmp_path, cluster):
+    source = str(prepared.with_suffix(".jsonl"))
+    settings = ["corpus.tokenizer=whitespace", *SMALL, "ntsntm.batch_size=64", "treelad.sweeps=4", "report.title=T"]
+    flags = [*(f"--set={setting}" for setting in settings), "--scheduler", cluster.client.scheduler.address]
+    for function in ("tokenise_sources", "_shuffle", "sum_over_shards", "evaluate", "report"):
+        with started(
+            "-c", _KILLED_AT_THE_FIRST_RESULT_IN, function, "run", source, "--out", tmp_path / "a", *flags
+        ) as client:
+            assert client.wait() == -signal.SIGKILL, (function, client.stderr.read())
+        wait_for(lambda: not any(cluster.client.processing().values()))
+
+    def results(name):
+        run_job(Run.open(str(tmp_path / name), overrides=settings), [source], cluster, Notes())
+        files = contents(tmp_path / name)
+        tables = {name: content for name, content in files.items() if name.endswith((".parquet", ".safetensors"))}
+        return sorted(files), tables, read_json(tmp_path / name / "metrics.json")
+
+    assert results("a") == results("b")

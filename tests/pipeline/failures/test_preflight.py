@@ -1,0 +1,111 @@
+"""Workers that are not there yet, or cannot do the work."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+
+import psutil
+import pytest
+import torch
+
+from tests.pipeline.failures.helpers import Notes, Training, both_models, extra_worker, wait_for
+from tests.pipeline.runs import contents
+from topictree.errors import InputError, TopicTreeError
+from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.prepare import prepare
+from topictree.pipeline.in_process import InProcess
+from topictree.pipeline.run import Run
+from topictree.pipeline.settings import ClusterSettings
+from topictree.pipeline.training.gang import run_gang
+
+SHORT = ("ntsntm.batch_size=64", "treelad.sweeps=2")
+
+
+def without_the_package(folder):
+    (folder / "sitecustomize.py").write_text("import sys; sys.modules['topictree'] = None")
+    return "cannot import topictree"
+
+
+def with_another_version(folder):
+    (folder / "topictree-0.0.1.dist-info").mkdir()
+    (folder / "topictree-0.0.1.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: topictree\nVersion: 0.0.1")
+    return f"has version 0.0.1 of topictree, but this command has {metadata.version('topictree')}"
+
+
+@pytest.mark.parametrize("spoil", [without_the_package, with_another_version])
+def test_an_unfit_worker_is_named_before_work_starts_and_also_if_it_joins_later(prepared, tmp_path, joined, spoil):
+    (tmp_path / "site").mkdir()
+    complaint, fit = spoil(tmp_path / "site"), joined.worker_addresses()
+    with extra_worker(joined, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, cwd=tmp_path):
+        [unfit] = wait_for(lambda: joined.client.nthreads().keys() - set(fit))
+        with pytest.raises(InputError, match=f"Worker {unfit} {complaint}"):
+            joined.result_of(joined.submit_to(unfit, "late", Run.open, "never opened"))
+        for model in ("ntsntm", "treelad"):
+            training = Training.on_copy_of(prepared, tmp_path / model, model)
+            with pytest.raises(InputError, match=f"Worker {unfit} {complaint}.* Install topictree=="):
+                training.run(joined)
+            assert contents(training.folder) == contents(prepared)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_local_path_that_workers_cannot_see_is_named(prepared, tmp_path, joined, monkeypatch):
+    """/proc/self/cwd is one folder here and another on the workers, as a folder of the same name on their host is."""
+    joined.client.run(os.chdir, "/")
+    monkeypatch.chdir(tmp_path)
+    for model in ("ntsntm", "treelad"):
+        training = Training.on_copy_of(prepared, tmp_path / model, model)
+        training.folder = f"/proc/self/cwd/{model}"
+        with pytest.raises(InputError, match=f"Worker tcp.* cannot see {training.folder}, a local path"):
+            training.run(joined)
+    (tmp_path / "in.jsonl").write_text('{"text": "some words"}\n')
+    with pytest.raises(InputError, match=r"cannot see /proc/self/cwd/in\.jsonl"):
+        prepare(Run.open(str(tmp_path / "run")), ["/proc/self/cwd/in.jsonl"], joined, Notes())
+    with pytest.raises(InputError, match="cannot see /proc/self/cwd,"):
+        prepare(Run.open("/proc/self/cwd"), [str(prepared.with_suffix(".jsonl"))], joined, Notes())
+
+
+@both_models
+def test_work_waits_for_the_minimum_of_workers(training, joined):
+    with pytest.raises(TopicTreeError, match=r"has 2 usable workers, and cluster\.min_workers is 3"):
+        training.run(joined, "cluster.min_workers=3", "cluster.wait_seconds=0.3")
+    training.notes = Notes()
+    with ThreadPoolExecutor(1) as thread:
+        future = thread.submit(training.run, joined, "cluster.min_workers=3", *SHORT)
+        wait_for(lambda: "Waiting for workers: 2 of 3" in training.notes.text)
+        with extra_worker(joined):
+            assert future.result().gang.ranks == 3
+
+
+def test_a_local_cluster_that_is_too_small_is_refused_at_once(prepared, tmp_path, cluster):
+    with pytest.raises(InputError, match="raise --workers"):
+        Training.on_copy_of(prepared, tmp_path / "run", "ntsntm").run(cluster, "cluster.min_workers=3")
+
+
+def test_gpus_that_are_required_but_absent_stop_only_ntsntm(prepared, tmp_path, cluster):
+    if torch.cuda.is_available():
+        pytest.skip("This machine has a GPU.")
+    required = ("cluster.require_gpus=true", "cluster.wait_seconds=0.3", *SHORT)
+    training = Training.on_copy_of(prepared, tmp_path / "run", "ntsntm")
+    with Cluster(scheduler=cluster.client.scheduler.address) as joined:
+        for where in (cluster, joined, InProcess()):
+            with pytest.raises(InputError, match="no worker sees a GPU"):
+                training.run(where, *required)
+    assert Training(training.folder, "treelad").run(cluster, *required).gang.ranks == 2
+
+
+def test_a_threaded_client_trains_as_a_gang_of_one_that_opens_no_port(prepared, tmp_path):
+    from distributed import Client
+
+    def listening(member=None):
+        return {one.laddr for one in psutil.Process().net_connections() if one.status == psutil.CONN_LISTEN}
+
+    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with (
+        Client(processes=False, n_workers=2, set_as_default=False, **loopback) as client,
+        Cluster(client=client) as own,
+    ):
+        before = listening()
+        [during] = run_gang(own, listening, ClusterSettings())
+        assert during <= before
+        assert Training.on_copy_of(prepared, tmp_path / "run", "treelad").run(own, *SHORT).gang.ranks == 1
