@@ -58,7 +58,7 @@ class NTSNTMSettings(Section):
     level_latent_size: int = Field(16, ge=1, le=4096)
     """The width of the Gaussian from which a document's level weights come."""
     encoder: Literal["word-vectors", "counts"] = "word-vectors"
-    """The encoder reads the mean of a document's word vectors, or raw counts through a matrix of its own."""
+    """The encoder reads a weighted sum of a document's word vectors, or raw counts through a matrix of its own."""
     start: Literal["cooccurrence", "random"] = "cooccurrence"
     """Word vectors start from the training split's NPMI matrix and leaves from clusters of documents, or at random."""
     links: Literal["clustered", "learned"] = "clustered"

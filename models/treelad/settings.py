@@ -68,7 +68,7 @@ class TreeLADSettings(Section):
     classifier_cost: float = Field(0.5, ge=1e-6, le=1e6)
     """The classifier's C. The larger it is, the closer the classifier fits its training documents."""
     classifier_documents: int | None = Field(250_000, ge=1)
-    """The classifier learns from a sample of about this many training documents; `null` takes all. Every worker reads
+    """The classifier learns from a sample of about this many labelled documents; `null` takes all. Every worker reads
     every one of them."""
     classifier_passes: int | None = Field(None, ge=1)
     """The classifier's passes over the training documents. Unset, 8 up to 25,000 of them and 4 from 100,000."""

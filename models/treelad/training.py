@@ -53,9 +53,9 @@ def fit(
     rank: Rank, tree: LabelTree, vocabulary_size: int, settings: TreeLADSettings, seed: int, mover: Mover | None = None
 ) -> tuple[FittedTreeLAD, History]:
     """Every rank returns the same model. With a `mover`, labels may change parents during burn-in."""
-    sizes = np.zeros(2, np.int64)
+    sizes = np.zeros(3, np.int64)
     for block in rank.training:
-        sizes += (len(block), block.counts.sum())
+        sizes += (len(block), block.counts.sum(), np.count_nonzero(np.diff(block.label_starts)))
     rank.group.sum_in_place(sizes)
     schedule = Schedule.of(settings, int(sizes[0]))
     classifier_rounds = FOLDS * schedule.fold_sweeps + schedule.passes if settings.classifier else 0
@@ -70,7 +70,7 @@ def fit(
         model = journal.finish(fitted_topics(sampler, settings))
         del sampler  # its arrays make room for the classifier's
     if settings.classifier:
-        some = with_at_most(rank, settings.classifier_documents, int(sizes[0]))
+        some = with_at_most(rank, settings.classifier_documents, int(sizes[2]))
         model = replace(model, classifier=_fit_classifier(some, model, settings, seed, schedule, meter, journal))
     journal.discard()
     return with_thresholds(model, rank, meter.stay), journal.history

@@ -29,6 +29,7 @@ FORMAT = 1
 _RULES_VERSION = 1
 """Raise this when the same input and settings come to give other blocks or shards."""
 _STAGE_RESULTS = ("corpus", "ntsntm", "treelad", "config.yaml", "metrics.json", "report.html")
+_REPLACED_FILES = ("shards/", "vocabulary.parquet", "labels.parquet", "rejected.parquet")
 _APPLIED_AFTER_READING = {
     *("vocabulary_size", "min_df", "max_df", "min_label_count", "max_labels"),
     *("validation_share", "test_share", "repeated_ids", "max_rejected_share"),
@@ -50,7 +51,10 @@ class Recipe:
         settings = run.settings.corpus
         own = [run.folder, *(run.folder / name for name in _STAGE_RESULTS)]
         inputs = Inputs.find(sources, settings, run.settings.storage.options, own)
-        if any(source.location == run.folder / "corpus" for source in inputs.sources):
+        result = run.folder / "corpus"
+        replaced = tuple(f"{result.path}/{name}" for name in _REPLACED_FILES)
+        beside = (source for source in inputs.sources if source.location.filesystem is result.filesystem)
+        if any(one.location == result or any(file.path.startswith(replaced) for file in one.files) for one in beside):
             raise InputError(f"{run.folder / 'corpus'} is where the result would go. Choose another folder for --out.")
         side_files = inputs.reading.side_files
         words = read_vocabulary(side_files[settings.vocabulary]) if settings.vocabulary else None

@@ -63,7 +63,11 @@ class RawText:
     @classmethod
     def other(cls, run: Run, sources: Sequence[str], corpus: Corpus) -> Self:
         """Every document of some sources, read with the run's fields and format, and the corpus's tokenizer."""
-        reading = run.settings.corpus.model_copy(update=_NOT_FOR_OTHER_SOURCES)
+        per_source = {
+            pattern: {name: value for name, value in own.items() if name not in _NOT_FOR_OTHER_SOURCES}
+            for pattern, own in run.settings.corpus.per_source.items()
+        }
+        reading = run.settings.corpus.model_copy(update=_NOT_FOR_OTHER_SOURCES | {"per_source": per_source})
         recipe = Recipe.of(replace(run, settings=run.settings.model_copy(update={"corpus": reading})), sources)
         return cls(replace(recipe, tokenizer=Tokenizer.from_stored(corpus.manifest.tokenizer)))
 

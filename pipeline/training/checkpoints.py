@@ -13,6 +13,7 @@ import numpy as np
 from topictree.errors import InputError
 from topictree.models.checkpoints import Arrays, Part, Resumed, Snapshot
 from topictree.models.rank import Group, from_first_rank
+from topictree.pipeline.patience import is_forbidden
 from topictree.pipeline.settings import ClusterSettings
 from topictree.pipeline.staging import MANIFEST
 from topictree.pipeline.storage import Location
@@ -85,7 +86,7 @@ class StoredCheckpoints:
             for entry in checkpoint.manifest.files[self._group.rank :: self._group.size]:
                 checkpoint.read(entry)
         except InputError as error:
-            if isinstance(error.__cause__, PermissionError):
+            if error.__context__ and is_forbidden(error.__context__):
                 raise  # no reason to delete anything
             return str(error)
         return None

@@ -87,7 +87,7 @@ class Roster:
     def _hear(self, worker: str) -> None:
         try:
             self.hosts[worker] = self._cluster.result_of(self._greetings[worker], FETCH_SECONDS)
-        except (InputError, ImportError) as error:
+        except (InputError, ImportError, RuntimeError) as error:
             self._unfit.add(worker)
             self._note(f"Worker {worker} is left out of training: {error}")
         del self._greetings[worker]

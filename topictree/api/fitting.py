@@ -33,7 +33,9 @@ def fit(
     folder = scratch.path if scratch else os.fspath(out or ".")
 
     def opened(more: Mapping[str, Any]) -> Run:
-        return Run.open(folder, plain(config), plain({**settings, **more}), forgetting=decided_by(name))
+        return Run.open(
+            folder, plain(config), plain({**settings, **more}), forgetting=(*decided_by(name), "evaluate.", "report.")
+        )
 
     run, urls = opened({}), urls_in(data) or []
     corpus_run = run.locate(urls[0]) if len(urls) == 1 else None

@@ -58,4 +58,7 @@ def _is_equal(value: str, choice: str) -> bool:
 
 def _to_precision(value: str, limit: str) -> str:
     """Against a day or a month, every moment within it counts as equal."""
-    return value[: len(limit)] if _DAY.match(value) and _YEAR_FIRST.match(limit) else value
+    if not (_DAY.match(value) and _YEAR_FIRST.match(limit)):
+        return value
+    # A `T` or a space may come before the time.
+    return (value[:10] + limit[10:11] + value[11:] if len(value) > 10 else value)[: len(limit)]

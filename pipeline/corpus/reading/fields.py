@@ -107,7 +107,9 @@ class FieldMap:
         """None if the filter turns the record away."""
         settings, values = self._settings, self._values(fields)
         for condition in self._conditions:
-            texts = as_texts(values.get(condition.field), condition.field)
+            value, field = values.get(condition.field), condition.field
+            is_labels = field == settings.label_field
+            texts = as_labels(value, field, settings.label_delimiters) if is_labels else as_texts(value, field)
             if not condition.holds([composed(text.strip()) for text in texts]):
                 return None
 

@@ -150,3 +150,10 @@ def test_bad_settings_are_named(tmp_path, name, value):
 def test_settings_import_nothing_heavy():
     code = "import sys, topictree.pipeline.corpus.settings; print({'dask', 'numba', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_source_among_the_shards_is_refused_and_kept(cluster, tmp_path):
+    file = write(tmp_path / "corpus/shards/mine.jsonl", jsonl(make_records(5)))
+    with pytest.raises(InputError, match="where the result would go"):
+        run_prepare(cluster, tmp_path, file)
+    assert file.exists()

@@ -156,3 +156,9 @@ def test_labels_as_numpy_prints_them(tmp_path):
 def test_misspelt_name_below_a_list_or_a_null_is_not_found(tmp_path):
     file = write(tmp_path / "a.jsonl", jsonl([{"text": "", "tags": None}, {"text": "", "tags": [{"name": None}]}]))
     assert read(file, label_field="tags.nam", keep_fields="tags.name").findings.fields == {"text", "tags.name"}
+
+
+@pytest.mark.parametrize("condition", ["labels = a", "time >= 2020-01-31T12:00"])
+def test_filter_sees_each_label_in_a_cell_and_times_however_written(tmp_path, condition):
+    table = "id,text,labels,time\n1,x,a;b,2020-01-31 15:00:00\n2,x,b,2020-01-31 09:00:00\n"
+    assert [one.id for one in read(write(tmp_path / "a.csv", table), filter=condition).documents] == ["1"]
