@@ -65,7 +65,7 @@ class Association:
     def between(self, first: Tensor, second: Tensor) -> Tensor:
         """For each row of two arrays of word ids, the strength of every pair: rows × first's × second's."""
         wanted = second[:, None, :].expand(-1, first.shape[1], -1).int().contiguous()
-        partners = self.partners.index_select(0, first.ravel()).unflatten(0, first.shape)
+        partners: Tensor = self.partners.index_select(0, first.ravel()).unflatten(0, first.shape)
         found = torch.searchsorted(partners, wanted).clamp_(max=partners.shape[2] - 1)
         return self.strengths[first[:, :, None], found] * (partners.gather(2, found) == wanted)
 

@@ -55,7 +55,7 @@ def fit(
     """Every rank returns the same model. With a `mover`, labels may change parents during burn-in."""
     sizes = np.zeros(3, np.int64)
     for block in rank.training:
-        sizes += (len(block), block.counts.sum(), np.count_nonzero(np.diff(block.label_starts)))
+        sizes += (len(block), block.counts.sum(), int(np.count_nonzero(np.diff(block.label_starts))))
     rank.group.sum_in_place(sizes)
     schedule = Schedule.of(settings, int(sizes[0]))
     classifier_rounds = FOLDS * schedule.fold_sweeps + schedule.passes if settings.classifier else 0

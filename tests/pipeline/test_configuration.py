@@ -42,7 +42,17 @@ def test_config_yaml_holds_every_setting_but_no_credential_or_cluster(opened, tm
     stored = yaml.safe_load(text)
     assert "hunter2" not in text
     assert stored["given"] == ["corpus.vocabulary", "seed"]
-    assert stored.keys() == {"format", "given", "seed", "corpus", "ntsntm", "treelad", "documents"}
+    assert stored.keys() == {
+        "format",
+        "given",
+        "seed",
+        "corpus",
+        "ntsntm",
+        "treelad",
+        "documents",
+        "evaluate",
+        "report",
+    }
     assert Run.open(str(tmp_path / "other"), str(tmp_path / "run/config.yaml")).given.keys() == set(stored["given"])
 
 
