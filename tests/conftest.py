@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from topictree.pipeline.cluster import Cluster
@@ -8,3 +10,11 @@ def cluster():
     """A real cluster of two worker processes, shared by the tests that leave it unharmed."""
     with Cluster(workers=2) as started:
         yield started
+
+
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores Ctrl-C, and the processes that it starts would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -59,6 +59,7 @@ def interrupt(training, cluster, notes, *overrides):
 
 
 @both_models
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
 def test_its_ranks_stop_and_the_same_command_ends_with_the_unbroken_model(training, cluster, unbroken, how):
     with started(*command(training, "--scheduler", cluster.client.scheduler.address)) as client:
