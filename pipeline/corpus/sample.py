@@ -26,10 +26,11 @@ class Cutoff:
     """How many of a part's documents with exactly that draw are in. Only a repeated id has more than one."""
 
 
-def find_cutoffs(
-    reading: Reading, parts: Sequence[Part], size: int, cluster: Cluster, progress: Progress
-) -> list[Cutoff]:
-    """Reads every record once more, and tokenises none. Memory follows the sample's size."""
+def find_cutoffs(reading: Reading, parts: Sequence[Part], cluster: Cluster, progress: Progress) -> list[Cutoff | None]:
+    """With a sample, reads every record once more, and tokenises none. Memory follows the sample's size."""
+    size = reading.settings.sample
+    if not size:
+        return [None] * len(parts)
     with progress.step("Sampling", "bytes", sum(part.size for part in parts)) as step:
         smallest = cluster.reduce(
             partial(_smallest_draws, reading, size),

@@ -169,6 +169,14 @@ class CorpusSettings(ReadingSettings):
         shared["index_vocabulary"] = self.index_vocabulary or self.vocabulary
         return ReadingSettings.model_validate(shared | (overrides or {}))
 
+    def everywhere(self, values: dict[str, Any]) -> Self:
+        """A copy in which these values hold for every file, whatever `per_source` says."""
+        per_source = {
+            pattern: {name: value for name, value in own.items() if name not in values}
+            for pattern, own in self.per_source.items()
+        }
+        return self.model_copy(update=values | {"per_source": per_source})
+
     @property
     def all_readings(self) -> list[ReadingSettings]:
         return [self.reading(), *map(self.reading, self.per_source.values())]

@@ -1,13 +1,12 @@
 """The first pass of `prepare` and `infer`: every part of the sources, read into blocks on the cluster."""
 
-from collections.abc import Sequence
 from functools import partial
 
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.blocks import Job, PartResult, tokenise_part
 from topictree.pipeline.corpus.provenance import Recipe
 from topictree.pipeline.corpus.reading.parts import PART_BYTES
-from topictree.pipeline.corpus.sample import Cutoff, find_cutoffs
+from topictree.pipeline.corpus.sample import find_cutoffs
 from topictree.pipeline.corpus.summary import counted
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.storage import Location
@@ -21,9 +20,7 @@ def tokenise_sources(
     """Returns the parts' results in the order of the files, and notes for the user."""
     reading, notes = recipe.inputs.reading, []
     parts = recipe.inputs.parts(cluster, part_bytes)
-    cutoffs: Sequence[Cutoff | None] = [None] * len(parts)
-    if reading.settings.sample:
-        cutoffs = find_cutoffs(reading, parts, reading.settings.sample, cluster, progress)
+    cutoffs = find_cutoffs(reading, parts, cluster, progress)
     jobs = [Job(part, recipe.part_fingerprint(part, cut), cut) for part, cut in zip(parts, cutoffs, strict=True)]
     task, total = partial(tokenise_part, reading, recipe.tokenizer, blocks), PartResult()
     total.findings.add(recipe.inputs.findings)

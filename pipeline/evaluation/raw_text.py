@@ -17,7 +17,7 @@ from topictree.pipeline.corpus.groups import Group
 from topictree.pipeline.corpus.provenance import Provenance, Recipe
 from topictree.pipeline.corpus.reading.records import Document, Findings
 from topictree.pipeline.corpus.repeats import find_repeats
-from topictree.pipeline.corpus.sample import Cutoff, find_cutoffs, in_sample
+from topictree.pipeline.corpus.sample import find_cutoffs, in_sample
 from topictree.pipeline.corpus.selection import Selection
 from topictree.pipeline.corpus.splits import SplitRule
 from topictree.pipeline.corpus.stored import SPLITS, Corpus
@@ -63,11 +63,7 @@ class RawText:
     @classmethod
     def other(cls, run: Run, sources: Sequence[str], corpus: Corpus) -> Self:
         """Every document of some sources, read with the run's fields and format, and the corpus's tokenizer."""
-        per_source = {
-            pattern: {name: value for name, value in own.items() if name not in _NOT_FOR_OTHER_SOURCES}
-            for pattern, own in run.settings.corpus.per_source.items()
-        }
-        reading = run.settings.corpus.model_copy(update=_NOT_FOR_OTHER_SOURCES | {"per_source": per_source})
+        reading = run.settings.corpus.everywhere(_NOT_FOR_OTHER_SOURCES)
         recipe = Recipe.of(replace(run, settings=run.settings.model_copy(update={"corpus": reading})), sources)
         return cls(replace(recipe, tokenizer=Tokenizer.from_stored(corpus.manifest.tokenizer)))
 
@@ -76,9 +72,7 @@ class RawText:
     ) -> tuple[Counts, int]:
         """The counts, and how many documents they are from."""
         reading, parts = self.recipe.inputs.reading, self.recipe.inputs.parts(cluster)
-        cutoffs: Sequence[Cutoff | None] = [None] * len(parts)
-        if reading.settings.sample:
-            cutoffs = find_cutoffs(reading, parts, reading.settings.sample, cluster, progress)
+        cutoffs = find_cutoffs(reading, parts, cluster, progress)
         jobs = [Job(part, str(index), cutoffs[index]) for index, part in enumerate(parts)]
         scratch = run / f".work-evaluate-{uuid.uuid4().hex}"
         selects = settings.split != "all" or self.drops_repeats

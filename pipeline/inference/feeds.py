@@ -50,13 +50,11 @@ class RawFeed:
     def find(cls, run: Run, model: StoredModel, sources: Sequence[str], left_out: Sequence[Location]) -> Self:
         given = run.settings.corpus
         trained = Run.open(run.folder.url, overrides={"storage.options": run.settings.storage.options}).settings.corpus
-        dropped = {*_UNUSED, *(["filter"] if given.per_source == trained.per_source else [])}
-        per_source = {
-            pattern: {name: value for name, value in own.items() if name not in dropped}
-            for pattern, own in given.per_source.items()
-        }
-        numbering = {"index_vocabulary": given.reading().index_vocabulary, "per_source": per_source}
-        settings = given.model_copy(update=_UNUSED | numbering)
+        settings = given.everywhere(_UNUSED)
+        changes: dict[str, Any] = {"index_vocabulary": given.reading().index_vocabulary}
+        if given.per_source == trained.per_source:  # its filters chose the training documents
+            changes["per_source"] = settings.everywhere({"filter": []}).per_source
+        settings = settings.model_copy(update=changes)
         inputs = Inputs.find(sources, settings, run.settings.storage.options, left_out)
         tokenizer = model.tokenizer()
         # A file of words that training used may be gone, which matters only to sources of word indices.

@@ -1,20 +1,15 @@
 """Input and run folder on a real S3 server, on loopback."""
 
 import gzip
-import os
-import socket
 import subprocess
 import sys
-import time
-import urllib.request
-from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
 import pytest
 
+from tests.minio import client_environment, free_port, running_minio
 from tests.pipeline.corpus.helpers import jsonl, make_records, run_prepare, write
-from tests.tools import find_minio, minio_environment
 from topictree import InputError, TopicTreeError
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.prepare import prepare
@@ -26,41 +21,13 @@ KEY, SECRET = "testkey", "testsecret-7f3a"
 RECORDS = make_records(900)
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 @pytest.fixture(scope="module")
 def endpoint(tmp_path_factory):
-    minio = find_minio()
-    folder, address = tmp_path_factory.mktemp("minio"), f"127.0.0.1:{free_port()}"
-    server = subprocess.Popen(
-        [minio, "server", folder / "data", "--address", address, "--certs-dir", folder / "certs", "--quiet"],
-        env=os.environ | minio_environment(KEY, SECRET),
-    )
-    try:
-        wait_until_ready(server, address)
-        with pytest.MonkeyPatch.context() as environment:
-            # These keys are wrong on purpose: the right ones must reach the workers through storage.options.
-            environment.setenv("AWS_ACCESS_KEY_ID", "dummy")
-            environment.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
-            environment.setenv("AWS_EC2_METADATA_DISABLED", "true")
-            environment.setenv("AWS_ENDPOINT_URL", f"http://{address}")
-            yield f"http://{address}"
-    finally:
-        server.kill()
-        server.wait()
-
-
-def wait_until_ready(server, address):
-    deadline, direct = time.monotonic() + 60, urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    while server.poll() is None and time.monotonic() < deadline:
-        with suppress(OSError), direct.open(f"http://{address}/minio/health/cluster"):
-            return
-        time.sleep(0.1)
-    pytest.fail("MinIO did not start.")
+    with running_minio(tmp_path_factory.mktemp("minio"), KEY, SECRET) as url, pytest.MonkeyPatch.context() as patch:
+        # These keys are wrong on purpose: the right ones must reach the workers through storage.options.
+        for name, value in client_environment(url, "dummy", "dummy").items():
+            patch.setenv(name, value)
+        yield url
 
 
 @pytest.fixture(scope="module")

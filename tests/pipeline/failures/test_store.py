@@ -1,19 +1,20 @@
 """A run folder on a real S3 server that fails for a while, stays down or fills up; and a local disk that does."""
 
-import os
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from urllib.parse import urlsplit
 
 import pytest
 
+from tests.minio import client_environment, running_minio
 from tests.pipeline.failures.gateway import Gateway
 from tests.pipeline.failures.helpers import Notes, both_models, running_ranks, wait_for
 from tests.pipeline.runs import contents
-from tests.pipeline.test_s3 import KEY, SECRET, free_port, wait_until_ready
-from tests.tools import find_minio, minio_environment, unavailable
+from tests.pipeline.test_s3 import KEY, SECRET
+from tests.tools import unavailable
 from topictree.errors import InputError, TopicTreeError
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.prepare import prepare
@@ -28,26 +29,19 @@ SHORT = ("ntsntm.batch_size=16", "treelad.sweeps=4", "cluster.checkpoint_seconds
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
-    minio, folder, port = find_minio(), tmp_path_factory.mktemp("minio"), free_port()
+    folder = tmp_path_factory.mktemp("minio")
     (folder / "data/bucket").mkdir(parents=True)
-    flags = ["--address", f"127.0.0.1:{port}", "--certs-dir", folder / "certs", "--quiet"]
     with (
-        subprocess.Popen(
-            [minio, "server", folder / "data", *flags], env=os.environ | minio_environment(KEY, SECRET)
-        ) as s3,
-        Gateway(port) as gateway,
-        pytest.MonkeyPatch.context() as environment,
+        running_minio(folder, KEY, SECRET) as url,
+        Gateway(urlsplit(url).port) as gateway,
+        pytest.MonkeyPatch.context() as patch,
     ):
         try:
-            wait_until_ready(s3, f"127.0.0.1:{port}")
-            environment.setenv("AWS_ACCESS_KEY_ID", KEY)
-            environment.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-            environment.setenv("AWS_EC2_METADATA_DISABLED", "true")
-            environment.setenv("AWS_ENDPOINT_URL", gateway.url)
+            for name, value in client_environment(gateway.url, KEY, SECRET).items():
+                patch.setenv(name, value)
             yield gateway
         finally:
             gateway.shutdown()
-            s3.kill()
 
 
 @pytest.fixture(scope="module")
