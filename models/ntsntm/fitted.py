@@ -37,7 +37,7 @@ class FittedNTSNTM:
     def topics(self) -> Topics:
         nodes = np.unique(self._lineage)
         parents = self.network.parents().numpy()[nodes]
-        probabilities = self.network.topic_logits()[nodes].softmax(1).numpy()
+        probabilities = self._exact.topic_logits()[nodes].softmax(1).float().numpy()
         return Topics(
             np.where(parents < 0, -1, np.searchsorted(nodes, parents)), np.full(len(nodes), -1), probabilities
         )
@@ -64,5 +64,5 @@ class FittedNTSNTM:
 
     @cached_property
     def _exact(self) -> Network:
-        """In single precision, a document's last digits would depend on the size of its batch."""
+        """In single precision, the last digits would depend on the size of a batch and on the number of threads."""
         return self.network.to("cpu", torch.float64)
