@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.bundles import read_partition, write_partitions
+from topictree.pipeline.corpus.exchange import Exchange
 from topictree.pipeline.corpus.groups import Group
 from topictree.pipeline.corpus.selection import Selection
 from topictree.pipeline.corpus.splits import TRAIN
@@ -26,36 +26,38 @@ _WORDS_IN_A_PARTITION = 1_000_000
 class Counts:
     """Of the words or of the labels in training documents, as each group has left them in scratch."""
 
-    files: list[Location]
-    partitions: int
+    exchange: Exchange
 
     def choose(self, limits: Limits, cluster: Cluster) -> pa.Table:
-        task = partial(_choose_in_partition, self.files, limits)
-        return cluster.reduce(task, range(self.partitions), partial(_choose_among, limits))
+        task = partial(_choose_in_partition, self.exchange, limits)
+        return cluster.reduce(task, range(self.exchange.partitions), partial(_choose_among, limits))
 
     def look_up(self, words: pa.Array, cluster: Cluster) -> pa.Table:
-        task = partial(_look_up_in_partition, self.files, words)
-        return counts_of(words, cluster.reduce(task, range(self.partitions), pa.concat_tables))
+        task = partial(_look_up_in_partition, self.exchange, words)
+        return counts_of(words, cluster.reduce(task, range(self.exchange.partitions), pa.concat_tables))
 
 
 def count_training(
-    groups: Sequence[Group], selection: Selection, exchange: Location, cluster: Cluster, step: Step
+    groups: Sequence[Group], selection: Selection, scratch: Location, cluster: Cluster, step: Step
 ) -> tuple[int, Counts, Counts]:
     """The number of training documents, and the counts of their words and of their labels."""
     blocks = [block for group in groups for block in group.blocks]
-    partitions = {
-        "words": 1 + sum(block.distinct_words for block in blocks) // _WORDS_IN_A_PARTITION,
-        "labels": 1 + sum(block.distinct_labels for block in blocks) // _WORDS_IN_A_PARTITION,
+    distinct = {
+        "words": sum(block.distinct_words for block in blocks),
+        "labels": sum(block.distinct_labels for block in blocks),
     }
-    task = partial(_scatter_counts, selection, exchange, partitions)
+    exchanges = {
+        kind: Exchange(scratch / kind, len(groups), 1 + count // _WORDS_IN_A_PARTITION)
+        for kind, count in distinct.items()
+    }
+    task = partial(_scatter_counts, selection, exchanges)
     documents = sum(cluster.gather(task, groups, lambda group: step.advance(group.documents)))
-    words, labels = (
-        Counts([exchange / f"{kind}-{group.number}" for group in groups], count) for kind, count in partitions.items()
-    )
-    return documents, words, labels
+    for exchange in exchanges.values():
+        exchange.deliver(cluster)
+    return documents, Counts(exchanges["words"]), Counts(exchanges["labels"])
 
 
-def _scatter_counts(selection: Selection, exchange: Location, partitions: dict[str, int], group: Group) -> int:
+def _scatter_counts(selection: Selection, exchanges: dict[str, Exchange], group: Group) -> int:
     totals: dict[str, list[pa.Table]] = {"words": [], "labels": []}
     documents = 0
     for selected in selection.read(group, carried=False):
@@ -63,11 +65,11 @@ def _scatter_counts(selection: Selection, exchange: Location, partitions: dict[s
         documents += len(training)
         totals["words"].append(selected.block.words.totals(training))
         totals["labels"].append(selected.block.labels.totals(training))
-    for kind, count in partitions.items():
+    for kind, exchange in exchanges.items():
         tables = totals.pop(kind)
         counts = tables[0] if len(tables) == 1 else add_counts(pa.concat_tables(tables))
-        hashes = _hashes(counts["word"]) if count > 1 else np.zeros(len(counts), np.uint32)
-        write_partitions(exchange / f"{kind}-{group.number}", counts, hashes % count, count)
+        hashes = _hashes(counts["word"]) if exchange.partitions > 1 else np.zeros(len(counts), np.uint32)
+        exchange.send(group.number, counts, hashes % exchange.partitions)
     return documents
 
 
@@ -77,14 +79,14 @@ def _hashes(words: pa.ChunkedArray) -> NDArray[np.uint32]:
     return np.fromiter((zlib.crc32(word) for batch in batches for word in batch), np.uint32, len(words))
 
 
-def _choose_in_partition(files: list[Location], limits: Limits, partition: int) -> pa.Table:
-    return limits.choose(add_counts(read_partition(files, partition)))
+def _choose_in_partition(exchange: Exchange, limits: Limits, partition: int) -> pa.Table:
+    return limits.choose(add_counts(exchange.receive(partition)))
 
 
 def _choose_among(limits: Limits, choices: list[pa.Table]) -> pa.Table:
     return limits.choose(pa.concat_tables(choices))
 
 
-def _look_up_in_partition(files: list[Location], words: pa.Array, partition: int) -> pa.Table:
-    counts = read_partition(files, partition)
+def _look_up_in_partition(exchange: Exchange, words: pa.Array, partition: int) -> pa.Table:
+    counts = exchange.receive(partition)
     return add_counts(counts.filter(pc.is_in(counts["word"], words)))

@@ -24,7 +24,7 @@ def stored_bytes(block: BlockInfo) -> int:
 
 
 def group_blocks(blocks: Sequence[BlockInfo], workers: int) -> list[Group]:
-    """Few groups, because each exchanges rows with every shard; but the same number for each worker."""
+    """Few groups, because each costs requests in every exchange; but the same number for each worker."""
     total = sum(map(stored_bytes, blocks))
     count = workers * -(-total // (workers * _GROUP_BYTES))
     members: dict[int, list[BlockInfo]] = {}

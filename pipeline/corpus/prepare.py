@@ -19,6 +19,7 @@ from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.blocks import PartResult
 from topictree.pipeline.corpus.checks import require_usable
 from topictree.pipeline.corpus.counting import Counts, count_training
+from topictree.pipeline.corpus.exchange import Exchange
 from topictree.pipeline.corpus.groups import Group, group_blocks
 from topictree.pipeline.corpus.kept import KeptTypes
 from topictree.pipeline.corpus.provenance import Provenance, Recipe, current_summary
@@ -174,17 +175,19 @@ class _Build:
     def _shuffle(self, read: PartResult, groups: list[Group], selection: Selection) -> tuple[list[Shard], Counter[str]]:
         kept = KeptTypes.unify((block.kept_types for block in read.blocks), self._settings.all_kept_columns)
         largest_count = max(block.largest_count for block in read.blocks)
-        shuffle = Shuffle(selection, self._exchange, count_shards(read.blocks), largest_count, kept, self._draft)
+        exchange = Exchange(self._exchange / "rows", len(groups), count_shards(read.blocks))
+        shuffle = Shuffle(selection, exchange, largest_count, kept, self._draft)
         documents = sum(group.documents for group in groups)
         with self._progress.step("Writing shards", "documents", documents) as step:
-            scattered = self._cluster.gather(shuffle.scatter, groups, lambda group: step.advance(group.documents / 2))
+            dropped = self._cluster.gather(shuffle.scatter, groups, lambda group: step.advance(group.documents / 2))
+            exchange.deliver(self._cluster)
             assembled = self._cluster.gather(
-                partial(shuffle.assemble, [rows for rows, _ in scattered]),
-                range(shuffle.shard_count),
-                lambda _: step.advance(documents / 2 / shuffle.shard_count),
+                shuffle.assemble,
+                range(exchange.partitions),
+                lambda _: step.advance(documents / 2 / exchange.partitions),
             )
         pieces = [self._blocks / name for name in read.rejection_files]
-        pieces += [file for _, dropped in scattered for file in dropped]
+        pieces += [file for files in dropped for file in files]
         write = partial(write_rejections, self._draft / "rejected.parquet")
         self._files["rejected.parquet"] = self._cluster.call(write, pieces) if pieces else write([])
 

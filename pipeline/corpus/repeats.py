@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.blocks import Block
-from topictree.pipeline.corpus.bundles import read_partition, write_partitions
 from topictree.pipeline.corpus.draws import bucket
+from topictree.pipeline.corpus.exchange import Exchange
 from topictree.pipeline.corpus.groups import Group
 from topictree.pipeline.storage import Location
 
 _IDS_IN_A_PARTITION = 250_000
+
+Longs = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -23,54 +25,81 @@ class Repeats:
     count: int
     """Documents whose id an earlier one has."""
     example: str
-    files: list[Location]
+    blocks: Location
+    answers: Exchange
+    """For each group and each of its repeated ids, the documents with that id in earlier groups and in all."""
 
-    def ranks(self, group: Group) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def ranks(self, group: Group) -> tuple[Longs, Longs]:
         """For each of a group's documents, how many with its id come before it, and how many after."""
-        earlier, later = np.zeros((2, group.documents), np.int64)
-        if self.files:
-            repeated = read_partition(self.files, group.number)
-            rows = repeated["row"].to_numpy()
-            earlier[rows], later[rows] = repeated["earlier"].to_numpy(), repeated["later"].to_numpy()
-        return earlier, later
+        if not self.count or not len(answers := self.answers.receive(group.number)):
+            return np.zeros(group.documents, np.int64), np.zeros(group.documents, np.int64)
+        codes = _codes(_origins(self.blocks, group))
+        before, totals = np.zeros(len(codes), np.int64), np.ones(len(codes), np.int64)
+        repeated = answers["code"].to_numpy()
+        before[repeated], totals[repeated] = answers["before"].to_numpy(), answers["total"].to_numpy()
+        earlier = before[codes] + _tally(codes, np.ones(len(codes), np.int64))[0]
+        return earlier, totals[codes] - 1 - earlier
 
 
-def find_repeats(groups: Sequence[Group], blocks: Location, exchange: Location, cluster: Cluster) -> Repeats:
+def find_repeats(groups: Sequence[Group], blocks: Location, scratch: Location, cluster: Cluster) -> Repeats:
     partitions = -(-sum(group.documents for group in groups) // _IDS_IN_A_PARTITION)
-    files = cluster.gather(partial(_scatter_ids, blocks, exchange, partitions), groups)
-    found = [one for one in cluster.gather(partial(_rank_repeats, files, exchange), range(partitions)) if one.count]
-    example = found[0].example if found else ""
-    return Repeats(sum(one.count for one in found), example, [file for one in found for file in one.files])
+    ids = Exchange(scratch / "ids", len(groups), partitions)
+    answers = Exchange(scratch / "repeats", partitions, len(groups))
+    cluster.gather(partial(_scatter_ids, blocks, ids), groups)
+    ids.deliver(cluster)
+    counts, examples = zip(*cluster.gather(partial(_rank_repeats, ids, answers), range(partitions)), strict=True)
+    if any(counts):
+        answers.deliver(cluster)
+    return Repeats(sum(counts), next(filter(None, examples), ""), blocks, answers)
 
 
-def _scatter_ids(blocks: Location, exchange: Location, partitions: int, group: Group) -> Location:
-    origins = pa.concat_tables([Block.read_origins(blocks / block.name) for block in group.blocks])
+def _scatter_ids(blocks: Location, ids: Exchange, group: Group) -> None:
+    """An id's first row stands for all its copies, or one id used throughout would fill one partition.
+
+    Its second row goes too, for the example.
+    """
+    origins = _origins(blocks, group)
+    codes = _codes(origins)
+    earlier, copies = _tally(codes, np.ones(len(codes), np.int64))
     rows = {
         "id": origins["id"],
         "source": origins["source"].cast(pa.string()),
         "line": origins["line"],
         "group": np.full(len(origins), group.number, np.int32),
-        "row": np.arange(len(origins), dtype=np.int32),
+        "code": codes,
+        "copies": np.where(earlier == 0, copies, 0).astype(np.int32),
     }
-    file = exchange / f"ids-{group.number}"
-    write_partitions(file, pa.table(rows), bucket(origins["order"].to_numpy(), partitions), partitions)
-    return file
+    is_sent = earlier < 2
+    ids.send(group.number, pa.table(rows).filter(is_sent), bucket(origins["order"].to_numpy()[is_sent], ids.partitions))
 
 
-def _rank_repeats(files: list[Location], exchange: Location, partition: int) -> Repeats:
-    rows = read_partition(files, partition)
-    numbered = rows["id"].combine_chunks().dictionary_encode()
-    if len(numbered.dictionary) == len(rows):
-        return Repeats(0, "", [])
-    codes = numbered.indices.to_numpy()
-    totals = np.bincount(codes)
-    earlier = np.empty(len(rows), np.int64)
-    earlier[np.argsort(codes, kind="stable")] = np.arange(len(rows)) - np.repeat(np.cumsum(totals) - totals, totals)
-    ranks = pa.table({"row": rows["row"], "earlier": earlier, "later": totals[codes] - 1 - earlier})
-    repeated = totals[codes] > 1
-    file = exchange / f"repeats-{partition}"
-    write_partitions(file, ranks.filter(repeated), rows["group"].to_numpy()[repeated], len(files))
-
-    first, second = rows.take(np.flatnonzero(codes == codes[repeated][0])[:2]).to_pylist()
+def _rank_repeats(ids: Exchange, answers: Exchange, partition: int) -> tuple[int, str]:
+    """Returns how many documents repeat an id, and an example."""
+    rows = ids.receive(partition)
+    codes, copies = _codes(rows), rows["copies"].to_numpy().astype(np.int64)
+    before, totals = _tally(codes, copies)
+    repeated = np.flatnonzero((totals > 1) & (copies > 0))
+    answer = pa.table({"code": rows["code"], "before": before, "total": totals})
+    answers.send(partition, answer.take(repeated), rows["group"].to_numpy()[repeated])
+    if not len(repeated):
+        return 0, ""
+    first, second = rows.take(np.flatnonzero(codes == codes[repeated[0]])[:2]).to_pylist()
     places = " and ".join(f"{one['source']}, line {one['line']}" for one in (first, second))
-    return Repeats(len(rows) - len(totals), f"{first['id'][:80]!r} in {places}", [file])
+    return int(copies.sum() - (codes.max() + 1)), f"{first['id'][:80]!r} in {places}"
+
+
+def _origins(blocks: Location, group: Group) -> pa.Table:
+    return pa.concat_tables([Block.read_origins(blocks / block.name) for block in group.blocks])
+
+
+def _codes(rows: pa.Table) -> NDArray[np.int32]:
+    """The distinct ids, numbered as they first occur."""
+    return np.asarray(rows["id"].combine_chunks().dictionary_encode().indices)
+
+
+def _tally(codes: NDArray[np.int32], copies: Longs) -> tuple[Longs, Longs]:
+    """For each row, the copies in earlier rows with its code, and in all of them."""
+    totals = np.bincount(codes, copies).astype(np.int64)
+    order, before = np.argsort(codes, kind="stable"), np.empty(len(codes), np.int64)
+    before[order] = np.cumsum(copies[order]) - copies[order]
+    return before - (np.cumsum(totals) - totals)[codes], totals[codes]

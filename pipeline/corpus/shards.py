@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from topictree.pipeline.corpus.blocks import Block, BlockInfo
-from topictree.pipeline.corpus.bundles import read_partition, take_rows, write_bundle, write_partitions
+from topictree.pipeline.corpus.bundles import take_rows, write_bundle
 from topictree.pipeline.corpus.draws import bucket
+from topictree.pipeline.corpus.exchange import Exchange
 from topictree.pipeline.corpus.groups import Group
 from topictree.pipeline.corpus.kept import as_type
 from topictree.pipeline.corpus.rejections import REJECTION_SCHEMA
@@ -59,14 +60,14 @@ def encode(block: Block, words: pa.Array, labels: pa.Array, kept: pa.Schema, lar
 @dataclass(frozen=True)
 class Shuffle:
     selection: Selection
-    exchange: Location
-    shard_count: int
+    exchange: Exchange
+    """From groups to shards."""
     largest_count: int
     kept: pa.Schema
     draft: Location
 
-    def scatter(self, group: Group) -> tuple[Location, list[Location]]:
-        """Returns the file of the group's rows by shard, and one for each block's dropped repeats."""
+    def scatter(self, group: Group) -> list[Location]:
+        """Returns a file for each block's dropped repeats."""
         words = (self.draft / "vocabulary.parquet").read_table(["word"])["word"].combine_chunks()
         labels = (self.draft / "labels.parquet").read_table(["label"])["label"].combine_chunks()
         tables, dropped = list[pa.Table](), list[Location]()
@@ -76,16 +77,16 @@ class Shuffle:
             rows = rows.add_column(0, "order", pa.array(selected.order))
             if not selected.is_kept.all():
                 rows = rows.filter(selected.is_kept)
-                dropped.append(self.exchange / f"dropped-{group.number}-{len(dropped)}")
+                dropped.append(self.exchange.folder / f"dropped-{group.number}-{len(dropped)}")
                 write_bundle(dropped[-1], [_dropped_repeats(selected)])
             tables.append(rows)
-        rows, file = pa.concat_tables(tables), self.exchange / f"rows-{group.number}"
-        write_partitions(file, rows, bucket(rows.column(0).to_numpy(), self.shard_count), self.shard_count)
-        return file, dropped
+        rows = pa.concat_tables(tables)
+        self.exchange.send(group.number, rows, bucket(rows.column(0).to_numpy(), self.exchange.partitions))
+        return dropped
 
-    def assemble(self, files: list[Location], number: int) -> tuple[StoredFile | None, Counter[str]]:
+    def assemble(self, number: int) -> tuple[StoredFile | None, Counter[str]]:
         """Returns the shard unless it has no rows, and its rows, tokens and each split's non-empty documents."""
-        rows = read_partition(files, number)
+        rows = self.exchange.receive(number)
         if not len(rows):
             return None, Counter()
         rows = take_rows(rows.remove_column(0), np.argsort(rows.column(0).to_numpy(), kind="stable"))
