@@ -28,6 +28,9 @@ PROVENANCE = "provenance.json"
 FORMAT = 1
 _RULES_VERSION = 1
 """Raise this when the same input and settings come to give other blocks or shards."""
+_FILTER_RULES_VERSION = 2
+"""Likewise, but only a corpus with a filter is prepared again."""
+_BYTES_CHECKED = 64 << 20
 _STAGE_RESULTS = ("corpus", "ntsntm", "treelad", "config.yaml", "metrics.json", "report.html")
 _REPLACED_FILES = ("shards/", "vocabulary.parquet", "labels.parquet", "rejected.parquet")
 _APPLIED_AFTER_READING = {
@@ -67,6 +70,7 @@ class Recipe:
             tokenizer.to_stored(),
             _code_of(tokenizer),
             inputs.side_file_versions(),
+            *([_FILTER_RULES_VERSION] if any(reading.filter for reading in settings.all_readings) else []),
         )
         return cls(inputs, tokenizer, words, reading)
 
@@ -123,17 +127,23 @@ class Provenance(msgspec.Struct, kw_only=True):
         (folder / PROVENANCE).write_json(msgspec.to_builtins(self))
 
     def is_intact(self, folder: Location) -> bool:
-        """In object storage only sizes are compared, since the client must not download the corpus."""
+        """The client must not read the corpus, so it compares sizes, and of local files the newest few checksums.
+
+        Any other damage is found by the worker that reads the shard.
+        """
         with folder.explaining("list"):
-            found = folder.filesystem.find(folder.path, detail=True)
-        sizes = {path[len(folder.path) + 1 :]: info["size"] for path, info in found.items()}
-        if any(name.startswith("shards/") and name.endswith(".parquet") and name not in self.files for name in sizes):
+            listing = folder.filesystem.find(folder.path, detail=True)
+        found = {path[len(folder.path) + 1 :]: info for path, info in listing.items()}
+        if any(name.startswith("shards/") and name.endswith(".parquet") and name not in self.files for name in found):
             return False
-        return all(
-            sizes.get(name) == stored.size
-            and (not (folder.is_local or name == MANIFEST) or StoredFile.of((folder / name).read_bytes()) == stored)
-            for name, stored in self.files.items()
-        )
+        if any(name not in found or found[name]["size"] != stored.size for name, stored in self.files.items()):
+            return False
+        checked, allowance = {MANIFEST}, _BYTES_CHECKED
+        for name in sorted(self.files, key=lambda name: -found[name]["mtime"]) if folder.is_local else ():
+            if self.files[name].size <= allowance:
+                checked.add(name)
+                allowance -= self.files[name].size
+        return all(StoredFile.of((folder / name).read_bytes()) == self.files.get(name) for name in checked)
 
 
 def current_summary(folder: Location, recipe: Recipe) -> PrepareSummary | None:

@@ -14,8 +14,11 @@ import pytest
 from tests.pipeline.corpus.helpers import jsonl, make_records, open_run, run_prepare, write
 from topictree import InputError
 from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus import provenance, shards
 from topictree.pipeline.corpus.preview import preview
+from topictree.pipeline.in_process import InProcess
 from topictree.pipeline.run import Run
+from topictree.pipeline.storage import Location
 
 RECORDS = make_records(300)
 CONFIGS = sorted((Path(__file__).parents[3] / "configs").glob("*.yaml"))
@@ -59,6 +62,37 @@ def test_changed_inputs_settings_and_results_are_noticed(tmp_path, cluster, sour
     (source / "1.jsonl").unlink()
     assert run_prepare(cluster, out, source).summary.documents == 200
     assert len(run_prepare(cluster, out, source, vocabulary_size=5).words) == 5
+
+
+def test_skipping_reads_only_the_newest_few_shards(tmp_path, source, monkeypatch):
+    monkeypatch.setattr(shards, "_SHARD_DOCUMENTS", 15)
+    monkeypatch.setattr(provenance, "_BYTES_CHECKED", 15_000)
+    run_prepare(InProcess(), tmp_path / "run", source)
+    files, read_bytes = [], Location.read_bytes
+    monkeypatch.setattr(Location, "read_bytes", lambda file: files.append(file.url) or read_bytes(file))
+    assert run_prepare(InProcess(), tmp_path / "run", source).summary.skipped
+    assert 0 < sum(os.path.getsize(file) for file in files if "/shards/" in file) <= 15_000
+
+    oldest = tmp_path / "run/corpus/shards/00000.parquet"
+    assert str(oldest) not in files
+    write(oldest, oldest.read_bytes()[::-1])
+    assert not run_prepare(InProcess(), tmp_path / "run", source).summary.skipped
+
+
+@pytest.mark.parametrize(
+    ("chosen", "is_redone"),
+    [
+        ({}, False),
+        ({"filter": "labels = topic1"}, True),
+        ({"per_source": {"0.*": {"filter": "labels = topic1"}}}, True),
+    ],
+)
+def test_new_rules_for_filters_redo_only_a_filtered_corpus(tmp_path, source, monkeypatch, chosen, is_redone):
+    run_prepare(InProcess(), tmp_path / "run", source, **chosen)
+    monkeypatch.setattr(provenance, "_FILTER_RULES_VERSION", 99)
+    assert run_prepare(InProcess(), tmp_path / "run", source, **chosen).summary.skipped != is_redone
+    refiltered = run_prepare(InProcess(), tmp_path / "run", source, filter="labels = topic2")
+    assert refiltered.summary.documents == 75
 
 
 def test_failed_rerun_keeps_the_result_and_what_it_had_read(tmp_path, cluster, source):
