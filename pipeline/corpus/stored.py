@@ -1,7 +1,7 @@
 """A prepared corpus in a run folder, as later stages read it."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -90,6 +90,10 @@ class Corpus:
     @property
     def rows(self) -> int:
         return sum(shard.rows for shard in self.manifest.shards)
+
+    def for_tasks(self) -> Self:
+        """Without the list of shards, for tasks that are given theirs: shards × shards entries would be sent."""
+        return replace(self, manifest=self.manifest.model_copy(update={"shards": []}))
 
     def vocabulary(self) -> pa.Table:
         """word, document_count, token_count; the row number is the word id."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Self, TypeVar
 
@@ -66,7 +66,7 @@ class ShardPass:
         title = "Scoring documents" if self.models else "Counting word pairs"
         with progress.step(title, "documents", self.corpus.rows) as step:
             return cluster.reduce(
-                self.read_shards,
+                replace(self, corpus=self.corpus.for_tasks()).read_shards,
                 deal(placed, cluster),
                 Totals.add,
                 lambda done: step.advance(sum(shard.rows for _, shard in done)),

@@ -22,6 +22,7 @@ from topictree.pipeline.evaluation.conventions import model_conventions, word_co
 from topictree.pipeline.evaluation.counting import ShardPass, held_out_split
 from topictree.pipeline.evaluation.labels import score_labels
 from topictree.pipeline.evaluation.reference import Counted, ReferenceCorpus
+from topictree.pipeline.evaluation.scratch import clear_abandoned_scratch
 from topictree.pipeline.evaluation.stored import FORMAT, Metrics, read_metrics, write_metrics
 from topictree.pipeline.evaluation.summary import EvaluateSummary
 from topictree.pipeline.progress import Progress
@@ -60,6 +61,7 @@ class _Subject:
 def evaluate(run: Run, cluster: Cluster, progress: Progress) -> EvaluateSummary:
     """Score each of the run's models, unless its entry is up to date."""
     with writing(run, progress):
+        clear_abandoned_scratch(run, progress)
         return _evaluate(run, cluster, progress)
 
 
@@ -73,7 +75,7 @@ def _evaluate(run: Run, cluster: Cluster, progress: Progress) -> EvaluateSummary
             by_corpus.setdefault(subject.corpus.manifest.fingerprint, []).append(subject)
     entries = dict(earlier)
     for together in by_corpus.values():
-        inputs = [together[0].corpus.folder, *map(run.locate, run.settings.evaluate.reference or ())]
+        inputs = [together[0].corpus.folder, *map(run.locate, run.settings.evaluate.reference)]
         with working(run, cluster, progress, inputs):
             entries |= _score_models(run, together, cluster, progress)
     metrics = {subject.name: entries[subject.name] for subject in subjects}
@@ -99,7 +101,8 @@ def evaluate_word_lists(
     reference = ReferenceCorpus.open(run, _any_corpus(run))
     pairs = WordPairs.needed_by(list(topics.values()), max(reference.settings.top_words))
     with cluster.serving(run.settings.cluster, progress.note):
-        cluster.require_visible(run.folder)
+        for location in (run.folder, *map(run.locate, run.settings.evaluate.reference)):
+            cluster.require_visible(location)
         counted = reference.count(pairs, cluster, progress)
     return EvaluateSummary({name: _entry(lists, counted, {}) for name, lists in topics.items()}, skipped=False)
 

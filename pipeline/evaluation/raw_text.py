@@ -1,6 +1,5 @@
 """Count pairs in raw text: a prepared corpus's sources read again, or sources that were never prepared."""
 
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +14,7 @@ from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.blocks import Block, Job, batched, tokenise_part
 from topictree.pipeline.corpus.groups import Group
 from topictree.pipeline.corpus.provenance import Provenance, Recipe
+from topictree.pipeline.corpus.reading.reader import Reading
 from topictree.pipeline.corpus.reading.records import Document, Findings
 from topictree.pipeline.corpus.repeats import find_repeats
 from topictree.pipeline.corpus.sample import find_cutoffs, in_sample
@@ -23,6 +23,7 @@ from topictree.pipeline.corpus.splits import SplitRule
 from topictree.pipeline.corpus.stored import SPLITS, Corpus
 from topictree.pipeline.corpus.text.tokenizer import Tokenizer
 from topictree.pipeline.evaluation.counting import deal
+from topictree.pipeline.evaluation.scratch import scratch_folder
 from topictree.pipeline.evaluation.settings import EvaluateSettings
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
@@ -33,6 +34,9 @@ _NOT_FOR_OTHER_SOURCES: dict[str, object] = {
     **{name: [] for name in ("filter", "include", "keep_fields")},
 }
 _BY_DOCUMENT = "or set evaluate.cooccurrence=document."
+
+_Work = Sequence[tuple[Job, Group]]
+"""Parts of the text, each with its blocks if documents have to be selected."""
 
 
 @dataclass(frozen=True)
@@ -67,36 +71,21 @@ class RawText:
         recipe = Recipe.of(replace(run, settings=run.settings.model_copy(update={"corpus": reading})), sources)
         return cls(replace(recipe, tokenizer=Tokenizer.from_stored(corpus.manifest.tokenizer)))
 
-    def count(
-        self, pairs: WordPairs, settings: EvaluateSettings, run: Location, cluster: Cluster, progress: Progress
-    ) -> tuple[Counts, int]:
+    def count(self, pairs: WordPairs, run: Run, cluster: Cluster, progress: Progress) -> tuple[Counts, int]:
         """The counts, and how many documents they are from."""
         reading, parts = self.recipe.inputs.reading, self.recipe.inputs.parts(cluster)
         cutoffs = find_cutoffs(reading, parts, cluster, progress)
         jobs = [Job(part, str(index), cutoffs[index]) for index, part in enumerate(parts)]
-        scratch = run / f".work-evaluate-{uuid.uuid4().hex}"
-        selects = settings.split != "all" or self.drops_repeats
-        try:
-            work: list[tuple[Job, Group]] = [(job, Group(0, [])) for job in jobs]
-            selection = None
-            if selects:
-                selection, work = self._select(jobs, scratch, cluster, progress)
-            counter = _Counter(replace(self.recipe, inputs=replace(self.recipe.inputs, sources=[])), selection)
-            with progress.step("Counting word pairs in the text", "bytes", sum(part.size for part in parts)) as step:
-                totals = cluster.reduce(
-                    partial(counter.count_text, pairs, settings),
-                    deal(work, cluster),
-                    partial(np.sum, axis=0),
-                    lambda done: step.advance(sum(job.part.size for job, _ in done)),
-                )
-        finally:
-            if selects:
-                scratch.remove()
-        return totals[:-1], int(totals[-1])
+        counter = _Counter(reading, self.recipe.tokenizer, pairs, run.settings.evaluate)
+        if run.settings.evaluate.split == "all" and not self.drops_repeats:
+            return counter.run([(job, Group(0, [])) for job in jobs], cluster, progress)
+        with scratch_folder(run, progress) as scratch:
+            selection, work = self._select(jobs, scratch, cluster, progress)
+            return replace(counter, selection=selection).run(work, cluster, progress)
 
     def _select(
         self, jobs: list[Job], scratch: Location, cluster: Cluster, progress: Progress
-    ) -> tuple[Selection, list[tuple[Job, Group]]]:
+    ) -> tuple[Selection, _Work]:
         """Splits and repeated ids depend on the whole corpus, so prepare's first passes are made again."""
         reading = self.recipe.inputs.reading
         with progress.step("Finding each document's split", "bytes", sum(job.part.size for job in jobs)) as step:
@@ -112,27 +101,33 @@ class RawText:
 
 @dataclass(frozen=True)
 class _Counter:
-    recipe: Recipe
-    """Without its list of files, which may be long."""
-    selection: Selection | None
+    reading: Reading
+    tokenizer: Tokenizer
+    pairs: WordPairs
+    settings: EvaluateSettings
+    selection: Selection | None = None
+    """Without one, every document counts."""
 
-    def count_text(self, pairs: WordPairs, settings: EvaluateSettings, work: Sequence[tuple[Job, Group]]) -> Counts:
+    def run(self, work: _Work, cluster: Cluster, progress: Progress) -> tuple[Counts, int]:
+        with progress.step("Counting word pairs in the text", "bytes", _bytes_of(work)) as step:
+            add = partial(np.sum, axis=0)
+            totals = cluster.reduce(
+                self.count_text, deal(work, cluster), add, lambda done: step.advance(_bytes_of(done))
+            )
+        return totals[:-1], int(totals[-1])
+
+    def count_text(self, work: _Work) -> Counts:
         """The counts, then the number of documents."""
-        totals = np.zeros(len(pairs.keys) + 2, np.int64)
+        count = self._in_windows if self.settings.cooccurrence == "window" else self._in_documents
+        totals = np.zeros(len(self.pairs.keys) + 2, np.int64)
         for job, group in work:
-            for documents in self._batches(job, group, settings.split):
-                if settings.cooccurrence == "window":
-                    totals += np.append(self._in_windows(documents, pairs, settings), len(documents))
-                else:
-                    bags = Block.of(documents, self.recipe.tokenizer, 0, [])[0].words
-                    numbers, rows = pairs.numbers(bags.words.to_pylist()), np.arange(len(documents))
-                    counts = pairs.count_in_documents(bags.starts, bags.ids, numbers, rows)
-                    totals += np.append(counts, counts[-1])
+            for documents in self._batches(job, group):
+                totals += count(documents)
         return totals
 
-    def _batches(self, job: Job, group: Group, split: str) -> Iterator[list[Document]]:
+    def _batches(self, job: Job, group: Group) -> Iterator[list[Document]]:
         """They are cut where `tokenise_part` cuts its blocks."""
-        outcomes = self.recipe.inputs.reading.documents(job.part, Findings())
+        outcomes, split = self.reading.documents(job.part, Findings()), self.settings.split
         if job.cutoff:
             outcomes = (outcome for outcome, chosen in in_sample(outcomes, job.cutoff) if chosen)
         batches = (documents for documents, _ in batched(outcomes) if documents)
@@ -144,7 +139,13 @@ class _Counter:
             if wanted.any():
                 yield list(compress(documents, wanted))
 
-    def _in_windows(self, documents: list[Document], pairs: WordPairs, settings: EvaluateSettings) -> Counts:
+    def _in_documents(self, documents: list[Document]) -> Counts:
+        bags = Block.of(documents, self.tokenizer, 0, [])[0].words
+        numbers = self.pairs.numbers(bags.words.to_pylist())
+        counts = self.pairs.count_in_documents(bags.starts, bags.ids, numbers, np.arange(len(documents)))
+        return np.append(counts, counts[-1])
+
+    def _in_windows(self, documents: list[Document]) -> Counts:
         from topictree.pipeline.corpus.text.sequences import Sequences  # spares the client numba
 
         if unordered := next((document for document in documents if document.counts is not None), None):
@@ -152,7 +153,11 @@ class _Counter:
                 f"{unordered.source} holds counts of words, but sliding windows need their order. "
                 f"Name running text in evaluate.reference, {_BY_DOCUMENT}"
             )
-        tokenizer = self.recipe.tokenizer
-        texts = Sequences.of([tokenizer.strip(document.text) for document in documents], tokenizer)
-        tokens = pairs.numbers(texts.words.to_pylist())[texts.ids]
-        return pairs.count_in_windows(texts.starts, tokens, settings.window_size, settings.window_rule == "gensim")
+        texts = Sequences.of([self.tokenizer.strip(document.text) for document in documents], self.tokenizer)
+        tokens = self.pairs.numbers(texts.words.to_pylist())[texts.ids]
+        size, like_gensim = self.settings.window_size, self.settings.window_rule == "gensim"
+        return np.append(self.pairs.count_in_windows(texts.starts, tokens, size, like_gensim), len(documents))
+
+
+def _bytes_of(work: _Work) -> int:
+    return sum(job.part.size for job, _ in work)

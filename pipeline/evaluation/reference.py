@@ -80,7 +80,7 @@ class ReferenceCorpus:
                 counts = ShardPass(source, pairs, self.settings.split).run(cluster, progress).pair_counts
                 return self.counted(pairs, counts, int(counts[-1]))
             source = RawText.behind(self._owner(source), source)
-        return self.counted(pairs, *source.count(pairs, self.settings, self.run.folder, cluster, progress))
+        return self.counted(pairs, *source.count(pairs, self.run, cluster, progress))
 
     def counted(self, pairs: WordPairs, counts: Counts, documents: int) -> Counted:
         settings, source, in_windows = self.settings, self.source, self.settings.cooccurrence == "window"

@@ -3,6 +3,8 @@
 import json
 import math
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -99,6 +101,21 @@ def test_a_changed_setting_or_reference_is_scored_again(copy, tmp_path):
     write_jsonl(tmp_path / "other.jsonl", RECORDS[:60])
     assert not is_up_to_date(run)
     assert evaluate(run, HERE, QUIET).metrics["treelad"]["reference"]["documents"] == 60
+
+
+def test_scratch_is_cleared_once_its_command_has_died(copy):
+    code = (
+        "import sys; from topictree.pipeline.evaluation.scratch import Progress, Run, scratch_folder\n"
+        "with scratch_folder(Run.open(sys.argv[1]), Progress()) as folder:\n"
+        "    (folder / 'block').write_bytes(b''); print(flush=True); input()"
+    )
+    with subprocess.Popen([sys.executable, "-c", code, copy], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        evaluate(Run.open(str(copy)), HERE, QUIET)
+        assert len(list(copy.glob(".work-evaluate-*/block"))) == 1
+        other.kill()
+    evaluate(Run.open(str(copy)), HERE, QUIET)
+    assert list(copy.glob(".work*")) == []
 
 
 @pytest.mark.parametrize(("validation_share", "split"), [(0.2, "validation"), (0, None)])
