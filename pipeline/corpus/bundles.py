@@ -60,10 +60,9 @@ def read_partition(files: Sequence[Location], partition: int) -> pa.Table:
 
 
 def _read(files: Sequence[Location], tables: range) -> list[list[pa.Table]]:
-    paths, index = (
-        [file.path for file in files],
-        (_OFFSET.itemsize * tables.start, _OFFSET.itemsize * (tables.stop + 1)),
-    )
+    """Two requests for each file: where the tables are, and then the tables."""
+    paths = [file.path for file in files]
+    index = (_OFFSET.itemsize * tables.start, _OFFSET.itemsize * (tables.stop + 1))
     offsets = [np.frombuffer(raw, _OFFSET).tolist() for raw in files[0].read_many(paths, [index] * len(paths))]
     contents = files[0].read_many(paths, [(own[0], own[-1]) for own in offsets])
     options = pa.ipc.IpcReadOptions(use_threads=False)

@@ -1,11 +1,11 @@
 """What can only be judged once every record has been read."""
 
 from topictree.errors import InputError
-from topictree.pipeline.corpus.blocks import PartResult
 from topictree.pipeline.corpus.reading.conditions import Condition
 from topictree.pipeline.corpus.reading.fields import listed
 from topictree.pipeline.corpus.reading.records import Findings
 from topictree.pipeline.corpus.settings import CorpusSettings, ReadingSettings
+from topictree.pipeline.corpus.tokenising import PartResult
 
 
 def require_usable(read: PartResult, settings: CorpusSettings) -> None:

@@ -16,14 +16,14 @@ import pyarrow as pa
 
 from topictree.errors import InputError
 from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.blocks import PartResult
 from topictree.pipeline.corpus.checks import require_usable
 from topictree.pipeline.corpus.counting import Counts, count_training
 from topictree.pipeline.corpus.exchange import Exchange
 from topictree.pipeline.corpus.groups import Group, group_blocks
 from topictree.pipeline.corpus.kept import KeptTypes
-from topictree.pipeline.corpus.provenance import Provenance, Recipe, current_summary
+from topictree.pipeline.corpus.provenance import Provenance, current_summary
 from topictree.pipeline.corpus.reading.parts import PART_BYTES
+from topictree.pipeline.corpus.recipe import Recipe
 from topictree.pipeline.corpus.rejections import write_rejections
 from topictree.pipeline.corpus.repeats import find_repeats
 from topictree.pipeline.corpus.selection import Selection
@@ -31,7 +31,7 @@ from topictree.pipeline.corpus.shards import Shuffle, count_shards, shard_name
 from topictree.pipeline.corpus.splits import SplitRule
 from topictree.pipeline.corpus.stored import SPLITS, Manifest, Shard, StoredFile
 from topictree.pipeline.corpus.summary import PrepareSummary, counted
-from topictree.pipeline.corpus.tokenising import tokenise_sources
+from topictree.pipeline.corpus.tokenising import PartResult, tokenise_sources
 from topictree.pipeline.corpus.vocabulary import Limits
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run, fingerprint
@@ -64,15 +64,15 @@ class _Build:
         self._recipe, self._settings = recipe, recipe.inputs.reading.settings
         self._cluster, self._progress = cluster, progress
         self._draft, self._blocks = staging.draft, staging.scratch / "blocks"
-        self._exchanges = staging.scratch / "exchange"
-        self._exchange = self._exchanges / uuid.uuid4().hex  # tasks of a stopped run may still be writing theirs
+        self._all_exchanges = staging.scratch / "exchange"
+        self._exchanges = self._all_exchanges / uuid.uuid4().hex  # a stopped run's tasks may still write theirs
         self._files: dict[str, StoredFile] = {}
         self._notes: list[str] = []
 
     def run(self, part_bytes: int) -> PrepareSummary:
         self._draft.remove()
-        self._exchanges.remove()
-        (self._exchange / "started").write_bytes(b"")  # a run folder that cannot be written fails before any work
+        self._all_exchanges.remove()
+        (self._exchanges / "started").write_bytes(b"")  # a run folder that cannot be written fails before any work
         read = self._tokenise(part_bytes)
         require_usable(read, self._settings)
         groups = group_blocks(read.blocks, len(self._cluster.worker_addresses()))
@@ -109,7 +109,10 @@ class _Build:
         return read
 
     def _select(self, read: PartResult, groups: list[Group]) -> Selection:
-        repeats, policy = find_repeats(groups, self._blocks, self._exchange, self._cluster), self._settings.repeated_ids
+        repeats, policy = (
+            find_repeats(groups, self._blocks, self._exchanges, self._cluster),
+            self._settings.repeated_ids,
+        )
         if repeats.count:
             found = f"Found {counted(repeats.count, 'repeated id')}, such as {repeats.example}."
             if policy == "fail":
@@ -124,7 +127,9 @@ class _Build:
     def _count(self, read: PartResult, groups: list[Group], selection: Selection) -> tuple[int, int]:
         """Writes the vocabulary and the labels, and returns their sizes."""
         with self._progress.step("Counting", "documents", sum(group.documents for group in groups)) as step:
-            training, word_counts, label_counts = count_training(groups, selection, self._exchange, self._cluster, step)
+            training, word_counts, label_counts = count_training(
+                groups, selection, self._exchanges, self._cluster, step
+            )
             labels, words = self._choose_labels(label_counts, read), self._choose_words(word_counts, training)
         for name, table in (("vocabulary.parquet", words), ("labels.parquet", labels)):
             table = table.set_column(0, table.column_names[0], table.column(0).cast(pa.string())).combine_chunks()
@@ -175,7 +180,7 @@ class _Build:
     def _shuffle(self, read: PartResult, groups: list[Group], selection: Selection) -> tuple[list[Shard], Counter[str]]:
         kept = KeptTypes.unify((block.kept_types for block in read.blocks), self._settings.all_kept_columns)
         largest_count = max(block.largest_count for block in read.blocks)
-        exchange = Exchange(self._exchange / "rows", len(groups), count_shards(read.blocks))
+        exchange = Exchange(self._exchanges / "rows", len(groups), count_shards(read.blocks))
         shuffle = Shuffle(selection, exchange, largest_count, kept, self._draft)
         documents = sum(group.documents for group in groups)
         with self._progress.step("Writing shards", "documents", documents) as step:

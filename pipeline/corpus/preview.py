@@ -7,12 +7,13 @@ from itertools import islice
 
 from topictree.models.text import printable
 from topictree.pipeline.corpus.checks import unmet_settings
-from topictree.pipeline.corpus.provenance import Recipe, current_summary
+from topictree.pipeline.corpus.provenance import current_summary
 from topictree.pipeline.corpus.reading.fields import listed
 from topictree.pipeline.corpus.reading.names import suffix
 from topictree.pipeline.corpus.reading.parts import Part
 from topictree.pipeline.corpus.reading.records import Document, Findings
 from topictree.pipeline.corpus.reading.sources import Source
+from topictree.pipeline.corpus.recipe import Recipe
 from topictree.pipeline.corpus.summary import counted
 from topictree.pipeline.run import Run
 

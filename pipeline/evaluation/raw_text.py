@@ -11,17 +11,19 @@ import numpy as np
 from topictree.errors import InputError
 from topictree.models.cooccurrence import Counts, WordPairs
 from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.blocks import Block, Job, batched, tokenise_part
+from topictree.pipeline.corpus.blocks import Block, batched
 from topictree.pipeline.corpus.groups import Group
-from topictree.pipeline.corpus.provenance import Provenance, Recipe
+from topictree.pipeline.corpus.provenance import Provenance
 from topictree.pipeline.corpus.reading.reader import Reading
 from topictree.pipeline.corpus.reading.records import Document, Findings
+from topictree.pipeline.corpus.recipe import Recipe
 from topictree.pipeline.corpus.repeats import find_repeats
 from topictree.pipeline.corpus.sample import find_cutoffs, in_sample
 from topictree.pipeline.corpus.selection import Selection
 from topictree.pipeline.corpus.splits import SplitRule
 from topictree.pipeline.corpus.stored import SPLITS, Corpus
 from topictree.pipeline.corpus.text.tokenizer import Tokenizer
+from topictree.pipeline.corpus.tokenising import Job, tokenise_part
 from topictree.pipeline.evaluation.counting import deal
 from topictree.pipeline.evaluation.scratch import scratch_folder
 from topictree.pipeline.evaluation.settings import EvaluateSettings

@@ -8,13 +8,13 @@ from typing import Any, Self
 import pyarrow as pa
 
 from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.blocks import Block, PartResult
+from topictree.pipeline.corpus.blocks import Block
 from topictree.pipeline.corpus.checks import require_readable, unmet_settings
 from topictree.pipeline.corpus.kept import KeptTypes
-from topictree.pipeline.corpus.provenance import Recipe
 from topictree.pipeline.corpus.reading.inputs import Inputs
+from topictree.pipeline.corpus.recipe import Recipe
 from topictree.pipeline.corpus.stored import Corpus, Shard
-from topictree.pipeline.corpus.tokenising import tokenise_sources
+from topictree.pipeline.corpus.tokenising import PartResult, tokenise_sources
 from topictree.pipeline.inference.predictor import Predictor
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run, fingerprint

@@ -14,7 +14,7 @@ import pytest
 from tests.pipeline.corpus.helpers import jsonl, make_records, open_run, run_prepare, write
 from topictree import InputError
 from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus import provenance, shards
+from topictree.pipeline.corpus import provenance, recipe, shards
 from topictree.pipeline.corpus.preview import preview
 from topictree.pipeline.in_process import InProcess
 from topictree.pipeline.run import Run
@@ -89,7 +89,7 @@ def test_skipping_reads_only_the_newest_few_shards(tmp_path, source, monkeypatch
 )
 def test_new_rules_for_filters_redo_only_a_filtered_corpus(tmp_path, source, monkeypatch, chosen, is_redone):
     run_prepare(InProcess(), tmp_path / "run", source, **chosen)
-    monkeypatch.setattr(provenance, "_FILTER_RULES_VERSION", 99)
+    monkeypatch.setattr(recipe, "_FILTER_RULES_VERSION", 99)
     assert run_prepare(InProcess(), tmp_path / "run", source, **chosen).summary.skipped != is_redone
     refiltered = run_prepare(InProcess(), tmp_path / "run", source, filter="labels = topic2")
     assert refiltered.summary.documents == 75
