@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import psutil
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from topictree.errors import InputError, TopicTreeError
 from topictree.pipeline.storage import Location
@@ -85,45 +85,54 @@ def confirm_claim(folder: Location) -> None:
 def _take(folder: Location, file: Location, lease_seconds: float, note: Callable[[str], None]) -> None:
     for tries_left in reversed(range(_TRIES)):
         _write(file, lease_seconds)
-        others = [other for name in (folder / _FOLDER).files() if (other := folder / _FOLDER / name) != file]
-        rival = next(filter(None, (_living_writer(other, note) for other in others)), None)
+        claims = [folder / _FOLDER / name for name in (folder / _FOLDER).files() if name.endswith(".json")]
+        rivals = (_living_writer(other, lease_seconds, note) for other in claims if other != file)
+        rival = next(filter(None, rivals), None)
         if rival is None:
             return
         file.remove()
         if not tries_left:
             raise InputError(
-                f"Another command is writing to {folder} (process {rival.process} on {rival.host}). "
-                "Wait for it, stop it, or choose another folder."
+                f"Another command is writing to {folder} ({rival}). Wait for it, stop it, or choose another folder."
             )
         time.sleep(random.uniform(0, 0.3))  # two that started together have both stepped back
 
 
-def _living_writer(file: Location, note: Callable[[str], None]) -> Writer | None:
-    """A dead writer's claim is removed."""
-    writer = _read(file)
-    if writer is None:
+def _living_writer(file: Location, own_lease: float, note: Callable[[str], None]) -> str | None:
+    """Says who it is. A dead writer's claim is removed."""
+    if (content := _read(file)) is None:
         return None
-    if writer.process_table != _process_table():
-        is_alive = _is_renewed(file, writer, note)
-    elif writer.process == os.getpid():
-        is_alive = any(Path(own.url).name == Path(file.url).name for own in list(_held.values()))
+    try:
+        writer = Writer.model_validate_json(content)
+    except ValidationError:  # damaged, or from a later release
+        who = f"the writer of {file}"
+        is_alive = _is_renewed(file, content, own_lease, who, note)
     else:
-        is_alive = (started := _start_of(writer.process)) is not None and abs(started - writer.started) < 1
+        who = f"process {writer.process} on {writer.host}"
+        if writer.process_table == _process_table():
+            is_alive = _is_running(file, writer)
+        else:
+            is_recent = time.time() - writer.renewed <= writer.lease_seconds + _CLOCK_SKEW_SECONDS
+            is_alive = is_recent and _is_renewed(file, content, writer.lease_seconds, who, note)
     if is_alive:
-        return writer
+        return who
     file.remove()
     return None
 
 
-def _is_renewed(file: Location, writer: Writer, note: Callable[[str], None]) -> bool:
+def _is_running(file: Location, writer: Writer) -> bool:
+    if writer.process == os.getpid():
+        return any(Path(own.url).name == Path(file.url).name for own in list(_held.values()))
+    return (started := _start_of(writer.process)) is not None and abs(started - writer.started) < 1
+
+
+def _is_renewed(file: Location, content: bytes, lease_seconds: float, who: str, note: Callable[[str], None]) -> bool:
     """Watched for a whole lease, since the two hosts' clocks may differ."""
-    if time.time() - writer.renewed > writer.lease_seconds + _CLOCK_SKEW_SECONDS:
-        return False
-    note(f"Waiting up to {writer.lease_seconds:g} s to see whether a writer on {writer.host} is still at work.")
-    deadline = time.monotonic() + writer.lease_seconds
+    note(f"Waiting up to {lease_seconds:g} s to see whether {who} is still at work.")
+    deadline = time.monotonic() + lease_seconds
     while time.monotonic() < deadline:
-        time.sleep(min(writer.lease_seconds / _BEATS_IN_A_LEASE, 1))
-        if (latest := _read(file)) != writer:
+        time.sleep(min(lease_seconds / _BEATS_IN_A_LEASE, 1))
+        if (latest := _read(file)) != content:
             return latest is not None
     return False
 
@@ -148,12 +157,11 @@ def _write(file: Location, lease_seconds: float) -> None:
     file.write_json(writer.model_dump())
 
 
-def _read(file: Location) -> Writer | None:
-    """None if it is gone or damaged."""
-    try:
-        return Writer.model_validate_json(file.read_bytes())
-    except ValueError:
-        return None
+def _read(file: Location) -> bytes | None:
+    """None only if it is gone: a claim that this user may not read is no less of one."""
+    with file.explaining("read"), suppress(FileNotFoundError):
+        return bytes(file.filesystem.cat_file(file.path))
+    return None
 
 
 def _start_of(process: int) -> float | None:

@@ -13,9 +13,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.job import JobSummary, run_job
 from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import fingerprint
+from topictree.pipeline.run import Run, fingerprint
 from topictree.pipeline.storage import Location
+from topictree.pipeline.writing import working, writing
 
 PACKAGES = ("scipy", "numpy", "torch", "dask", "pyarrow")
 _MIN_WORDS = 15
@@ -36,12 +38,17 @@ class _Docstring:
     subpackage: str | None
 
 
-def write_demo_corpus(run: Location, cluster: Cluster, progress: Progress) -> list[str]:
+def run_demo(run: Run, cluster: Cluster, progress: Progress) -> JobSummary:
+    with writing(run, progress):
+        return run_job(run, _write_corpus(run, cluster, progress), cluster, progress)
+
+
+def _write_corpus(run: Run, cluster: Cluster, progress: Progress) -> list[str]:
     """Write a JSON Lines file for each package into the run folder, unless it is there, and return their URLs."""
-    folder = run / "demo-source" / fingerprint([version(package) for package in PACKAGES])
+    folder = run.folder / "demo-source" / fingerprint([version(package) for package in PACKAGES])
     missing = [package for package in PACKAGES if not (folder / f"{package}.jsonl").exists()]
     if missing:
-        with progress.step("Reading docstrings", "packages", len(missing)) as step:
+        with working(run, cluster, progress), progress.step("Reading docstrings", "packages", len(missing)) as step:
             # torch takes as long as the others together, so it must start first.
             for _ in cluster.map(partial(_write_package, folder), sorted(missing, key=lambda name: name != "torch")):
                 step.advance(1)

@@ -34,12 +34,11 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Run the whole job on the docstrings of scipy, numpy, torch, dask and pyarrow, and print both trees."""
-    from topictree.pipeline.demo import write_demo_corpus
-    from topictree.pipeline.job import run_job
+    from topictree.pipeline.demo import run_demo
 
     opened, progress = open_run(out, config, overrides, seed), show_progress()
     with open_cluster(workers, scheduler) as cluster:
-        summary = run_job(opened, write_demo_corpus(opened.folder, cluster, progress), cluster, progress)
+        summary = run_demo(opened, cluster, progress)
     if not as_json:
         print_trees(opened, None, words=7)
         print()

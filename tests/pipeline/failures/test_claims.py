@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
@@ -15,6 +16,7 @@ from topictree.errors import InputError, TopicTreeError
 from topictree.pipeline.claims import claim
 from topictree.pipeline.copying import copy_model
 from topictree.pipeline.corpus.prepare import prepare
+from topictree.pipeline.demo import run_demo
 from topictree.pipeline.evaluation.evaluate import evaluate
 from topictree.pipeline.in_process import InProcess
 from topictree.pipeline.inference.infer import infer
@@ -69,6 +71,7 @@ def test_every_writer_is_refused_and_readers_are_not(prepared, tmp_path):
             lambda: evaluate(run, here, QUIET),
             lambda: report(run, here, QUIET),
             lambda: run_job(run, sources, here, QUIET),
+            lambda: run_demo(run, here, QUIET),
             lambda: copy_model(other, StoredModel.open(other.folder, "treelad"), run, with_documents=False),
         ):
             with pytest.raises(InputError, match="Another command is writing"):
@@ -108,6 +111,28 @@ def test_a_claim_that_is_plainly_dead_is_not_waited_for(tmp_path, change):
     with claim(folder, 30, notes.note):
         assert not file.exists()
     assert not notes.text
+
+
+def test_a_claim_that_makes_no_sense_is_respected_for_as_long_as_it_changes(tmp_path):
+    folder = Location.of(str(tmp_path))
+    (strange := folder / ".writers/strange.json").write_bytes(b"")
+
+    def renew(note):
+        strange.write_json({"format": 2, "beat": time.monotonic()})
+
+    with pytest.raises(InputError, match=f"Another command.*{strange}"), claim(folder, 1, renew):
+        pass
+    with claim(folder, 1, print):
+        assert not strange.exists()
+
+
+def test_a_claim_that_may_not_be_read_keeps_others_out(tmp_path):
+    (tmp_path / ".writers").mkdir()
+    (tmp_path / ".writers/private.json").touch(mode=0)
+    as_anyone = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    command = [*as_anyone, sys.executable, "-c", _HOLDER, tmp_path, "here"]
+    result = subprocess.run(command, input="", capture_output=True, text=True, check=False)
+    assert (result.stdout, "private.json: Permission denied" in result.stderr) == ("", True)
 
 
 def test_a_writer_that_was_taken_for_dead_publishes_nothing(tmp_path):
