@@ -24,7 +24,7 @@ from topictree.models.ntsntm.training import fit
 from topictree.models.rank import Alone, Rank
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.gang import run_gang
+from topictree.pipeline.training.gang import Gang
 from topictree.pipeline.training.member import Member
 
 WORDS, TOKENS, TOPICS, BLOCK = 10_000, 120, 60, 20_000
@@ -83,7 +83,9 @@ def main() -> None:
     if not torch.cuda.is_available() and not arguments.allow_cpu:
         sys.exit("torch sees no GPU. Install its CUDA build on a machine that has one.")
     with Cluster(workers=1) as cluster:
-        [(errors, seconds)] = run_gang(cluster, partial(check, arguments.documents), ClusterSettings(), uses_gpu=True)
+        [(errors, seconds)], _ = Gang(cluster, ClusterSettings(), uses_gpu=True).run(
+            partial(check, arguments.documents)
+        )
     print(torch.cuda.get_device_name() if torch.cuda.is_available() else "No GPU: these figures are the CPU's own.")
     for preset, error in errors.items():
         print(f"{preset} preset: the gradient is {error:.1e} from the CPU's (limit {TOLERANCE})")

@@ -1,22 +1,22 @@
-"""The Dask cluster that a command works on, and the two ways in which stages spread tasks over it."""
+"""The Dask cluster that a command works on, as its stages see it."""
 
 import operator
-import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
-from weakref import WeakSet
 
 from topictree.errors import InputError, TopicTreeError
+from topictree.pipeline.joining import joined_client
 from topictree.pipeline.local_cluster import local_client
-from topictree.pipeline.preflight import check_for, refusal_in, sealer
+from topictree.pipeline.preflight import UnfitWorkerError, check_for, refusal_in, sealer
 from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.storage import Location, without_credentials
-from topictree.pipeline.tls import require_fitting_tls
-from topictree.pipeline.warden import Terms, Warden
+from topictree.pipeline.storage import Location
+from topictree.pipeline.tasks import Binder, Call, Tasks
+from topictree.pipeline.terms import Terms
+from topictree.pipeline.warden import LOST_SCHEDULER, Warden
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -24,21 +24,9 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_FAN_IN = 8
-_BATCH = 16
-_TASKS_AHEAD_OF_A_THREAD = 4
 _MOST_PATHS_CHECKED = 16
-LOST_SCHEDULER = "The Dask scheduler has gone, or has cancelled the job. Check it, and run the same command again."
-
-
-class _Call:
-    """Hides a task's arguments from Dask, which would search them for keys, and log them, credentials and all."""
-
-    def __init__(self, task: Callable[..., Any], *arguments: Any) -> None:
-        self._task, self._arguments = task, arguments
-
-    def __call__(self, *more: Any) -> Any:
-        return self._task(*self._arguments, *more)
+# Dask's advice, to scatter large arguments, would lose them with a worker, and is nothing that a user could follow.
+_NO_SIZE_WARNING = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
 
 
 class Cluster:
@@ -56,8 +44,8 @@ class Cluster:
         self._opened = ExitStack()
         self._terms = Terms()
         self._admitted: Terms | None = None
-        self._futures: WeakSet[Future[Any]] = WeakSet()
-        self._is_deserted = False
+        self._running: set[Tasks] = set()
+        self._why_cancelled = LOST_SCHEDULER
 
     def __enter__(self) -> Self:
         return self
@@ -67,10 +55,11 @@ class Cluster:
 
     @cached_property
     def client(self) -> "Client":
-        if self._scheduler is not None:
-            client = self._borrowed or self._join(self._scheduler)
-        else:
-            client = self._borrowed or self._opened.enter_context(local_client(self._workers))
+        opening = local_client(self._workers) if self._scheduler is None else joined_client(self._scheduler)
+        client = self._borrowed or self._opened.enter_context(opening)
+        import dask.config  # no sooner, so that a local cluster's workers import Dask while this process does
+
+        self._opened.enter_context(dask.config.set(_NO_SIZE_WARNING))
         self.warden = Warden(client, lambda: self._terms, self._give_up)
         self._opened.callback(self.warden.stop)
         return client
@@ -86,6 +75,10 @@ class Cluster:
         before, self._terms = self._terms, Terms(settings, note)
         try:
             yield
+        except Exception as error:
+            if "client" in vars(self) and (loss := self.warden.loss_behind(error)):
+                raise TopicTreeError(loss) from error
+            raise
         finally:
             self._terms = before
 
@@ -97,12 +90,18 @@ class Cluster:
 
     def worker_addresses(self) -> list[str]:
         self._admit()
-        return sorted(self.client.nthreads()) or ["a worker yet to join"]
+        return sorted(self.usable_workers()) or ["a worker yet to join"]
 
-    def submit_to(self, worker: str, name: str, task: Callable[..., Any], *arguments: Any) -> "Future[Any]":
-        """For the gang's launcher. The task goes before any other that waits for that worker."""
+    def usable_workers(self) -> set[str]:
+        return set(self.client.nthreads()) - self.warden.leaving - self._terms.unfit
+
+    def submit_to(
+        self, worker: str, name: str, task: Callable[..., Any], *arguments: Any, given: Sequence["Future[Any]"] = ()
+    ) -> "Future[Any]":
+        """For the gang's launcher: it goes before the worker's other tasks. `given` brings its last arguments."""
+        self._admit()
         call, key = self._binder(task)(*arguments), f"{name}-{uuid.uuid4().hex}"
-        future: Future[Any] = self.client.submit(operator.call, call, key=key, workers=[worker], priority=1000)
+        future: Future[Any] = self.client.submit(operator.call, call, *given, key=key, workers=[worker], priority=1000)
         return future
 
     def call(self, task: Callable[[Item], Result], item: Item) -> Result:
@@ -135,111 +134,16 @@ class Cluster:
         on_done: Callable[[Item], None] = lambda item: None,
     ) -> Result:
         """Run `task` on each item and `combine` the results in a tree on the workers, always in the same order."""
-        level = self._submit(task, items)
-        item_of = {future.key: item for future, item in zip(level, items, strict=True)}
-        finished, add = self._as_finished(level), self._binder(combine)()
-        while len(level) > 1:
-            groups = [level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN)]
-            level = self.client.map(operator.call, [add] * len(groups), groups, key=_keys(combine, len(groups)))
-            self._futures.update(level)
-            del groups
-        try:
-            for future in finished:
-                on_done(item_of[future.key])
-            result: Result = self.result_of(level[0])
-        except BaseException:
-            self._cancel([*level, *(future for future in self._futures if future.key in item_of)])
-            raise
-        return result
+        unreported = dict(enumerate(items))
 
-    def _results(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[int, Result]]:
-        """Keeps a few tasks ahead of the workers, so the scheduler never holds a million files' names."""
-        if not items:
-            return
-        from distributed import as_completed
+        def report(index: int) -> None:
+            if index in unreported:
+                on_done(unreported.pop(index))
 
-        pending, index_of = as_completed(loop=self.client.loop), dict[Any, int]()
-        submitted, ahead = 0, _BATCH
-        try:
-            while submitted < len(items) or index_of:
-                while submitted < len(items) and len(index_of) <= ahead:
-                    futures = self._submit(task, items[submitted : submitted + _BATCH])
-                    index_of |= {future.key: index for index, future in enumerate(futures, submitted)}
-                    pending.update(futures)
-                    submitted += len(futures)
-                    if submitted < len(items):
-                        ahead = _TASKS_AHEAD_OF_A_THREAD * sum(self.client.nthreads().values())
-                future = next(pending)
-                yield index_of.pop(future.key), self.result_of(future)
-        except BaseException:  # a notebook's cluster outlives Ctrl-C
-            self._cancel(list(pending.futures))
-            raise
-
-    def _submit(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list["Future[Any]"]:
-        bind, futures = self._binder(task), []
-        self._is_deserted = False
-        for first in range(0, len(items), _BATCH):
-            calls = [bind(item) for item in items[first : first + _BATCH]]
-            futures += self.client.map(operator.call, calls, key=_keys(task, len(calls)))
-        self._futures.update(futures)
-        return futures
-
-    def _cancel(self, futures: list["Future[Any]"]) -> None:
-        with suppress(Exception):  # a lost scheduler must not hide the first error
-            self.client.cancel(futures)
-
-    def _as_finished(self, futures: list["Future[Any]"]) -> Iterator["Future[Any]"]:
-        """Holds no future that it has yielded, so that workers can free the result."""
-        from distributed import as_completed
-
-        pending = as_completed(futures, loop=self.client.loop)
-        del futures
-        for future in pending:
-            if future.status != "finished":
-                self.result_of(future)
-            yield future
-
-    def _join(self, scheduler: str) -> "Client":
-        from distributed import Client
-
-        address = without_credentials(scheduler)
-        try:
-            require_fitting_tls(address)
-            client: Client = self._opened.enter_context(Client(scheduler, set_as_default=False))
-        except (OSError, ValueError) as error:
-            raise InputError(f"No Dask scheduler answers at {address}: {error}. Check --scheduler.") from error
-        return client
-
-    def _admit(self) -> None:
-        """Before a stage's first task: wait for its workers, and refuse any that could not do its tasks."""
-        terms, client = self._terms, self.client
-        if self._admitted is terms:
-            return
-        wanted, started = terms.settings.min_workers, time.monotonic()
-        if self.is_local and client.cluster and wanted > (size := len(client.cluster.workers)):
-            raise InputError(f"cluster.min_workers is {wanted}, but there are {size}. Lower it, or raise --workers.")
-        if (present := len(client.nthreads())) < wanted:
-            terms.note(f"Waiting for workers: {present} of {wanted} have joined.")
-        while (present := len(client.nthreads())) < wanted:
-            if time.monotonic() - started > terms.settings.wait_seconds:
-                raise TopicTreeError(too_few_workers(present, terms.settings))
-            time.sleep(0.2)
-        if not self.is_local:
-            for worker, complaint in sorted(client.run(check_for(terms.paths), on_error="ignore").items()):
-                if complaint:
-                    raise InputError(f"Worker {worker} {complaint}")
-        self._admitted = terms
-
-    def _binder(self, task: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
-        """A local cluster's workers have this process's packages and files."""
-        self._admit()
-        return partial(_Call, task) if self.is_local else sealer(check_for(self._terms.paths), task)
-
-    def _give_up(self) -> None:
-        """Tasks would wait for ever in a cluster that has lost all its workers."""
-        if waiting := [future for future in self._futures if not future.cancelled()]:
-            self._is_deserted = True
-            self.client.cancel(waiting)
+        while True:
+            with self._tasks() as tasks:
+                result: Result = tasks.reduce(task, items, combine, report)
+                return result
 
     def result_of(self, future: "Future[Any]", timeout: float | None = None) -> Any:
         """Explains the failures that are not the task's own."""
@@ -254,23 +158,59 @@ class Cluster:
                 f"Workers kept dying in the task {task}. The last, {worker}, {reason}. Run the command again."
             ) from error
         except CancelledError as error:
-            if not self._is_deserted:
-                raise TopicTreeError(LOST_SCHEDULER) from error
-            causes = [f"Worker {worker} {reason}." for worker, reason in self.warden.reasons.items()]
-            raise TopicTreeError(" ".join([*causes[-1:], too_few_workers(0, self._terms.settings)])) from error
+            raise TopicTreeError(self._why_cancelled) from error
         except RuntimeError as error:
             if refusal := refusal_in(error):
                 raise refusal from None
             raise
 
+    def _results(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[int, Result]]:
+        left = set(range(len(items)))
+        while left:
+            with self._tasks() as tasks:
+                for index, result in tasks.results(task, items, sorted(left)):
+                    left.remove(index)
+                    yield index, result
 
-def _keys(task: Callable[..., Any], count: int) -> list[str]:
-    name = f"{getattr(getattr(task, 'func', task), '__name__', 'task').lstrip('_')}-{uuid.uuid4().hex}"
-    return [f"{name}-{number}" for number in range(count)]
+    @contextmanager
+    def _tasks(self) -> Iterator[Tasks]:
+        """If a worker proves unfit, it is left out and the block ends quietly, to be run again."""
+        self._admit()
+        terms, self._why_cancelled = self._terms, LOST_SCHEDULER
+        has_unfit = terms.unfit and not terms.unfit.isdisjoint(self.client.nthreads())
+        terms.pinned_to = self.worker_addresses() if has_unfit else None
+        self._running.add(tasks := Tasks(self.client, self._binder, self.result_of, terms.pinned_to))
+        try:
+            yield tasks
+        except BaseException as error:
+            tasks.cancel()  # a notebook's cluster outlives Ctrl-C
+            if not isinstance(error, UnfitWorkerError):
+                raise
+            terms.leave_out(self.client, [error])
+        finally:
+            self._running.remove(tasks)
+            terms.pinned_to = None
 
+    def _admit(self) -> None:
+        """Before a stage's first task. An unfit worker is refused only while no work has been done."""
+        terms, client = self._terms, self.client
+        if self._admitted is terms:
+            return
+        wanted = terms.settings.min_workers
+        if self.is_local and client.cluster and wanted > (size := len(client.cluster.workers)):
+            raise InputError(f"cluster.min_workers is {wanted}, but there are {size}. Lower it, or raise --workers.")
+        terms.wait_for_workers(client)
+        refusals = [] if self.is_local else terms.check_workers(client)
+        if refusals and self._admitted is None:
+            raise refusals[0]
+        terms.leave_out(client, refusals)
+        self._admitted = terms
 
-def too_few_workers(present: int, settings: ClusterSettings) -> str:
-    return (
-        f"After {settings.wait_seconds:g} s (cluster.wait_seconds) the cluster has {present} usable workers, and "
-        f"cluster.min_workers is {settings.min_workers}. Start more, and run the same command again."
-    )
+    def _binder(self, task: Callable[..., Any]) -> Binder:
+        """A local cluster's workers have this process's packages and files."""
+        return partial(Call, task) if self.is_local else sealer(check_for(self._terms.paths), task)
+
+    def _give_up(self, reason: str) -> None:
+        self._why_cancelled = reason
+        for tasks in list(self._running):
+            tasks.cancel()

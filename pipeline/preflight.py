@@ -9,10 +9,19 @@ from typing import Any
 from topictree.errors import InputError
 
 _PACKAGES = ("fsspec", "numba", "pyarrow", "pydantic", "safetensors", "scipy", "torch")
-_REFUSAL = "topictree cannot use this worker: "
+_REFUSAL = "topictree cannot use this worker"
 
 Check = Callable[[], str | None]
 """Returns what is wrong with the worker on which it is called."""
+
+
+class UnfitWorkerError(InputError):
+    def __init__(self, worker: str, complaint: str) -> None:
+        super().__init__(worker, complaint)
+        self.worker, self._complaint = worker, complaint
+
+    def __str__(self) -> str:
+        return f"Worker {self.worker} {self._complaint}"
 
 
 def check_for(paths: Mapping[str, str]) -> Check:
@@ -63,7 +72,7 @@ def sealer(check: Check, task: Callable[..., Any]) -> Callable[..., Callable[...
             from distributed import get_worker
 
             if complaint := check():
-                raise RuntimeError(f"{refusal}Worker {get_worker().address} {complaint}")
+                raise RuntimeError(refusal, get_worker().address, complaint)
             return loads(packed_task)(*loads(packed_arguments), *more)
 
         return call
@@ -71,7 +80,7 @@ def sealer(check: Check, task: Callable[..., Any]) -> Callable[..., Callable[...
     return seal
 
 
-def refusal_in(error: BaseException) -> InputError | None:
+def refusal_in(error: BaseException) -> UnfitWorkerError | None:
     """The explanation, if a sealed task failed because of its check."""
-    is_refusal = isinstance(error, RuntimeError) and str(error).startswith(_REFUSAL)
-    return InputError(str(error).removeprefix(_REFUSAL)) if is_refusal else None
+    is_refusal = isinstance(error, RuntimeError) and error.args[:1] == (_REFUSAL,)
+    return UnfitWorkerError(*error.args[1:]) if is_refusal else None

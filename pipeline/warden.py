@@ -1,14 +1,15 @@
-"""Notice frozen workers and have them removed, so that Dask gives their tasks to others and nothing waits for ever."""
+"""Have frozen workers removed, and give up on a cluster without workers or scheduler, so nothing waits for ever."""
 
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from topictree.errors import TopicTreeError
 from topictree.pipeline.settings import ClusterSettings
+from topictree.pipeline.terms import Terms, too_few_workers
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -17,24 +18,18 @@ _TICK_SECONDS = 0.5
 _LONGEST_TICK_SECONDS = 2.0
 _HEARTBEATS_MISSED = 4
 _NANNY_SECONDS = 15
-
-
-@dataclass(frozen=True)
-class Terms:
-    """What the current stage asks of the cluster."""
-
-    settings: ClusterSettings = field(default_factory=ClusterSettings)
-    note: Callable[[str], None] = lambda message: None
-    paths: dict[str, str] = field(default_factory=dict)
-    """As `preflight.check_for` takes them."""
+_LEAST_SCHEDULER_SECONDS = 5
+_RESUME = "Check it, and run the same command again."
+LOST_SCHEDULER = f"The Dask scheduler has gone, or has cancelled the job. {_RESUME}"
 
 
 class Warden:
     """A thread in the client that follows the workers' heartbeats, as the scheduler records them."""
 
-    def __init__(self, client: "Client", terms: Callable[[], Terms], on_deserted: Callable[[], None]) -> None:
-        """`on_deserted` is called while the cluster has been without any worker for `cluster.wait_seconds`."""
-        self._client, self._terms, self._on_deserted = client, terms, on_deserted
+    def __init__(self, client: "Client", terms: Callable[[], Terms], give_up: Callable[[str], None]) -> None:
+        """`give_up` is told why no task can finish on this cluster, again and again for as long as that lasts."""
+        self._client, self._terms, self._give_up = client, terms, give_up
+        self._scheduler: Any = client.scheduler
         self.reasons: dict[str, str] = {}
         """Why each evicted worker was."""
         self.leaving: set[str] = set()
@@ -43,12 +38,21 @@ class Warden:
         self._silences = defaultdict[str, float](float)
         self._pauses = defaultdict[str, float](float)
         self._suspects: set[str] = set()
-        self._deserted = 0.0
+        self._deserted = self._unanswered = 0.0
         self._stop = threading.Event()
         _in_background(self._patrol)
+        _in_background(self._keep_time)
 
     def stop(self) -> None:
         self._stop.set()
+
+    def loss_behind(self, error: Exception) -> str | None:
+        """What became of the scheduler, if that explains `error`. Dask has many ways to fail without one."""
+        from distributed.comm import CommClosedError
+
+        if isinstance(error, TopicTreeError):
+            return None
+        return self._loss() or (LOST_SCHEDULER if isinstance(error, CommClosedError) else None)
 
     def evict(self, worker: str, reason: str) -> None:
         """What Dask itself does after five silent minutes: the worker's nanny restarts it, or else it is dropped."""
@@ -57,20 +61,42 @@ class Warden:
         self._terms().note(f"Worker {worker} {reason}, so it is restarted or dropped.")
         _in_background(self._restart, worker)
 
-    def _patrol(self) -> None:
-        looked = time.monotonic()
+    def _loss(self) -> str | None:
+        stream, timeout = self._client.scheduler_comm, self._terms().settings.timeout
+        if stream is None or stream.closed():
+            return LOST_SCHEDULER
+        if self._unanswered > max(timeout, _LEAST_SCHEDULER_SECONDS):
+            return f"The Dask scheduler has not answered for over {timeout:g} s (cluster.timeout). {_RESUME}"
+        return None
+
+    def _ticks(self) -> Iterator[float]:
+        """The seconds since the last. Time for which this process stood still is not held against the cluster."""
+        last = time.monotonic()
         while not self._stop.wait(_TICK_SECONDS):
-            with suppress(Exception):  # the stage hears of a lost scheduler through its futures
-                scheduler: Any = self._client.scheduler
-                workers = self._client.sync(scheduler.identity)["workers"]
-                # Time for which the client or the scheduler stood still is not held against the workers.
-                elapsed, looked = min(time.monotonic() - looked, _LONGEST_TICK_SECONDS), time.monotonic()
+            last, before = time.monotonic(), last
+            yield min(last - before, _LONGEST_TICK_SECONDS)
+
+    def _patrol(self) -> None:
+        for elapsed in self._ticks():
+            with suppress(Exception):  # which leaves the question unanswered
+                workers = self._client.sync(self._scheduler.identity)["workers"]
+                self._unanswered = 0
                 self._look(workers, elapsed)
+
+    def _keep_time(self) -> None:
+        """A thread of its own, because a frozen scheduler holds up the patrol."""
+        for elapsed in self._ticks():
+            self._unanswered += elapsed
+            if loss := self._loss():
+                self._give_up(loss)
+                with suppress(Exception):  # the client may have closed itself
+                    # This fails every request that waits for an answer, and leaves a borrowed client open.
+                    self._client.loop.add_callback(self._client.rpc.remove, self._scheduler.address)
 
     def _look(self, workers: dict[str, Any], elapsed: float) -> None:
         from distributed.scheduler import heartbeat_interval
 
-        settings = self._terms().settings
+        settings, pinned_to = self._terms().settings, self._terms().pinned_to
         timeout = max(settings.timeout, _HEARTBEATS_MISSED * heartbeat_interval(len(workers)))
         for worker, about in workers.items():
             is_silent = about["last_seen"] == self._heartbeats.get(worker)
@@ -84,9 +110,10 @@ class Warden:
                 self.evict(
                     worker, f"stayed paused for lack of memory for over {settings.timeout:g} s (cluster.timeout)"
                 )
-        self._deserted = 0 if workers else self._deserted + elapsed
+        self._deserted = 0 if workers.keys() & (pinned_to or workers) else self._deserted + elapsed
         if self._deserted > settings.wait_seconds:
-            self._on_deserted()
+            causes = [f"Worker {worker} {reason}." for worker, reason in self.reasons.items()]
+            self._give_up(" ".join([*causes[-1:], too_few_workers(0, settings)]))
 
     def _judge(self, worker: str, has_nanny: bool, settings: ClusterSettings) -> None:
         """A long call that holds the GIL, such as loading a library, also stops the heartbeats."""
@@ -118,9 +145,8 @@ class Warden:
 
     def _restart(self, worker: str) -> None:
         with suppress(Exception):
-            scheduler: Any = self._client.scheduler
             self._client.sync(
-                scheduler.restart_workers,
+                self._scheduler.restart_workers,
                 workers=[worker],
                 timeout=_NANNY_SECONDS,
                 wait_for_workers=False,

@@ -4,12 +4,12 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.settings import ClusterSettings
+from topictree.pipeline.tasks import Call
 from topictree.pipeline.training.member import Member, announce_newcomers, take_seat
 from topictree.pipeline.training.roster import FETCH_SECONDS, Devices, Roster, strength
 from topictree.pipeline.training.torch_group import Seat, Traffic
@@ -53,7 +53,9 @@ class Attempt(Generic[Result]):
         self._first_complaint: float | None = None
 
     def run(self, task: Callable[[Member], Result]) -> list[tuple[Result, Traffic]]:
-        client, seated = self._cluster.client, partial(take_seat, task)
+        client = self._cluster.client
+        # The task may hold much, such as all pairs of labels, so it is sent once, and workers hand it on.
+        seated = self._cluster.submit_to(self._workers[0], "plan", Call, take_seat, task)
         client.subscribe_topic(self._job, lambda event: self._events.put(event[1]))
         try:
             self._launch(seated, 0, None)
@@ -68,17 +70,18 @@ class Attempt(Generic[Result]):
             return [self._results[worker] for worker in self._workers]
         finally:
             with suppress(Exception):  # a lost scheduler must not hide the first error
-                client.cancel([*self._futures.values(), *filter(None, [self._announcement])])  # each watch notices
+                # Each rank's watch notices this.
+                client.cancel([seated, *self._futures.values(), *filter(None, [self._announcement])])
                 client.unsubscribe_topic(self._job)
             self._hear_events(None)
 
-    def _launch(self, seated: Callable[[Seat], Any], rank: int, rendezvous: tuple[str, int] | None) -> None:
+    def _launch(self, seated: "Future[Call]", rank: int, rendezvous: tuple[str, int] | None) -> None:
         worker, size, settings = self._workers[rank], len(self._workers), self._settings
         device, process = self._devices[worker], self._hosts[worker].process
         seat = Seat(self._job, rank, size, device, process, rendezvous, settings.timeout, settings.longest_wait)
-        self._futures[worker] = self._cluster.submit_to(worker, "train", seated, seat)
+        self._futures[worker] = self._cluster.submit_to(worker, "train", _run_rank, seat, given=[seated])
 
-    def _hear_events(self, seated: Callable[[Seat], Any] | None) -> None:
+    def _hear_events(self, seated: "Future[Call] | None") -> None:
         while not self._events.empty():
             rank, kind, *details = self._events.get()
             if kind == "state":
@@ -113,10 +116,8 @@ class Attempt(Generic[Result]):
 
     def _check_workers(self) -> None:
         settings, warden = self._settings, self._cluster.warden
-        present, unfinished = (
-            self._roster.present(),
-            [worker for worker in self._workers if worker not in self._results],
-        )
+        present = self._cluster.usable_workers()
+        unfinished = [worker for worker in self._workers if worker not in self._results]
         for worker in unfinished:
             if worker in present and self._states.get(worker) == "stuck":
                 warden.evict(worker, f"hung: its rank did nothing for over {settings.timeout:g} s (cluster.timeout)")
@@ -145,3 +146,7 @@ class Attempt(Generic[Result]):
     def _left(self, worker: str) -> RankLost:
         reason = self._cluster.warden.reasons.pop(worker, "left the cluster: it was stopped, or ran out of memory")
         return RankLost(f"Worker {worker} {reason}")
+
+
+def _run_rank(seat: Seat, seated: Call) -> Any:
+    return seated(seat)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from topictree.errors import InputError, TopicTreeError
 from topictree.models.rank import Alone
-from topictree.pipeline.cluster import LOST_SCHEDULER, Cluster
+from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.in_process import InProcess
 from topictree.pipeline.settings import ClusterSettings
 from topictree.pipeline.training.attempt import Attempt, RankLost
@@ -34,18 +34,6 @@ class GangSummary:
     """How many gangs came before it in this command."""
 
 
-def run_gang(
-    cluster: Cluster,
-    task: Callable[[Member], Result],
-    settings: ClusterSettings,
-    uses_gpu: bool = False,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
-) -> list[Result]:
-    """Run `task` as every rank of a new group and return the results in order of rank."""
-    with cluster.serving(settings, lambda message: None):
-        return Gang(cluster, settings, uses_gpu, on_progress).run(task)[0]
-
-
 @dataclass
 class Gang:
     """Its task is run from the top after each change of workers, and finds its own checkpoint."""
@@ -62,14 +50,6 @@ class Gang:
         if isinstance(self.cluster, InProcess):
             started = time.monotonic()
             return _summed_up([(task(self._only_member()), Traffic())], started, 0)
-        try:
-            return self._run_on_workers(task)
-        except OSError as error:
-            if type(error).__name__ != "CommClosedError" and self.cluster.client.status == "running":
-                raise
-            raise TopicTreeError(LOST_SCHEDULER) from error
-
-    def _run_on_workers(self, task: Callable[[Member], Result]) -> tuple[list[Result], GangSummary]:
         self.cluster.worker_addresses()  # waits for the first workers, and checks them
         roster = Roster(self.cluster, self.settings, self.uses_gpu, self.note)
         devices, restarts = roster.muster(), 0

@@ -6,8 +6,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from topictree.errors import InputError, TopicTreeError
-from topictree.pipeline.cluster import Cluster, too_few_workers
+from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.settings import ClusterSettings
+from topictree.pipeline.terms import too_few_workers
 from topictree.pipeline.training.member import Host, greet
 
 if TYPE_CHECKING:
@@ -51,9 +52,6 @@ class Roster:
         self._greetings: dict[str, Future[Host]] = {}
         self._unfit: set[str] = set()
 
-    def present(self) -> set[str]:
-        return set(self._cluster.client.nthreads()) - self._cluster.warden.leaving
-
     def on_offer(self, present: set[str]) -> Devices:
         """The gang that these workers could form now, or none. It greets new ones, and does not wait for them."""
         self.hosts = {worker: host for worker, host in self.hosts.items() if worker in present}
@@ -63,9 +61,7 @@ class Roster:
         for worker in [worker for worker, future in self._greetings.items() if future.done()]:
             with suppress(TimeoutError):  # it may have frozen just now
                 self._hear(worker)
-        devices = choose_devices(self.hosts)
-        has_gpus, size = strength(devices)
-        return devices if size >= self._settings.min_workers and has_gpus >= self._needs_gpu else {}
+        return choose_devices(self.hosts) if self._headcount() >= self._settings.min_workers else {}
 
     def muster(self, lost: Devices | None = None) -> Devices:
         """Wait for a gang: for a while for one as strong as the `lost` one, and then for any that is large enough."""
@@ -73,7 +69,7 @@ class Roster:
         if lost:
             self.hosts = {}  # a replacement may have a lost worker's address
         while True:
-            devices, waited = self.on_offer(self.present()), time.monotonic() - started
+            devices, waited = self.on_offer(self._cluster.usable_workers()), time.monotonic() - started
             if not self._greetings or waited > settings.longest_wait:
                 if devices and (strength(devices) >= strength(lost or {}) or waited >= settings.replacement_seconds):
                     return devices
@@ -92,8 +88,13 @@ class Roster:
             self._note(f"Worker {worker} is left out of training: {error}")
         del self._greetings[worker]
 
+    def _headcount(self) -> int:
+        """What `cluster.min_workers` counts: every usable worker or, where GPUs are required, one for each GPU."""
+        if self._needs_gpu:
+            return sum(device != "cpu" for device in choose_devices(self.hosts).values())
+        return len(self.hosts)
+
     def _shortage(self) -> TopicTreeError:
-        has_gpus, size = strength(choose_devices(self.hosts))
-        if self._needs_gpu and not has_gpus:
+        if self._needs_gpu and not self._headcount():
             return InputError(NO_GPU)
-        return TopicTreeError(too_few_workers(size, self._settings))
+        return TopicTreeError(too_few_workers(self._headcount(), self._settings))

@@ -16,6 +16,7 @@ State = Literal["working", "waiting", "stuck"]
 
 _TICK_SECONDS = 0.2
 _LONGEST_TICK_SECONDS = 1.0
+_HEARTBEATS_MISSED = 10
 
 
 class PeerLostError(TopicTreeError):
@@ -66,13 +67,15 @@ class WorkerWatch(Watch):
         """Called from the watching thread, to free a rank that waits for a peer."""
         self._worker, self._key, self._timeout = worker, worker.get_current_task(), timeout
         self._cpu_seconds = _cpu_clock_of_this_thread()
+        self._last_answer, self._unanswered = worker.scheduler_delay, 0.0
+        self._is_cut_off = False
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="topictree-watch", daemon=True)
         self._thread.start()
 
     def check(self) -> None:
         if self._is_cancelled():
-            raise PeerLostError("the job was cancelled")
+            raise PeerLostError("the scheduler fell silent" if self._is_cut_off else "the job was cancelled")
 
     def end(self) -> None:
         self._ended.set()
@@ -82,7 +85,15 @@ class WorkerWatch(Watch):
         # Dask cannot interrupt a running task; it only marks it, also when the client has died.
         task = self._worker.state.tasks.get(self._key)
         is_running = task is not None and task.state in ("executing", "long-running")
-        return not is_running or self._worker.status.name in ("closing", "closed")
+        return self._is_cut_off or not is_running or self._worker.status.name in ("closing", "closed")
+
+    def _listen_for_scheduler(self, elapsed: float) -> None:
+        """A frozen or unreachable one cannot pass on that the launcher has given up."""
+        answer = self._worker.scheduler_delay  # measured anew at each heartbeat
+        self._unanswered = self._unanswered + elapsed if answer == self._last_answer else 0
+        self._last_answer = answer
+        interval = self._worker.periodic_callbacks["heartbeat"].callback_time / 1000
+        self._is_cut_off |= self._unanswered > self._timeout + _HEARTBEATS_MISSED * interval
 
     def _watch(self) -> None:
         state: State = "working"
@@ -94,10 +105,12 @@ class WorkerWatch(Watch):
                 self.on_stop()
                 continue
             is_exchanging, now = self._is_exchanging, time.monotonic()
+            elapsed = min(now - looked, _LONGEST_TICK_SECONDS)
+            self._listen_for_scheduler(elapsed)
             latest = (
                 ("exchange", self._exchanges) if is_exchanging else now if self._is_excused else self._cpu_seconds()
             )
-            unchanged_for = unchanged_for + min(now - looked, _LONGEST_TICK_SECONDS) if latest == activity else 0
+            unchanged_for = unchanged_for + elapsed if latest == activity else 0
             activity, looked, before = latest, now, state
             state = "working" if unchanged_for <= self._timeout else "waiting" if is_exchanging else "stuck"
             if state != before:

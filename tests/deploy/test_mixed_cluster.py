@@ -1,5 +1,8 @@
 """Two real workers, of which one says that it has a GPU. Only the choice of ranks is tested, as that needs no CUDA."""
 
+import pytest
+
+from topictree.errors import TopicTreeError
 from topictree.pipeline.settings import ClusterSettings
 from topictree.pipeline.training import member, ntsntm, treelad
 from topictree.pipeline.training.roster import Roster
@@ -12,13 +15,16 @@ def test_ntsntm_takes_the_gpu_workers_and_treelad_takes_all(cluster):
     def give_it_up():
         member.visible_gpus = vars(member).pop("real_gpus")
 
-    def ranks(trainer):
-        return Roster(cluster, ClusterSettings(), trainer.uses_gpu, print).muster()
+    def ranks(trainer, **settings):
+        return Roster(cluster, ClusterSettings(**settings), trainer.uses_gpu, print).muster()
 
     plain, with_gpu = cluster.worker_addresses()
     cluster.client.run(claim_a_gpu, workers=[with_gpu])
     try:
         assert ranks(ntsntm.TRAINER) == {with_gpu: "cuda:0"}
         assert ranks(treelad.TRAINER) == {plain: "cpu", with_gpu: "cpu"}
+        assert ranks(ntsntm.TRAINER, min_workers=2) == {with_gpu: "cuda:0"}
+        with pytest.raises(TopicTreeError, match="has 1 usable workers"):
+            ranks(ntsntm.TRAINER, min_workers=2, require_gpus=True)
     finally:
         cluster.client.run(give_it_up, workers=[with_gpu])

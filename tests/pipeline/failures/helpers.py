@@ -126,13 +126,16 @@ def started(*command, **keywords):
             process.kill()
 
 
-@contextmanager
-def extra_worker(cluster, *options, **keywords):
-    """One with no nanny, so that nothing replaces it. Yields its process, which may not have joined yet."""
-    address = cluster.client.scheduler.address
+def worker_of(address, **keywords):
+    """The process of one with no nanny, so that nothing replaces it. It may not have joined yet."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     flags = ["--no-nanny", "--nthreads=1", "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+    return started("-m", "distributed.cli.dask_worker", address, *flags, **quiet | keywords)
+
+
+@contextmanager
+def extra_worker(cluster, **keywords):
     before = set(cluster.client.nthreads())
-    with started(*options, "-m", "distributed.cli.dask_worker", address, *flags, **quiet | keywords) as worker:
+    with worker_of(cluster.client.scheduler.address, **keywords) as worker:
         yield worker
     wait_for(lambda: set(cluster.client.nthreads()) <= before)

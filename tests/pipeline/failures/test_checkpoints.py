@@ -10,6 +10,7 @@ import pytest
 
 from tests.models.ntsntm.helpers import WORDS, random_counts, small
 from tests.models.treelad.planted import LABEL_COUNT, PARENTS, VOCABULARY_SIZE, plant
+from tests.pipeline.gangs import run_gang
 from tests.pipeline.runs import read_json
 from topictree.errors import TopicTreeError
 from topictree.models.checkpoints import Part, Snapshot
@@ -26,7 +27,6 @@ from topictree.pipeline.settings import ClusterSettings
 from topictree.pipeline.storage import Location
 from topictree.pipeline.training import checkpoint_files
 from topictree.pipeline.training.checkpoints import StoredCheckpoints
-from topictree.pipeline.training.gang import run_gang
 from topictree.pipeline.training.member import Member
 from topictree.pipeline.training.watch import Watch
 

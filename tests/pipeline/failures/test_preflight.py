@@ -1,6 +1,7 @@
 """Workers that are not there yet, or cannot do the work."""
 
 import os
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
@@ -10,6 +11,7 @@ import pytest
 import torch
 
 from tests.pipeline.failures.helpers import Notes, Training, both_models, extra_worker, wait_for
+from tests.pipeline.gangs import run_gang
 from tests.pipeline.runs import contents
 from topictree.errors import InputError, TopicTreeError
 from topictree.pipeline.cluster import Cluster
@@ -17,7 +19,6 @@ from topictree.pipeline.corpus.prepare import prepare
 from topictree.pipeline.in_process import InProcess
 from topictree.pipeline.run import Run
 from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.gang import run_gang
 
 SHORT = ("ntsntm.batch_size=64", "treelad.sweeps=2")
 
@@ -34,18 +35,45 @@ def with_another_version(folder):
 
 
 @pytest.mark.parametrize("spoil", [without_the_package, with_another_version])
-def test_an_unfit_worker_is_named_before_work_starts_and_also_if_it_joins_later(prepared, tmp_path, joined, spoil):
+def test_an_unfit_worker_is_refused_before_work_starts_and_left_out_if_it_joins_later(
+    prepared, tmp_path, joined, spoil
+):
     (tmp_path / "site").mkdir()
     complaint, fit = spoil(tmp_path / "site"), joined.worker_addresses()
     with extra_worker(joined, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, cwd=tmp_path):
         [unfit] = wait_for(lambda: joined.client.nthreads().keys() - set(fit))
-        with pytest.raises(InputError, match=f"Worker {unfit} {complaint}"):
-            joined.result_of(joined.submit_to(unfit, "late", Run.open, "never opened"))
         for model in ("ntsntm", "treelad"):
             training = Training.on_copy_of(prepared, tmp_path / model, model)
-            with pytest.raises(InputError, match=f"Worker {unfit} {complaint}.* Install topictree=="):
-                training.run(joined)
+            with (
+                pytest.raises(InputError, match=f"Worker {unfit} {complaint}.* Install topictree=="),
+                Cluster(scheduler=joined.client.scheduler.address) as fresh,
+            ):
+                training.run(fresh)
             assert contents(training.folder) == contents(prepared)
+
+        assert training.run(joined, *SHORT).gang.ranks == 2  # a later stage of a command that began without it
+        assert re.search(f"Worker {unfit} {complaint}.* It is left out.", training.notes.text)
+        with pytest.raises(InputError, match=f"Worker {unfit} {complaint}"):
+            training.run(joined, "cluster.min_workers=3", "seed=1")
+
+
+def test_a_step_goes_on_without_an_unfit_worker_that_joins_in_its_stage(tmp_path, joined):
+    without_the_package(tmp_path)
+    notes, done = Notes(), []
+    with (
+        joined.serving(ClusterSettings(), notes.note),
+        Cluster(scheduler=joined.client.scheduler.address) as other,
+        other.serving(ClusterSettings(), notes.note),
+    ):
+        fit = joined.worker_addresses()
+        assert other.worker_addresses() == fit
+        with extra_worker(joined, env=os.environ | {"PYTHONPATH": str(tmp_path)}, cwd=tmp_path):
+            [unfit] = wait_for(lambda: joined.client.nthreads().keys() - set(fit))
+            assert sorted(joined.map(str, range(40))) == [(number, str(number)) for number in range(40)]
+            assert other.reduce(str, range(40), "".join, done.append) == "".join(map(str, range(40)))
+            assert sorted(done) == list(range(40))
+            assert joined.worker_addresses() == fit
+    assert notes.text.count(f"Worker {unfit} cannot import topictree") == 2
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")

@@ -20,12 +20,13 @@ from tests.pipeline.failures.helpers import (
     running_ranks,
     wait_for,
 )
+from tests.pipeline.gangs import run_gang
 from topictree.errors import TopicTreeError
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.prepare import prepare
 from topictree.pipeline.run import Run
 from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.gang import Gang, run_gang
+from topictree.pipeline.training.gang import Gang
 
 PATIENT = "cluster.replacement_seconds=120"
 

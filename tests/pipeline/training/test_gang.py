@@ -1,13 +1,15 @@
 import os
+import pickle
 import time
 
 import numpy as np
 import psutil
 import pytest
 
+from tests.pipeline.gangs import run_gang
 from topictree.errors import InputError, TopicTreeError
 from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.gang import Gang, run_gang
+from topictree.pipeline.training.gang import Gang
 from topictree.pipeline.training.member import Host
 from topictree.pipeline.training.roster import choose_devices
 
@@ -71,6 +73,19 @@ def test_a_failure_stops_a_rank_that_is_busy_by_itself(cluster, tmp_path):
         if not (tmp_path / "stopped").exists():
             time.sleep(0.05)
     assert (tmp_path / "stopped").exists()
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_a_large_task_is_sent_once_and_without_a_warning(cluster):
+    load = np.ones(2_000_000)
+
+    def task(member):
+        from distributed import get_worker
+
+        own = get_worker().state.tasks[get_worker().get_current_task()]
+        return load.sum(), len(pickle.dumps(own.run_spec)) < load.nbytes / 100
+
+    assert run_gang(cluster, task, SETTINGS) == [(2e6, True)] * 2
 
 
 def test_bytes_are_counted(cluster):

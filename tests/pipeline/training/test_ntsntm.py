@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from tests.models.ntsntm.helpers import WORDS, batch_of, jittered_network, noise_for, random_counts, small
+from tests.pipeline.gangs import run_gang
 from tests.pipeline.runs import QUICK, QUIET, prepared_run, read_json
 from tests.planted import PlantedTree, found_edges, owner
 from topictree.errors import InputError
@@ -18,7 +19,6 @@ from topictree.models.ntsntm.training import fit
 from topictree.models.rank import Alone, Rank
 from topictree.pipeline.run import Run
 from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.gang import run_gang
 from topictree.pipeline.training.train import train
 
 PLANTED = PlantedTree()

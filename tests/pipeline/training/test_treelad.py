@@ -11,6 +11,7 @@ import safetensors.numpy
 from sklearn.metrics import f1_score, label_ranking_average_precision_score
 
 from tests.models.treelad.planted import PARENTS, VOCABULARY_SIZE, WORDS_PER_NODE, own_words, plant, tree_of
+from tests.pipeline.gangs import run_gang
 from topictree.errors import InputError
 from topictree.models.rank import Rank
 from topictree.models.treelad.settings import TreeLADSettings
@@ -21,7 +22,6 @@ from topictree.pipeline.evaluation.labels import score_labels
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
 from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.gang import run_gang
 from topictree.pipeline.training.stored import StoredModel
 from topictree.pipeline.training.train import train
 from topictree.pipeline.training.treelad import count_cooccurrence

@@ -1,0 +1,96 @@
+"""Send a step's tasks to Dask and wait for them: one result for each item, or all combined in a tree."""
+
+import operator
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+Binder = Callable[..., Callable[..., Any]]
+"""Joins a task to its first arguments, as a worker is sent them."""
+
+_FAN_IN = 8
+_BATCH = 16
+_TASKS_AHEAD_OF_A_THREAD = 4
+
+
+class Call:
+    """Hides a task's arguments from Dask, which would search them for keys, and log them, credentials and all."""
+
+    def __init__(self, task: Callable[..., Any], *arguments: Any) -> None:
+        self._task, self._arguments = task, arguments
+
+    def __call__(self, *more: Any) -> Any:
+        return self._task(*self._arguments, *more)
+
+
+@dataclass(eq=False)
+class Tasks:
+    client: "Client"
+    binder: Callable[[Callable[..., Any]], Binder]
+    result_of: Callable[["Future[Any]"], Any]
+    workers: list[str] | None
+    """None allows all."""
+    _futures: "WeakSet[Future[Any]]" = field(default_factory=WeakSet)
+
+    def results(
+        self, task: Callable[[Any], Any], items: Sequence[Any], indices: Sequence[int]
+    ) -> Iterator[tuple[int, Any]]:
+        """Of the items at `indices`. Keeps a few tasks ahead, so the scheduler never holds a million files' names."""
+        from distributed import as_completed
+
+        bind, pending, index_of = self.binder(task), as_completed(loop=self.client.loop), dict[Any, int]()
+        submitted, ahead = 0, _BATCH
+        while submitted < len(indices) or index_of:
+            while submitted < len(indices) and len(index_of) <= ahead:
+                batch = indices[submitted : submitted + _BATCH]
+                futures = self._submit(task, [bind(items[index]) for index in batch])
+                index_of |= {future.key: index for index, future in zip(batch, futures, strict=True)}
+                pending.update(futures)
+                submitted += len(futures)
+                if submitted < len(indices):
+                    ahead = _TASKS_AHEAD_OF_A_THREAD * sum(self.client.nthreads().values())
+            future = next(pending)
+            yield index_of.pop(future.key), self.result_of(future)
+
+    def reduce(
+        self,
+        task: Callable[[Any], Any],
+        items: Sequence[Any],
+        combine: Callable[[list[Any]], Any],
+        on_done: Callable[[int], None],
+    ) -> Any:
+        """Holds no future that is done with, so that workers can free its result."""
+        from distributed import as_completed
+
+        bind, add, level = self.binder(task), self.binder(combine)(), list["Future[Any]"]()
+        for first in range(0, len(items), _BATCH):
+            level += self._submit(task, [bind(item) for item in items[first : first + _BATCH]])
+        index_of = {future.key: index for index, future in enumerate(level)}
+        finished = as_completed(level, loop=self.client.loop)
+        while len(level) > 1:
+            groups = [level[first : first + _FAN_IN] for first in range(0, len(level), _FAN_IN)]
+            level = self._submit(combine, [add] * len(groups), groups)
+            del groups
+        for future in finished:
+            if future.status != "finished":
+                self.result_of(future)
+            on_done(index_of[future.key])
+        return self.result_of(level[0])
+
+    def cancel(self) -> None:
+        """From any thread."""
+        with suppress(Exception):  # a lost scheduler must not hide the first error
+            self.client.cancel(list(self._futures))
+
+    def _submit(self, task: Callable[..., Any], calls: list[Callable[..., Any]], *more: Any) -> list["Future[Any]"]:
+        name = f"{getattr(getattr(task, 'func', task), '__name__', 'task').lstrip('_')}-{uuid.uuid4().hex}"
+        keys = [f"{name}-{number}" for number in range(len(calls))]
+        futures: list[Future[Any]] = self.client.map(operator.call, calls, *more, key=keys, workers=self.workers)
+        self._futures.update(futures)
+        return futures
