@@ -14,6 +14,9 @@ from topictree.models.treelad.classifier.model import Classifier
 from topictree.models.treelad.prior import DocumentPrior
 from topictree.models.treelad.tree import LabelTree
 
+_VECTOR_NODES = 32
+"""Vector instructions take this many nodes in a round. A remainder would be taken one by one, and cost the most."""
+
 
 @dataclass(frozen=True, eq=False)
 class FittedTreeLAD:
@@ -81,7 +84,10 @@ class FittedTreeLAD:
 
     @cached_property
     def _topics_by_word(self) -> NDArray[np.float32]:
-        return np.ascontiguousarray(self.word_probabilities.T)
+        nodes, words = self.word_probabilities.shape
+        padded = np.zeros((words, nodes + -nodes % _VECTOR_NODES), np.float32)
+        padded[:, :nodes] = self.word_probabilities.T
+        return padded
 
     def _improved(self, weights: NDArray[np.float32], documents: Documents, steps: int) -> NDArray[np.float32]:
         # Imported late, so that reading a model's topics does not load numba.
@@ -96,7 +102,7 @@ class FittedTreeLAD:
             np.bincount(self.tree.parents[1:], minlength=size).astype(np.float64) * self.prior.child_concentration,
             self.prior.pseudo_counts(),
             steps,
-            np.empty(size, np.float32),
+            np.zeros((2, self._topics_by_word.shape[1]), np.float32),
             np.empty((3, size)),
             weights,
         )

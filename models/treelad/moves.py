@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
+from topictree.models.rank import Group, from_first_rank
 from topictree.models.treelad.cooccurrence import Cooccurrence, companions_in
 from topictree.models.treelad.settings import TreeLADSettings
 from topictree.models.treelad.topics import TopicState
@@ -26,7 +27,7 @@ class Mover:
     fixed: frozenset[int] = frozenset()
     """Labels that keep their parents."""
 
-    def improve(self, topics: TopicState) -> tuple[LabelTree, NDArray[np.int64], int]:
+    def improve(self, topics: TopicState, group: Group) -> tuple[LabelTree, NDArray[np.int64], int]:
         """One round of moves. Returns the new tree, each node's number in it, and how many labels moved."""
         tree = topics.tree
         parents, labels = tree.parents.copy(), tree.node_labels().tolist()
@@ -39,6 +40,7 @@ class Mover:
                 evidence = self._log_evidence(topics, node, choices)
                 evidence[0] += _LEAST_LOG_ODDS
                 parents[node] = choices[evidence.argmax()]
+        from_first_rank(group, parents)  # a close call could go differently on another processor
         return *tree.rearranged(parents), int(np.count_nonzero(parents != tree.parents))
 
     def _usual_companions(self, label: int) -> NDArray[np.integer]:

@@ -20,31 +20,37 @@ def infer_weights(
     child_mass: NDArray[np.float64],
     prior: tuple[float, float, float],
     steps: int,
-    pull: NDArray[np.float32],
+    rows: NDArray[np.float32],
     work: NDArray[np.float64],
     weights: NDArray[np.float32],
 ) -> None:
     """Improve `weights`, documents × nodes, in place.
 
-    `topics_by_word` is φ as words × nodes, `child_mass` is α times each node's number of children, and `prior` is α,
-    mπ and (1 − m)π. `pull`, of one row of nodes, and `work`, of three, are working space.
+    `topics_by_word` is φ as words × nodes, padded with zeros. `child_mass` is α times each node's number of children,
+    and `prior` is α, mπ and (1 − m)π. `rows`, two padded rows of zeros, and `work`, three of nodes, are working space.
     """
     alpha, stay, move = prior
     own, below, onward = work[0], work[1], work[2]
-    size = len(parents)
+    weight, pull = rows[0], rows[1]
+    size, padded = len(parents), len(weight)
     for document in range(len(weights)):
-        weight = weights[document]
+        start, end = word_starts[document], word_starts[document + 1]
+        for node in range(size):
+            weight[node] = weights[document, node]
         for _ in range(steps):
-            for node in range(size):
+            for node in range(padded):
                 pull[node] = 0
-            for entry in range(word_starts[document], word_starts[document + 1]):
-                topics = topics_by_word[word_ids[entry]]
-                probability = np.float32(0)
-                for node in range(size):
-                    probability += topics[node] * weight[node]
-                tokens = np.float32(counts[entry]) / probability
-                for node in range(size):
-                    pull[node] += topics[node] * tokens
+            for entry in range(start, end, 2):  # two at a time, so that one's sum and division hide the other's
+                other = min(entry + 1, end - 1)
+                first, second = np.uint32(word_ids[entry]), np.uint32(word_ids[other])
+                of_first = of_second = np.float32(0)
+                for node in range(padded):
+                    of_first += topics_by_word[first, node] * weight[node]
+                    of_second += topics_by_word[second, node] * weight[node]
+                of_first = np.float32(counts[entry]) / of_first
+                of_second = np.float32(counts[other] * (other > entry)) / of_second
+                for node in range(padded):
+                    pull[node] += topics_by_word[first, node] * of_first + topics_by_word[second, node] * of_second
 
             for node in range(size):
                 own[node], below[node] = pull[node] * weight[node], 0.0
@@ -58,3 +64,5 @@ def infer_weights(
                     onward[node] = reach * (below[node] + move) / (below[node] + child_mass[node])
                     reach *= own[node] + stay
                 weight[node] = reach + 1e-15  # its product with any φ stays a normal float32, which is the fast kind
+        for node in range(size):
+            weights[document, node] = weight[node]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from topictree.models.fitted import History
-from topictree.models.rank import Rank
+from topictree.models.rank import Group, Rank
 from topictree.models.treelad import sampler_state
 from topictree.models.treelad.classifier.examples import Examples
 from topictree.models.treelad.classifier.model import Classifier
@@ -65,9 +65,11 @@ def fit(
     if (model := journal.recall()) is None:
         sampler = Sampler(rank, tree, vocabulary_size, settings, seed, meter.stay)
         for number in range(sampler_state.start(journal, sampler, rank.training) + 1, schedule.sweeps + 1):
-            journal.history.append(_sweep(number, sampler, schedule, mover, meter))
+            journal.history.append(_sweep(number, sampler, schedule, mover, meter, rank.group))
             sampler_state.save_if_due(journal, sampler, rank.training, number)
         model = journal.finish(fitted_topics(sampler, settings))
+        if settings.classifier:
+            sampler.discard()
         del sampler  # its arrays make room for the classifier's
     if settings.classifier:
         some = with_at_most(rank, settings.classifier_documents, int(sizes[2]))
@@ -84,12 +86,14 @@ def fitted_topics(sampler: Sampler, settings: TreeLADSettings) -> FittedTreeLAD:
     return FittedTreeLAD(sampler.tree, topics, sampler.shares(), prior, _INFERENCE_STEPS, label_steps=_LABEL_STEPS)
 
 
-def _sweep(number: int, sampler: Sampler, schedule: Schedule, mover: Mover | None, meter: _Meter) -> dict[str, float]:
+def _sweep(
+    number: int, sampler: Sampler, schedule: Schedule, mover: Mover | None, meter: _Meter, group: Group
+) -> dict[str, float]:
     """One sweep, any moves that follow it, and its entry in the history."""
     log_likelihood = sampler.sweep(number, schedule.keeps(number), lambda done: meter.reach(number - 1 + done))
     figures = {"sweep": number, "log_likelihood": log_likelihood}
     if mover is not None and number in schedule.move_sweeps():
-        tree, new_nodes, figures["labels_moved"] = mover.improve(sampler.topics)
+        tree, new_nodes, figures["labels_moved"] = mover.improve(sampler.topics, group)
         sampler.change_tree(tree, new_nodes, number)
     meter.reach(number)
     return figures
