@@ -1,6 +1,6 @@
 """A model's stored documents, read a file at a time on workers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -11,36 +11,33 @@ from numpy.typing import NDArray
 from topictree.errors import InputError
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.progress import Progress
+from topictree.pipeline.storage import Location
 from topictree.pipeline.training.stored import StoredModel
 
+Item = TypeVar("Item")
 Part = TypeVar("Part")
 
 _FOLDER = "documents/"
 
 
-def placed_files(model: StoredModel) -> list[str]:
+def placed_files(model: StoredModel) -> list[Location]:
     """Each has the name, and the rows, of one of the corpus's shards."""
-    names = [file.removeprefix(_FOLDER) for file in model.manifest.files if file.startswith(_FOLDER)]
-    if not names or any(file.startswith(_FOLDER) for file in model.missing_files()):
+    files = [model.folder / file for file in model.manifest.files if file.startswith(_FOLDER)]
+    if not files or any(file.startswith(_FOLDER) for file in model.missing_files()):
         raise InputError(f"{model.folder} lacks its documents. Copy them too, or run `topictree train` again.")
-    return names
-
-
-def read_placed(model: StoredModel, name: str, columns: list[str] | None = None) -> pa.Table:
-    return (model.folder / f"{_FOLDER}{name}").read_table(columns)
+    return files
 
 
 def reduce_placed(
-    task: Callable[[str], Part],
+    task: Callable[[Item], Part],
     combine: Callable[[list[Part]], Part],
-    model: StoredModel,
+    files: Sequence[Item],
     cluster: Cluster,
     progress: Progress,
     title: str,
 ) -> Part:
-    names = placed_files(model)
-    with progress.step(title, "shards", len(names)) as step:
-        return cluster.reduce(task, names, combine, lambda _: step.advance(1))
+    with progress.step(title, "shards", len(files)) as step:
+        return cluster.reduce(task, files, combine, lambda _: step.advance(1))
 
 
 def known_tokens(rows: pa.Table) -> NDArray[np.int64]:

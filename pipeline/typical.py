@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.placed import known_tokens, node_weights, read_placed, reduce_placed
+from topictree.pipeline.corpus.stored import Corpus, Shard
+from topictree.pipeline.placed import known_tokens, node_weights, placed_files, reduce_placed
 from topictree.pipeline.progress import Progress
+from topictree.pipeline.storage import Location
 from topictree.pipeline.training.stored import StoredModel
 
 SCHEMA = pa.schema({"node_id": pa.int32(), "id": pa.string(), "weight": pa.float32(), "excerpt": pa.string()})
@@ -49,19 +50,19 @@ def typical_documents(
     """
     if corpus is not None and corpus.manifest.fingerprint != model.manifest.corpus_fingerprint:
         corpus = None
-    search, merge = partial(_search_shard, model, corpus, count), partial(_merge, count)
-    best = reduce_placed(search, merge, model, cluster, progress, "Finding typical documents")
+    shards = {shard.name: shard for shard in corpus.manifest.shards} if corpus else {}
+    pairs = [(file, shards.get(file.url.rpartition("/")[2])) for file in placed_files(model)]
+    search, merge = partial(_search_shard, corpus and corpus.for_tasks(), count), partial(_merge, count)
+    best = reduce_placed(search, merge, pairs, cluster, progress, "Finding typical documents")
     rows = [{"node_id": node, **found._asdict()} for node in sorted(best) for found in best[node]]
     return pa.Table.from_pylist(rows, SCHEMA)
 
 
-def _search_shard(model: StoredModel, corpus: Corpus | None, count: int, name: str) -> _Shortlists:
-    placed = read_placed(model, name, ["id", "token_count", "unknown_token_count", "node_ids", "weights"])
+def _search_shard(corpus: Corpus | None, count: int, pair: tuple[Location, Shard | None]) -> _Shortlists:
+    file, shard = pair
+    placed = file.read_table(["id", "token_count", "unknown_token_count", "node_ids", "weights"])
     ids, tokens = placed["id"].to_pylist(), known_tokens(placed)
-    excerpts = [None] * len(ids)
-    if corpus is not None:
-        shard = next(shard for shard in corpus.manifest.shards if shard.name == name)
-        excerpts = corpus.read_shard(shard, ["excerpt"])["excerpt"].to_pylist()
+    excerpts = corpus.read_shard(shard, ["excerpt"])["excerpt"].to_pylist() if corpus and shard else [None] * len(ids)
 
     rows, nodes, weights = node_weights(placed)
     scores = weights * (tokens / (tokens + _PRIOR_TOKENS))[rows]

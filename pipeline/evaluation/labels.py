@@ -7,9 +7,10 @@ import numpy as np
 
 from topictree.models.label_metrics import LabelTally
 from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.stored import BAG_COLUMNS, Corpus, Shard, as_documents
+from topictree.pipeline.corpus.stored import BAG_COLUMNS, Corpus, Shard
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.summing import sum_over_shards
+from topictree.pipeline.training.feed import of_split
 from topictree.pipeline.training.placement import rows_at_once
 from topictree.pipeline.training.stored import StoredModel
 
@@ -24,7 +25,7 @@ def score_labels(model: StoredModel, corpus: Corpus, cluster: Cluster, progress:
     if model.manifest.model != "treelad":
         return None
     for split in filter(corpus.manifest.split_sizes.get, ("test", "validation")):
-        count = partial(_count_shard, model, corpus, split)
+        count = partial(_count_shard, model.for_tasks(), corpus.for_tasks(), split)
         if tallies := sum_over_shards(count, corpus, cluster, progress, "Scoring labels", _add):
             return {
                 "split": split,
@@ -36,10 +37,8 @@ def score_labels(model: StoredModel, corpus: Corpus, cluster: Cluster, progress:
 
 
 def _count_shard(stored: StoredModel, corpus: Corpus, split: str, shard: Shard) -> Tallies:
-    rows = corpus.read_shard(shard, ["split", *BAG_COLUMNS])
-    documents = as_documents(rows)
-    is_scored = (np.diff(documents.word_starts) > 0) & (np.diff(documents.label_starts) > 0)
-    documents = documents.take(np.flatnonzero(is_scored & (rows["split"].to_numpy() == split)))
+    documents = of_split(corpus.read_shard(shard, ["split", *BAG_COLUMNS]), split)
+    documents = documents.take(np.flatnonzero(np.diff(documents.label_starts)))
     if not len(documents):
         return {}
     model, parts = stored.load(), []

@@ -88,8 +88,8 @@ class PreparedFeed:
         return self.corpus.manifest.fingerprint
 
     def pieces(self, scratch: Location, cluster: Cluster, progress: Progress) -> Pieces:
-        manifest = self.corpus.manifest
-        each = [Piece(shard.rows, partial(_place_shard, self.corpus, shard)) for shard in manifest.shards]
+        manifest, corpus = self.corpus.manifest, self.corpus.for_tasks()
+        each = [Piece(shard.rows, partial(_place_shard, corpus, shard)) for shard in manifest.shards]
         differs = f"{self.corpus.folder} was tokenised otherwise than the model's corpus. Prefer its raw sources."
         kept = cluster.call(self._kept_schema, manifest.shards[0])
         return Pieces(each, kept, notes=[] if manifest.tokenizer == self.tokenizer else [differs])

@@ -84,7 +84,7 @@ def _place_all(
     read, notes = pieces.read, pieces.notes
     tasks = [_Task(piece, destination.part_name(number)) for number, piece in enumerate(pieces.each)]
     files, totals = [task.name for task in tasks], Counter[str]()
-    place = partial(_place, Predictor(model, pieces.kept, run.settings.documents), destination)
+    place = partial(_place, Predictor(model.for_tasks(), pieces.kept, run.settings.documents), destination)
     with progress.step("Placing documents", "documents", sum(piece.documents for piece in pieces.each)) as step:
         for task, counts in cluster.map(place, tasks):
             totals.update(counts)

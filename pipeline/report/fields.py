@@ -11,9 +11,10 @@ from scipy import sparse
 
 from topictree.models.tree import TopicTree
 from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.placed import known_tokens, node_weights, placed_files, read_placed, reduce_placed
+from topictree.pipeline.placed import known_tokens, node_weights, placed_files, reduce_placed
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.report.bins import Bins, choose_bins, single_values
+from topictree.pipeline.storage import Location
 from topictree.pipeline.training.stored import StoredModel
 
 SHARE_SCALE = 100_000
@@ -31,21 +32,22 @@ class _Totals:
 
 
 def field_shares(model: StoredModel, tree: TopicTree, cluster: Cluster, progress: Progress) -> list[dict[str, Any]]:
-    chosen = cluster.call(_choose_all_bins, model)
+    files = placed_files(model)
+    chosen = cluster.call(_choose_all_bins, files)
     charted = {name: bins for name, bins in chosen.items() if not isinstance(bins, str)}
-    count = partial(_count_shard, model, charted, len(tree.nodes))
-    totals = reduce_placed(count, _add, model, cluster, progress, "Summing kept fields") if charted else {}
+    count = partial(_count_shard, charted, len(tree.nodes))
+    totals = reduce_placed(count, _add, files, cluster, progress, "Summing kept fields") if charted else {}
     return [
         {"name": name, "whyNot": bins} if isinstance(bins, str) else _chart(name, bins, totals[name], tree)
         for name, bins in chosen.items()
     ]
 
 
-def _choose_all_bins(model: StoredModel) -> dict[str, Bins | str]:
+def _choose_all_bins(files: list[Location]) -> dict[str, Bins | str]:
     """Rows are in the order of their ids' hashes, so the first shards are a random sample."""
     parts: list[pa.Table] = []
-    for name in placed_files(model):
-        rows = read_placed(model, name)
+    for file in files:
+        rows = file.read_table()
         parts.append(rows.select(rows.column_names[rows.column_names.index("split") + 1 :]))  # the kept fields
         if not parts[0].num_columns or sum(map(len, parts)) >= _SAMPLE_ROWS:
             break
@@ -53,8 +55,8 @@ def _choose_all_bins(model: StoredModel) -> dict[str, Bins | str]:
     return {name: choose_bins(single_values(sample[name])[1]) for name in sample.column_names}
 
 
-def _count_shard(model: StoredModel, fields: dict[str, Bins], node_count: int, shard: str) -> dict[str, _Totals]:
-    placed = read_placed(model, shard)
+def _count_shard(fields: dict[str, Bins], node_count: int, file: Location) -> dict[str, _Totals]:
+    placed = file.read_table()
     rows, nodes, weights = node_weights(placed)
     tokens = known_tokens(placed)
     node_tokens = sparse.csr_array((weights * tokens[rows], (rows, nodes)), shape=(len(placed), node_count))

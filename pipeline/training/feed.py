@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from topictree.models.documents import Documents
@@ -45,6 +47,10 @@ class ArrayCache(MutableMapping[str, NDArray[Any]]):
         else:
             self._free_bytes += held.nbytes
 
+    def clear(self) -> None:
+        for name in list(self._held):  # the inherited method would read each file back first
+            del self[name]
+
     def __contains__(self, name: object) -> bool:
         return name in self._held
 
@@ -56,27 +62,31 @@ class ArrayCache(MutableMapping[str, NDArray[Any]]):
 
 
 class CachedBlocks(Sequence[Documents]):
+    """Kept in the narrowest integers that hold them, usually three bytes for a word and its count instead of eight."""
+
     def __init__(self, cache: ArrayCache, name: str) -> None:
         self._cache, self._name = cache, name
-        self._count = 0
+        self._types: list[dict[str, np.dtype[Any]]] = []
 
     def append(self, block: Documents) -> None:
-        for field in fields(Documents):
-            self._cache[f"{self._name}/{self._count}/{field.name}"] = getattr(block, field.name)
-        self._count += 1
+        arrays = {field.name: getattr(block, field.name) for field in fields(Documents)}
+        for name, array in arrays.items():
+            self._cache[f"{self._name}/{len(self)}/{name}"] = array.astype(np.min_scalar_type(array.max(initial=0)))
+        self._types.append({name: array.dtype for name, array in arrays.items()})
 
     @overload
     def __getitem__(self, index: int) -> Documents: ...
     @overload
     def __getitem__(self, index: slice) -> list[Documents]: ...
     def __getitem__(self, index: int | slice) -> Documents | list[Documents]:
-        chosen = range(self._count)[index]
+        chosen = range(len(self))[index]
         if isinstance(chosen, range):
             return [self[one] for one in chosen]
-        return Documents(*(self._cache[f"{self._name}/{chosen}/{field.name}"] for field in fields(Documents)))
+        types = self._types[chosen]
+        return Documents(**{name: self._cache[f"{self._name}/{chosen}/{name}"].astype(types[name]) for name in types})
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._types)
 
 
 @dataclass(frozen=True)
@@ -110,10 +120,14 @@ def load_share(
     for stretch in stretches_of_rank(corpus.manifest.shards, rank, size):
         on_shard()
         rows = corpus.read_shard(stretch.shard, ["split", *BAG_COLUMNS])[stretch.start : stretch.stop]
-        documents = as_documents(rows, stretch.first_position)
-        splits = rows["split"].to_numpy()
         for split, cached in blocks.items():
-            chosen = np.flatnonzero((splits == split) & (np.diff(documents.word_starts) > 0))
-            if len(chosen):
-                cached.append(documents.take(chosen))
+            if documents := of_split(rows, split, stretch.first_position):
+                cached.append(documents)
     return blocks["train"], blocks["validation"]
+
+
+def of_split(rows: pa.Table, split: str, first_position: int = 0) -> Documents:
+    """The documents of that split, among some consecutive rows of a shard, that have a known word."""
+    documents = as_documents(rows, first_position)
+    is_chosen = pc.equal(rows["split"], split).to_numpy() & (np.diff(documents.word_starts) > 0)
+    return documents.take(np.flatnonzero(is_chosen))

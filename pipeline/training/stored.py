@@ -1,7 +1,7 @@
 """A trained model's folder, which holds all that is needed to place new documents."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import pyarrow as pa
@@ -105,6 +105,10 @@ class StoredModel:
             return self.corpus(run)
         except InputError:
             return None
+
+    def for_tasks(self) -> Self:
+        """Without the list of files, which would be sent once for each of them."""
+        return replace(self, manifest=self.manifest.model_copy(update={"files": []}))
 
     def missing_files(self) -> set[str]:
         return set(self.manifest.files) - set(self.folder.files())

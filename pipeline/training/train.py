@@ -5,7 +5,9 @@ Memory follows the model, one shard and `cluster.cache_mb`, never the corpus.
 
 import tempfile
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from topictree.models.rank import Rank
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.evaluation.stored import drop_stale_metrics
+from topictree.pipeline.memory import release_freed_memory
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
 from topictree.pipeline.settings import ClusterSettings
@@ -89,7 +92,7 @@ def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progres
         trained, gang = _run_training(order, unfinished, writer, cluster, progress)
     identity = trained.identity
 
-    place = partial(writer.write_documents, identity)
+    place = partial(replace(writer, corpus=corpus.for_tasks()).write_documents, identity)
     node_tokens = sum_over_shards(place, corpus, cluster, progress, f"Placing documents in {trainer.title}")
     cluster.call(partial(writer.write_tree, identity), node_tokens)
 
@@ -138,16 +141,30 @@ def _fit_as_rank(
     member: Member,
 ) -> Trained | None:
     group, watch = member.group, member.watch
-    with tempfile.TemporaryDirectory(dir=member.local_directory) as folder:
-        cache = ArrayCache(Path(folder), settings.cache_mb * 2**20)
-        with watch.excused():
-            training, validation = load_share(writer.corpus, group.rank, group.size, cache, watch.check)
+    try:
         checkpoints = StoredCheckpoints(unfinished.checkpoints, member, settings)
-        model, history = fit(Rank(training, validation, group, member.device, cache, member.report, checkpoints))
-    if group.rank != 0:
-        return None
-    with watch.excused():
-        watch.check()  # another gang may have taken over
-        trained = Trained(writer.write_model(model, history), group.size, init_from)
-        unfinished.record(trained)
-    return trained
+        with _rank_of(member, writer.corpus, checkpoints, settings.cache_mb) as rank:
+            model, history = fit(rank)
+        if group.rank != 0:
+            return None
+        with watch.excused():
+            watch.check()  # another gang may have taken over
+            trained = Trained(writer.write_model(model, history), group.size, init_from)
+            unfinished.record(trained)
+        return trained
+    finally:
+        release_freed_memory()
+
+
+@contextmanager
+def _rank_of(member: Member, corpus: Corpus, checkpoints: StoredCheckpoints, cache_mb: int) -> Iterator[Rank]:
+    group = member.group
+    with tempfile.TemporaryDirectory(dir=member.local_directory) as folder:
+        cache = ArrayCache(Path(folder), cache_mb * 2**20)
+        try:
+            with member.watch.excused():
+                training, validation = load_share(corpus, group.rank, group.size, cache, member.watch.check)
+            release_freed_memory()
+            yield Rank(training, validation, group, member.device, cache, member.report, checkpoints)
+        finally:
+            cache.clear()  # Dask keeps a failed task's frames, and with them the rank

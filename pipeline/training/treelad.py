@@ -12,12 +12,13 @@ from topictree.models.treelad.cooccurrence import Cooccurrence
 from topictree.models.treelad.settings import TreeLADSettings
 from topictree.models.treelad.tree_rules import Taxonomy, build_tree
 from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.stored import BAG_COLUMNS, Corpus, Shard, as_documents
+from topictree.pipeline.corpus.stored import BAG_COLUMNS, Corpus, Shard
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import fingerprint
 from topictree.pipeline.settings import Settings
 from topictree.pipeline.storage import Location
 from topictree.pipeline.summing import sum_over_shards
+from topictree.pipeline.training.feed import of_split
 from topictree.pipeline.training.taxonomy import TaxonomyFile
 from topictree.pipeline.training.trainer import Fit, Trainer
 from topictree.pipeline.training.treelad_size import require_room, worker_memory
@@ -25,15 +26,13 @@ from topictree.pipeline.training.treelad_size import require_room, worker_memory
 
 def count_cooccurrence(corpus: Corpus, cluster: Cluster, progress: Progress) -> Cooccurrence:
     """Over the documents that the sampler will see: those of the training split that have a known word."""
-    count = partial(_count_in_shard, corpus)
+    count = partial(_count_in_shard, corpus.for_tasks())
     return sum_over_shards(count, corpus, cluster, progress, "Counting pairs of labels", Cooccurrence.total)
 
 
 def _count_in_shard(corpus: Corpus, shard: Shard) -> Cooccurrence:
     rows = corpus.read_shard(shard, ["split", *BAG_COLUMNS])
-    documents = as_documents(rows)
-    chosen = (rows["split"].to_numpy() == "train") & (np.diff(documents.word_starts) > 0)
-    return Cooccurrence.count(documents.take(np.flatnonzero(chosen)), corpus.manifest.label_count)
+    return Cooccurrence.count(of_split(rows, "train"), corpus.manifest.label_count)
 
 
 def _read_taxonomy(corpus: Corpus, settings: Settings, note: Callable[[str], None]) -> Taxonomy | None:

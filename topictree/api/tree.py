@@ -135,10 +135,10 @@ class Tree:
         """A row for each document of the corpus, all in memory. They are in shuffled order: join them by `id`."""
         import pyarrow as pa
 
-        from topictree.pipeline.placed import placed_files, read_placed
+        from topictree.pipeline.placed import placed_files
 
         model = self._current_model
-        rows = pa.concat_tables(read_placed(model, name, columns) for name in placed_files(model))
+        rows = pa.concat_tables(file.read_table(columns) for file in placed_files(model))
         if unknown := set(columns or ()).difference(rows.column_names):
             raise InputError(f"The documents have no column {min(unknown)!r}.")
         return rows.to_pandas()

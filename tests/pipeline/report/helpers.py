@@ -11,7 +11,7 @@ import safetensors.numpy
 from tests.planted import PlantedTree
 from topictree.models.tree import TopicTree
 from topictree.models.treelad.model import FittedTreeLAD
-from topictree.pipeline.placed import placed_files, read_placed
+from topictree.pipeline.placed import placed_files
 from topictree.pipeline.run import Run
 from topictree.pipeline.training.stored import StoredModel, model_id_of
 
@@ -55,14 +55,14 @@ def enlarge(folder, size, top=40):
     (model.folder / "model.safetensors").write_bytes(weights)
 
     tokens = np.zeros(size)
-    for name in placed_files(model):
-        rows = read_placed(model, name)
+    for file in placed_files(model):
+        rows = file.read_table()
         nodes = np.array([rng.choice(size, min(size, 20), replace=False) for _ in range(len(rows))], np.int32)
         shares = -np.sort(-rng.dirichlet(np.full(nodes.shape[1], 0.5), len(rows))).astype(np.float32)
         np.add.at(tokens, nodes, shares)
         for column, values in (("node_ids", nodes), ("weights", shares)):
             rows = rows.set_column(rows.column_names.index(column), column, pa.array(list(values)))
-        (model.folder / f"documents/{name}").write_table(rows)
+        file.write_table(rows)
 
     checksum = hashlib.sha256(weights).hexdigest()
     identity = {"model_id": model_id_of(checksum, words, labels), "weights_sha256": checksum}

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from topictree.models.documents import Documents
 from topictree.pipeline.corpus.stored import Shard
-from topictree.pipeline.training.feed import ArrayCache, stretches_of_rank
+from topictree.pipeline.training.feed import ArrayCache, CachedBlocks, stretches_of_rank
 
 
 @pytest.mark.parametrize("sizes", [[10], [1], [4, 0, 9, 2]])
@@ -29,3 +32,25 @@ def test_the_cache_spills_beyond_its_budget_and_frees_what_is_replaced(tmp_path)
             cache[name] = np.full(10, value + 10 * index, np.int64)
         assert len(list(tmp_path.iterdir())) == 1
     assert {name: array[0] for name, array in cache.items()} == {"a": 2, "b": 12, "c": 22}
+
+
+@pytest.mark.parametrize("budget", [0, 10**6])
+@pytest.mark.parametrize(("words", "count"), [(256, 255), (257, 256), (65_537, 65_536)])
+def test_cached_documents_come_back_as_they_were(tmp_path, budget, words, count):
+    matrix = np.zeros((2, words), np.int64)
+    matrix[0, -1], matrix[1, :3] = count, 1
+    given = replace(Documents.from_matrix(matrix, [[], [300]]), positions=np.array([0, 2**33]))
+    cache = ArrayCache(tmp_path, budget)
+    blocks = CachedBlocks(cache, "train")
+    blocks.append(given)
+    for name, array in vars(given).items():
+        np.testing.assert_array_equal(getattr(blocks[0], name), array, strict=True)
+    cache.clear()
+    assert not cache
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_word_and_its_count_take_under_four_bytes_of_the_cache(tmp_path):
+    blocks = CachedBlocks(ArrayCache(tmp_path, budget_bytes=4 * 10_000), "train")
+    blocks.append(Documents.from_matrix(np.ones((10, 1000))))
+    assert not list(tmp_path.iterdir())
