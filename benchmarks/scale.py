@@ -1,4 +1,4 @@
-"""Every stage on eight copies of arxiv under new ids, and on a tenth as many documents, from and to MinIO.
+"""Every stage on eight copies of arxiv under new ids, on one copy, and on a tenth of the eight, from and to MinIO.
 
 Settings are the defaults. Two workers are limited to 2 GiB each.
 """
@@ -11,6 +11,7 @@ import time
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,10 @@ from isal import igzip
 
 from benchmarks.corpora import folder_arguments
 from benchmarks.limited import in_new_process, limited_workers, peak_bytes
+from benchmarks.timeline import Timeline
 from tests.minio import client_environment, running_minio
 from topictree.pipeline.corpus.prepare import prepare
+from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.evaluation.evaluate import evaluate
 from topictree.pipeline.inference.infer import infer
 from topictree.pipeline.progress import Progress
@@ -27,7 +30,8 @@ from topictree.pipeline.report.report import report
 from topictree.pipeline.run import Run
 from topictree.pipeline.settings import ClusterSettings
 from topictree.pipeline.storage import Location
-from topictree.pipeline.training.stored import StoredModel
+from topictree.pipeline.training.gang import GangSummary
+from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
 from topictree.pipeline.training.train import train
 
 SIZES = {"tenth": (1, 0.8), "one": (1, 1.0), "full": (8, 1.0)}
@@ -39,13 +43,36 @@ KEY, SECRET = "benchmark", "benchmark-secret"
 
 @dataclass(frozen=True)
 class Stage:
+    documents: int
     seconds: float
+    steps: dict[str, float]
     passes: int
-    microseconds_a_document: float
-    """For each pass. nTSNTM's is that of its epochs alone, because its set-up would flatter the larger corpus."""
+    seconds_in_passes: float
+    """A trainer's epochs or sweeps alone. For other stages, all."""
     worker_bytes: int
     client_bytes: int
-    exchanged_bytes: int
+    gang: GangSummary | None
+
+    @property
+    def microseconds(self) -> float:
+        """For each document and pass."""
+        return 1e6 * self.seconds_in_passes / self.documents / self.passes
+
+    @property
+    def microseconds_in_all(self) -> float:
+        """The same, with set-up, placing the documents and all else shared among the passes."""
+        return 1e6 * self.seconds / self.documents / self.passes
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.seconds:.0f} s, {self.documents / self.seconds:,.0f} documents a second; {self.passes} passes at "
+            f"{self.microseconds:.1f} µs a document ({self.microseconds_in_all:.1f} in all); "
+            f"worker {self.worker_bytes >> 20} MiB, client {self.client_bytes >> 20} MiB",
+            "; ".join(f"{title} {seconds:.1f} s" for title, seconds in self.steps.items()),
+        ]
+        if gang := self.gang:
+            lines.append(f"{gang.bytes_exchanged / 1e9:.2f} GB exchanged, in {gang.seconds_exchanging:.0f} s")
+        return "\n    ".join(lines)
 
 
 def upload(folder: Path, size: str) -> None:
@@ -62,69 +89,75 @@ def upload(folder: Path, size: str) -> None:
             Location.of(f"s3://scale/{size}/{copy}-{file.name}").write_bytes(igzip.compress(text.encode(), 1))
 
 
+def run_of(size: str) -> Run:
+    return Run.open(f"s3://scale/run-{size}")
+
+
 def measure(size: str) -> dict[str, Stage]:
-    run, sources, progress = Run.open(f"s3://scale/run-{size}"), [f"s3://scale/{size}"], Progress()
+    run, sources = run_of(size), [f"s3://scale/{size}"]
     stages: dict[str, Stage] = {}
     with limited_workers(WORKER_LIMIT) as cluster:
-        work: dict[str, Callable[[], Any]] = {
-            "prepare": lambda: prepare(run, sources, cluster, progress),
-            "ntsntm": lambda: train(run, "ntsntm", cluster, progress),
-            "treelad": lambda: train(run, "treelad", cluster, progress),
-            "evaluate": lambda: evaluate(run, cluster, progress),
-            "report": lambda: report(run, cluster, progress),
-            "infer": lambda: infer(
+        work: dict[str, Callable[[Progress], Any]] = {
+            "prepare": partial(prepare, run, sources, cluster),
+            "ntsntm": partial(train, run, "ntsntm", cluster),
+            "treelad": partial(train, run, "treelad", cluster),
+            "evaluate": partial(evaluate, run, cluster),
+            "report": partial(report, run, cluster),
+            "infer": lambda progress: infer(
                 run, StoredModel.open(run.folder, "ntsntm"), sources, run.folder / "placed", cluster, progress
             ),
         }
         summaries = {}
         for name, stage in work.items():
-            started = time.perf_counter()
-            summaries[name] = summary = stage()
+            started, timeline = time.perf_counter(), Timeline()
+            summaries[name] = summary = stage(timeline)
             seconds, documents = time.perf_counter() - started, summaries["prepare"].documents
-            gang = getattr(summary, "gang", None)
-            history = StoredModel.open(run.folder, name).history() if gang else [{}]
-            in_passes = sum(one["seconds"] for one in history) if name == "ntsntm" else seconds
-            stages[name] = Stage(
-                seconds,
-                len(history),
-                1e6 * in_passes / documents / len(history),
-                max(cluster.client.run(peak_bytes).values()),
-                peak_bytes(),
-                gang.bytes_exchanged if gang else 0,
-            )
-            waits = f"; gang {gang.seconds:.0f} s, {gang.seconds_exchanging:.0f} s of it exchanging" if gang else ""
-            print(f"{size}, {name}: {describe(stages[name], documents)}{waits}", flush=True)
-    job = sum(stage.seconds for name, stage in stages.items() if name != "infer")
-    print(f"{size}: {documents:,} documents; the whole job, without infer, in {job / 60:.1f} minutes")
+            passes = passes_of(run, name, timeline) if name in MODEL_NAMES else (1, seconds)
+            peaks = max(cluster.client.run(peak_bytes).values()), peak_bytes()
+            stages[name] = Stage(documents, seconds, timeline.seconds, *passes, *peaks, getattr(summary, "gang", None))
+            print(f"{size}, {name}: {stages[name]}", flush=True)
+    print(f"{size}: {documents:,} documents; the whole job, without infer, in {job_seconds(stages) / 60:.1f} minutes")
     for name, entry in summaries["evaluate"].metrics.items():
         labels = {key: round(own["lrap"], 3) for key, own in (entry.get("labels") or {}).items() if type(own) is dict}
         print(f"  {name}:", ", ".join(f"{score} {entry[score]:.4g}" for score in SCORES), labels or "", flush=True)
     return stages
 
 
-def describe(stage: Stage, documents: int) -> str:
-    return (
-        f"{stage.seconds:.0f} s, {documents / stage.seconds:,.0f} documents a second; {stage.passes} passes at "
-        f"{stage.microseconds_a_document:.1f} µs a document; worker {stage.worker_bytes >> 20} MiB, "
-        f"client {stage.client_bytes >> 20} MiB; {stage.exchanged_bytes / 1e9:.2f} GB exchanged"
-    )
+def passes_of(run: Run, model: str, timeline: Timeline) -> tuple[int, float]:
+    history = StoredModel.open(run.folder, model).history()
+    if model == "ntsntm":
+        return len(history), sum(epoch["seconds"] for epoch in history)
+    return len(history), timeline.sweep_seconds(run, Corpus.open(run.folder))
+
+
+def job_seconds(stages: dict[str, Stage]) -> float:
+    return sum(stage.seconds for name, stage in stages.items() if name != "infer")
 
 
 def compare(small: dict[str, Stage], large: dict[str, Stage]) -> None:
     cache = ClusterSettings().cache_mb << 20
     for name, (before, after) in {name: (small[name], large[name]) for name in small}.items():
-        slower = after.microseconds_a_document / before.microseconds_a_document
         beyond = max(after.worker_bytes - before.worker_bytes - cache, 0) / before.worker_bytes
         print(
-            f"{name}: time for a document and pass {slower - 1:+.0%} (at most +15%); worker's memory "
+            f"{name}: time for a document and pass {after.microseconds / before.microseconds - 1:+.0%} (at most +15%), "
+            f"in all {after.microseconds_in_all / before.microseconds_in_all - 1:+.0%}; worker's memory "
             f"{after.worker_bytes / before.worker_bytes - 1:+.0%}, or {beyond:+.0%} beyond the cache (at most +25%); "
             f"client's {after.client_bytes / before.client_bytes - 1:+.0%}"
         )
 
 
+def estimate_from(size: str, stages: dict[str, Stage]) -> None:
+    from benchmarks.many_workers import estimate  # it imports torch, which a measured client must not
+
+    steps = [step for name, stage in stages.items() if name != "infer" for step in stage.steps.items()]
+    by_shard = sum(seconds for title, seconds in steps if not title.startswith("Training"))
+    epochs, sweeps = (stages[name].seconds_in_passes for name in ("ntsntm", "treelad"))
+    estimate(run_of(size), job_seconds(stages), epochs, sweeps, by_shard)
+
+
 def main() -> None:
     parser = folder_arguments(__doc__)
-    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["tenth", "full"])
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     arguments, results = parser.parse_args(), {}
     with tempfile.TemporaryDirectory() as folder, running_minio(Path(folder), KEY, SECRET) as endpoint:
         os.environ.update(client_environment(endpoint, KEY, SECRET))
@@ -132,8 +165,9 @@ def main() -> None:
         for size in arguments.sizes:
             upload(arguments.data / "arxiv", size)
             results[size] = in_new_process(measure, size)
-    if results.keys() >= {"tenth", "full"}:
-        compare(results["tenth"], results["full"])
+        if results.keys() >= {"tenth", "full"}:
+            compare(results["tenth"], results["full"])
+        in_new_process(estimate_from, size, results[size])
 
 
 if __name__ == "__main__":

@@ -11,14 +11,15 @@ import numpy as np
 import tomotopy
 
 from benchmarks.corpora import folder_arguments, prepared
+from benchmarks.timeline import Timeline
 from benchmarks.treelad_quality import DEFAULT, Labelled, labelled, trained
 from topictree.models.documents import Documents
 from topictree.models.ranking import best_first
 from topictree.models.treelad.sampler import Sampler
 from topictree.models.treelad.settings import TreeLADSettings
 from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.evaluation.labels import MAX_LABELS
-from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
 from topictree.pipeline.training.train import train
 
@@ -83,13 +84,17 @@ def beside_tomotopy(corpus: Labelled) -> None:
     )
 
 
-def train_seconds(corpus: Run, folder: Path, workers: int) -> float:
-    """The whole stage, from starting the cluster to the placed documents."""
+def train_seconds(corpus: Run, folder: Path, workers: int) -> dict[str, float]:
+    """The whole stage runs from starting the cluster to the placed documents."""
     shutil.rmtree(folder, ignore_errors=True)
-    started = time.perf_counter()
+    started, run, timeline = time.perf_counter(), Run.open(str(folder)), Timeline()
     with Cluster(workers=workers) as cluster:
-        train(Run.open(str(folder)), "treelad", cluster, Progress(), corpus_run=corpus.folder)
-    return time.perf_counter() - started
+        train(run, "treelad", cluster, timeline, corpus_run=corpus.folder)
+    return {
+        "the whole stage": time.perf_counter() - started,
+        "training": timeline.seconds["Training TREE-LAD"],
+        "sweeps": timeline.sweep_seconds(run, Corpus.open(corpus.folder)),
+    }
 
 
 def main() -> None:
@@ -102,7 +107,8 @@ def main() -> None:
     if "workers" in given.parts:
         arxiv = prepared(given.data, given.work, "arxiv")
         two, one = (train_seconds(arxiv, given.work / "timed-treelad", workers) for workers in (2, 1))
-        print(f"arxiv: {one:.1f} s on one worker, {two:.1f} s on two: {one / two:.2f} times")
+        for part, alone in one.items():
+            print(f"arxiv, {part}: {alone:.1f} s on one, {two[part]:.1f} s on two: {alone / two[part]:.2f} times")
 
 
 if __name__ == "__main__":
