@@ -12,7 +12,8 @@ from pydantic import BaseModel, ValidationError
 
 from topictree.errors import InputError
 from topictree.pipeline.settings import NEVER_STORED, Settings
-from topictree.pipeline.storage import Location, require_format, without_credentials
+from topictree.pipeline.storage import Location, require_format
+from topictree.pipeline.stores import without_credentials
 
 FORMAT = 1
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from topictree.errors import InputError
-from topictree.pipeline.storage import without_credentials
+from topictree.pipeline.stores import without_credentials
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -14,7 +14,7 @@ DEFAULT_SECONDS = 60.0
 _PAUSE_RANGE = (0.2, 4.0)
 _SECONDS_BEFORE_WARNING = 5.0
 _STORE_LIBRARIES = {"aiobotocore", "aiohttp", "azure", "botocore", "fsspec", "gcsfs", "google"}
-_LASTING = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError)
+WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError)
 _SIGNS_OF_A_FULL_STORE = ("storagefull", "quotaexceeded", "quota exceeded", "minimum free d", "no space left")
 
 _log = logging.getLogger("topictree")
@@ -46,7 +46,7 @@ def is_bad_request(error: BaseException) -> bool:
 
 def may_pass(error: BaseException) -> bool:
     """Whether the same request could succeed a moment later."""
-    is_lasting = isinstance(error, _LASTING) or getattr(error, "errno", None) in (errno.EINVAL, errno.EFBIG)
+    is_lasting = isinstance(error, WRONG_PATH) or getattr(error, "errno", None) in (errno.EINVAL, errno.EFBIG)
     return is_from_store(error) and not (is_lasting or is_full(error) or is_forbidden(error) or is_bad_request(error))
 
 

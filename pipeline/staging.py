@@ -69,9 +69,8 @@ class Staging:
         waiting = self.draft.files()
         if MANIFEST in waiting:
             (self.result / MANIFEST).remove()
-            for name in waiting:
-                if name != MANIFEST:
-                    (self.draft / name).move_to(self.result / name)
+            waiting.remove(MANIFEST)
+            self.run.side_by_side(lambda name: (self.draft / name).move_to(self.result / name), waiting)
             self._remove_stale(set(journal.read_json()["files"]))
             (self.draft / MANIFEST).move_to(self.result / MANIFEST)
         self.discard()
@@ -82,9 +81,8 @@ class Staging:
     def _remove_stale(self, current: set[str]) -> None:
         """Only the subfolders that the stage fills are swept: a user's file beside them stays."""
         subfolders = {name.partition("/")[0] for name in current if "/" in name}
-        for name in self.result.files():
-            if name not in current and name.partition("/")[0] in subfolders:
-                (self.result / name).remove()
+        stale = [name for name in self.result.files() if name not in current and name.partition("/")[0] in subfolders]
+        self.run.side_by_side(lambda name: (self.result / name).remove(), stale)
 
 
 def read_manifest(folder: Location, schema: type[Schema], newest_format: int) -> Schema | None:

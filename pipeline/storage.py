@@ -5,7 +5,8 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,43 +18,15 @@ import pyarrow.parquet as pq
 from fsspec.core import split_protocol
 from fsspec.implementations.local import LocalFileSystem
 
-from topictree.errors import InputError, TopicTreeError
-from topictree.pipeline.patience import (
-    DEFAULT_SECONDS,
-    is_bad_request,
-    is_forbidden,
-    is_from_store,
-    is_full,
-    may_pass,
-    patient_store,
-)
+from topictree.errors import InputError
+from topictree.pipeline.patience import DEFAULT_SECONDS, is_from_store
+from topictree.pipeline.store_errors import explained
+from topictree.pipeline.stores import is_in_bucket, open_store, options_for, without_credentials
 
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "abfs": "azure", "az": "azure"}
-_CREDENTIALS_ADVICE = "Check the credentials, in storage.options or in the environment of the client and the workers."
 _BLOCK_BYTES = 8 << 20
+_REQUESTS_AT_ONCE = 16
 _UNFINISHED = re.compile(r"(^|/)\.[^/]*\.[0-9a-f]{32}\.partial$")
 """What a process that is killed in `create` leaves on a local disk."""
-
-
-def without_credentials(url: str) -> str:
-    """A URL that is safe to print or store: no `user:password@`, and no query string, which may hold a signature."""
-    if "://" not in url:
-        return url
-    # A password may hold a slash, and a port is no password.
-    url = re.sub(r"(?<=://)[^/@:]*:(?!\d+/)([^/]*|[^@]*)@", "", url)
-    url = re.sub(r"(https?://)[^/?]*@", r"\1", url)
-    return url.partition("?")[0] if re.search(r"https?://", url) else url
-
-
-def _options_for(protocol: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Options under a protocol's name are for its URLs alone. A web server is never handed a bucket's keys."""
-    if "::" in protocol:
-        return options  # fsspec divides them along a chain of protocols itself
-    known = fsspec.available_protocols()
-    shared = {name: value for name, value in options.items() if not (name in known and isinstance(value, Mapping))}
-    if protocol in ("http", "https"):
-        shared = {name: value for name, value in shared.items() if name == "headers"}
-    return shared | (dict(own) if isinstance(own := options.get(protocol), Mapping) else {})
 
 
 @dataclass(frozen=True)
@@ -73,7 +46,7 @@ class Location:
         if protocol in (None, "file", "local"):
             return cls(os.path.abspath(os.path.expanduser(path)))
         patience = getattr(options, "patience", DEFAULT_SECONDS)
-        return cls(path_or_url.rstrip("/"), _options_for(protocol, options or {}), patience)
+        return cls(path_or_url.rstrip("/"), options_for(protocol, options or {}), patience)
 
     def __truediv__(self, name: str) -> Self:
         return replace(self, url=f"{self.url}/{name}")
@@ -89,23 +62,7 @@ class Location:
 
     @cached_property
     def _resolved(self) -> tuple[fsspec.AbstractFileSystem, str]:
-        protocol = split_protocol(self.url)[0]
-        if protocol is None:
-            return LocalFileSystem(), self.url
-        options = {"use_listings_cache": False, **self.options}  # a cached listing would hide others' writes
-        is_s3 = _EXTRAS.get(protocol) == "s3"
-        try:
-            if is_s3:  # its two layers of retries would multiply to minutes, whatever the patience
-                options["config_kwargs"] = {"retries": {"total_max_attempts": 1}, **options.get("config_kwargs", {})}
-            filesystem, path = fsspec.url_to_fs(self.url, **options)
-        except ImportError as error:
-            remedy = f"Run `pip install 'topictree[{_EXTRAS[protocol]}]'`." if protocol in _EXTRAS else str(error)
-            raise InputError(f"{self} needs a package that is not installed. {remedy}") from error
-        except (TypeError, ValueError) as error:
-            raise InputError(f"Cannot open {self}: {error}. Check the URL and storage.options.") from error
-        if is_s3:
-            filesystem.retries = 2
-        return filesystem if isinstance(filesystem, LocalFileSystem) else patient_store(filesystem, self.patience), path
+        return open_store(self.url, self.options, self.patience)
 
     @property
     def filesystem(self) -> fsspec.AbstractFileSystem:
@@ -127,8 +84,7 @@ class Location:
 
     @property
     def path_advice(self) -> str:
-        in_bucket = split_protocol(self.url)[0] in _EXTRAS
-        return "Check the path, and that its bucket exists." if in_bucket else "Check the path."
+        return "Check the path, and that its bucket exists." if is_in_bucket(self.url) else "Check the path."
 
     def beside(self, path: str) -> Self:
         """Another file in the same store, as `filesystem` spells it."""
@@ -144,34 +100,11 @@ class Location:
         """Turn the store's errors into a sentence that names this location."""
         try:
             yield
-        except (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
-            raise InputError(f"Cannot {verb} {self}: {self._reason(error)}. {self.path_advice}") from self._cause(error)
         except Exception as error:
             if not is_from_store(error):
                 raise
-            failure = f"Cannot {verb} {self}: {self._reason(error)}."
-            if is_full(error):
-                advice = "The store is full. Make room and run the command again; earlier results are intact."
-                raise TopicTreeError(f"{failure} {advice}") from self._cause(error)
-            if is_forbidden(error):
-                advice = "Check its permissions." if self.is_local else _CREDENTIALS_ADVICE
-                raise InputError(f"{failure} {advice}") from self._cause(error)
-            if is_bad_request(error):
-                raise InputError(f"{failure} Check the URL.") from self._cause(error)
-            advice = "" if self.is_local else " Check that the store is running and that its address is right."
-            if advice and may_pass(error):
-                advice += f" It was tried for {self.patience:g} s (storage.retry_seconds)."
-            raise TopicTreeError(failure + advice) from self._cause(error)
-
-    def _reason(self, error: Exception) -> str:
-        if isinstance(error, FileNotFoundError) and "bucket" not in str(error).replace(self.path, ""):
-            return "there is no such file"
-        reason = " ".join(map(without_credentials, str(getattr(error, "strerror", None) or error).split()))
-        return reason.rstrip(".") or type(error).__name__
-
-    def _cause(self, error: Exception) -> Exception | None:
-        """Workers log a failure's causes, and a store's own message may quote a signed URL."""
-        return error if str(self) == self.url else None
+            # Workers log a failure's causes, and a store's own message may quote a signed URL.
+            raise explained(error, verb, self) from (error if str(self) == self.url else None)
 
     def exists(self) -> bool:
         with self.explaining("look for"):
@@ -274,14 +207,29 @@ class Location:
             if self.is_local:
                 self.filesystem.rm(self.path, recursive=True)
             else:
-                for found in self.filesystem.find(self.path):  # `rm` would read brackets in a name as a pattern
-                    self.filesystem.rm_file(found)
+                # `rm` would read brackets in a name as a pattern.
+                self.side_by_side(self.filesystem.rm_file, self.filesystem.find(self.path))
+
+    def side_by_side(self, request: Callable[[str], object], names: Iterable[str]) -> None:
+        """An object store is slow to answer a request, but answers many at once. A failure cancels those to come."""
+        at_once = _REQUESTS_AT_ONCE if self.filesystem.async_impl else 1  # FTP, for one, has a single connection
+        with ThreadPoolExecutor(at_once, "topictree-requests") as threads:
+            list(threads.map(request, names))
 
 
 def parquet_bytes(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd")
+    sink, leaves = pa.BufferOutputStream(), (_leaf_of(field) for field in table.schema)
+    # Weights seldom repeat, so a dictionary of them takes half the time and saves nothing.
+    repetitive = [path for path, kind in leaves if not pa.types.is_floating(kind)]
+    pq.write_table(table, sink, compression="zstd", use_dictionary=repetitive)
     return bytes(sink.getvalue())
+
+
+def _leaf_of(field: pa.Field) -> tuple[str, pa.DataType]:
+    """A column's values, by their Parquet path."""
+    if pa.types.is_list(field.type):
+        return f"{field.name}.list.element", field.type.value_type
+    return field.name, field.type
 
 
 def parse_parquet(content: bytes, columns: list[str] | None = None) -> pa.Table:

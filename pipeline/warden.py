@@ -30,6 +30,7 @@ class Warden:
         """`give_up` is told why no task can finish on this cluster, again and again for as long as that lasts."""
         self._client, self._terms, self._give_up = client, terms, give_up
         self._scheduler: Any = client.scheduler
+        self._loop: Any = client.loop
         self.reasons: dict[str, str] = {}
         """Why each evicted worker was."""
         self.leaving: set[str] = set()
@@ -48,7 +49,7 @@ class Warden:
 
     def loss_behind(self, error: Exception) -> str | None:
         """What became of the scheduler, if that explains `error`. Dask has many ways to fail without one."""
-        from distributed.comm import CommClosedError
+        from distributed.comm.core import CommClosedError
 
         if isinstance(error, TopicTreeError):
             return None
@@ -91,7 +92,7 @@ class Warden:
                 self._give_up(loss)
                 with suppress(Exception):  # the client may have closed itself
                     # This fails every request that waits for an answer, and leaves a borrowed client open.
-                    self._client.loop.add_callback(self._client.rpc.remove, self._scheduler.address)
+                    self._loop.add_callback(self._client.rpc.remove, self._scheduler.address)
 
     def _look(self, workers: dict[str, Any], elapsed: float) -> None:
         from distributed.scheduler import heartbeat_interval

@@ -3,7 +3,8 @@ import pickle
 import pytest
 
 from topictree import InputError
-from topictree.pipeline.storage import Location, require_format, without_credentials
+from topictree.pipeline.storage import Location, require_format
+from topictree.pipeline.stores import without_credentials
 
 
 @pytest.fixture(params=["local", "memory"])

@@ -37,7 +37,7 @@ def evaluate(
     """Score the trained trees, into metrics.json, or any other tool's topics."""
     from topictree.pipeline.evaluation.evaluate import evaluate, evaluate_word_lists
     from topictree.pipeline.evaluation.topic_files.read import read_word_lists
-    from topictree.pipeline.storage import without_credentials
+    from topictree.pipeline.stores import without_credentials
 
     opened = open_run(folder, config, overrides, seed)
     lists = {without_credentials(url): read_word_lists(opened.locate(url)) for url in topics or []}

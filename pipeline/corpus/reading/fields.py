@@ -17,6 +17,7 @@ from topictree.pipeline.corpus.settings import USUAL_LABEL_DELIMITERS, ReadingSe
 Path = tuple[str, tuple[str, ...]]
 """A record's own key, and the names to follow within its value."""
 
+_OTHER_NAMES_FOR_LABELS = ("label", "category", "categories", "tags", "tag", "topics", "topic", "subjects", "class")
 _MAX_REMEMBERED_LAYOUTS = 256
 _MAX_REMEMBERED_LABEL_LISTS = 10_000
 
@@ -105,7 +106,7 @@ class FieldMap:
 
     def document(self, fields: dict[str, Any], file: OpenFile, record: int, line: int) -> Document | None:
         """None if the filter turns the record away."""
-        settings, values = self._settings, self._values(fields)
+        settings, values = self._settings, self._values(fields, file)
         for condition in self._conditions:
             value, field = values.get(condition.field), condition.field
             is_labels = field == settings.label_field
@@ -149,13 +150,14 @@ class FieldMap:
             self._label_lists[tuple(value) if type(value) is list else value] = labels
         return labels
 
-    def _values(self, fields: dict[str, Any]) -> dict[str | None, Any]:
+    def _values(self, fields: dict[str, Any], file: OpenFile) -> dict[str | None, Any]:
         keys = tuple(fields)
         layout = self._layouts.get(keys)
         if layout is None:
             if len(self._layouts) >= _MAX_REMEMBERED_LAYOUTS:
                 self._layouts.clear()
             layout = self._layouts[keys] = self._layout(fields)
+            self._point_out_labels(fields, file)
         values: dict[str | None, Any] = {}
         for field, (key, inner) in layout:
             if not inner:
@@ -181,6 +183,14 @@ class FieldMap:
                 if field and key in keys:
                     paths.setdefault(field, (key, ()))
         return list(paths.items())
+
+    def _point_out_labels(self, keys: Collection[str], file: OpenFile) -> None:
+        """Otherwise the run would end without TREE-LAD, and not say why."""
+        settings = self._settings
+        if settings.label_field != "labels" or settings.label_file or self._fixed_fields or find_field("labels", keys):
+            return
+        if path := next(filter(None, (find_field(name, keys) for name in _OTHER_NAMES_FOR_LABELS)), None):
+            file.remark(f"no field is named 'labels'. If {path[0]!r} holds them, name it in corpus.label_field.")
 
     def _joined_text(self, values: dict[str | None, Any], fields: dict[str, Any]) -> str:
         present = [field for field in self._texts if field in values]

@@ -14,6 +14,8 @@ from topictree.pipeline.corpus.settings import ReadingSettings
 
 _CHUNK = 1 << 18
 _LINE_FEED = ord("\n")
+_END_OF_FILE = b"\x1a"
+"""Windows's `copy`, and some older exporters, end a file with this."""
 
 
 def too_large(settings: ReadingSettings) -> str:
@@ -79,7 +81,7 @@ class OpenFile:
                     line = self._decode(held + piece if held else piece, codec)
                     held.clear()
                     yield line
-        if held:
+        if held := held.removesuffix(_END_OF_FILE):
             self.line += 1
             yield self._decode(held, codec)
 
@@ -94,7 +96,7 @@ class OpenFile:
             held += chunk[end:]
             if len(held) > self.settings.max_characters:
                 raise Damaged(too_large(self.settings))
-        if held:
+        if held := held.removesuffix(_END_OF_FILE):
             yield self._decode_lines(held)
 
     @property

@@ -4,6 +4,7 @@ import glob
 import os
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -14,7 +15,8 @@ from fsspec.utils import glob_translate
 from topictree.errors import InputError
 from topictree.pipeline.corpus.reading.names import is_companion, is_system_file, matches
 from topictree.pipeline.corpus.reading.records import Findings
-from topictree.pipeline.storage import Location, without_credentials
+from topictree.pipeline.storage import Location
+from topictree.pipeline.stores import without_credentials
 
 _WILDCARD = re.compile(r"[*?\[]")
 _VERSION_KEYS = ("ETag", "etag", "md5Hash", "generation", "mtime", "LastModified", "last_modified", "updated")
@@ -67,12 +69,13 @@ def find_sources(
     """Each file once, in a fixed order. Nothing at or below `left_out` is found in folders or by globs."""
     if not locations:
         raise InputError("No source is given. Name a file, folder, glob or URL.")
-    sources, seen = [], set[str]()
+    sources, seen_by_store = [], defaultdict[Any, set[str]](set)
     for location in locations:
         avoided = tuple(f"{other.path}/" for other in left_out if other.filesystem is location.filesystem)
         with location.explaining("read"):
             source = _list(location, include, avoided, findings)
         if len(locations) > 1:
+            seen = seen_by_store[location.filesystem]
             # The shell turns `folder/*` into names, among them Spark's marker.
             files = [file for file in source.files if file.path not in seen and not file.path.endswith("/_SUCCESS")]
             source = replace(source, files=files)

@@ -1,16 +1,13 @@
 """The compiled loops over bytes and word ids. Their callers size every array, as numba checks no bounds."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from topictree.models.compiling import compiled
 
 Bytes = NDArray[np.uint8]
 Ids = NDArray[np.int32]
 Starts = NDArray[np.int64]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKED_BYTES = 16
 _LOW_BYTES = np.array([256 ** min(length, 8) - 1 for length in range(_PACKED_BYTES + 1)], np.uint64)
@@ -18,14 +15,7 @@ _HIGH_BYTES = np.array([256 ** max(length - 8, 0) - 1 for length in range(_PACKE
 _CACHED_ENTRIES = 30_000
 
 
-def _compiled(function: Function) -> Function:
-    try:
-        return cast(Function, numba.njit(nogil=True, cache=True)(function))
-    except RuntimeError:  # no folder for the cache is writable
-        return cast(Function, numba.njit(nogil=True)(function))
-
-
-@_compiled
+@compiled()
 def number_pieces(
     text: Bytes,
     text_starts: Starts,
@@ -104,7 +94,7 @@ def number_pieces(
     return distinct
 
 
-@_compiled
+@compiled()
 def expand_pieces(pieces: Ids, starts: Starts, word_starts: Starts, words: Ids, room: int) -> tuple[Starts, Ids]:
     """Replace each piece with its words, `words[word_starts[piece]:word_starts[piece + 1]]`. `words` has one spare."""
     expanded = np.empty(room + 1, np.int32)
@@ -124,7 +114,7 @@ def expand_pieces(pieces: Ids, starts: Starts, word_starts: Starts, words: Ids, 
     return new_starts, expanded[:written]
 
 
-@_compiled
+@compiled()
 def count_words(ids: Ids, starts: Starts, word_count: int) -> tuple[Starts, Ids, Ids]:
     """Each document's distinct words, in order of appearance, and how often each occurs."""
     seen = np.zeros(word_count, np.int32)
@@ -143,7 +133,7 @@ def count_words(ids: Ids, starts: Starts, word_count: int) -> tuple[Starts, Ids,
     return new_starts, distinct[:written], counts[:written]
 
 
-@_compiled
+@compiled()
 def total_words(ids: Ids, counts: Ids, starts: Starts, chosen: Starts, word_count: int) -> tuple[Starts, Starts]:
     """In how many of the chosen documents each word occurs, and how often."""
     documents, tokens = np.zeros(word_count, np.int64), np.zeros(word_count, np.int64)
@@ -154,7 +144,7 @@ def total_words(ids: Ids, counts: Ids, starts: Starts, chosen: Starts, word_coun
     return documents, tokens
 
 
-@_compiled
+@compiled()
 def renumber_words(
     ids: Ids, counts: Ids, starts: Starts, new_ids: Ids, word_count: int
 ) -> tuple[Starts, Ids, Ids, Starts]:

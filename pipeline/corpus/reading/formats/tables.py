@@ -97,11 +97,21 @@ def find_header(file: OpenFile, opening: list[str | Broken], tabs: bool) -> Head
             return header(names, delimiter, number)
     if opening and isinstance(opening[0], Broken):
         raise InputError(f"{file.shown}, line 1, {opening[0]}.")
-    widest = max((_cells(line, d) for _, line in rows[:5] for d in delimiters), key=len, default=[])
+    names = _likely_header([line for _, line in rows], delimiters)
     raise InputError(
         f"{file.shown} has no column {' or '.join(map(repr, settings.text_fields))}. Set corpus.text_field to one of "
-        f"its columns ({listed(widest)}), or set corpus.delimiter, or corpus.columns if it has no header."
+        f"its columns ({listed(names)}), or set corpus.delimiter, or corpus.columns if it has no header."
     )
+
+
+def _likely_header(lines: list[str], delimiters: str) -> list[str]:
+    """The first row of several cells that is as wide as the next. Prose has commas too, but not so regularly."""
+    for start, line in enumerate(lines[: _HEADER_BELOW_TITLE_LINES + 1]):
+        for delimiter in sorted(delimiters, key=line.count, reverse=True):
+            names, below = _cells(line, delimiter), next(csv.reader(lines[start + 1 :], delimiter=delimiter), None)
+            if _filled(names) > 1 and len(below or names) == len(names):
+                return names
+    return max((_cells(line, delimiter) for line in lines[:1] for delimiter in delimiters), key=len, default=[])
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

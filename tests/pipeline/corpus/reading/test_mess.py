@@ -23,6 +23,9 @@ MESSY = {
     "utf16.csv": CSV.encode("utf-16"),
     "utf16-no-bom.csv": CSV.encode("utf-16-be"),
     "windows.csv": CSV.replace("\n", "\r\n").encode("cp1252"),
+    "dos.csv": CSV + "\x1a",
+    "dos.jsonl": JSONL + "\x1a",
+    "dos.json": json.dumps(CLEAN) + "\x1a",
     "old-mac.csv": CSV.replace("\n", "\r"),
     "semicolons.csv": SEMICOLONS,
     "sep.csv": "sep=;\n" + SEMICOLONS,
@@ -190,3 +193,24 @@ def test_column_with_the_exact_name_outranks_a_similar_one(tmp_path):
     assert read(write(tmp_path / "a.csv", "_id,id,text\n1,2,hello\n")).documents[0].id == "2"
     with pytest.raises(InputError, match="two columns"):
         read(write(tmp_path / "b.csv", "Text,text\na,b\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ('No;Body\n1;Apples, pears, plums, and figs\n2;"Two\nlines"\n', "No, Body"),
+        ('Survey, 2020;;\n\nNo;Body;Cost\n1;"Two\nlines";1,50\n', "No, Body, Cost"),
+        ('Body\n"Apples, pears"\n"Plums, figs"\n', "Body"),
+        ("No,Body\n", "No, Body"),
+    ],
+)
+def test_a_table_without_the_text_column_lists_its_header_and_not_its_prose(tmp_path, content, columns):
+    with pytest.raises(InputError, match=rf"its columns \({columns}\)"):
+        read(write(tmp_path / "export.csv", content))
+
+
+def test_labels_under_another_usual_name_are_pointed_out(tmp_path):
+    file = write(tmp_path / "export.csv", "text,Category\napples,fruit\n")
+    assert "If 'Category' holds them, name it in corpus.label_field" in read(file).notes
+    assert read(file, label_field="category").notes == read(file, label_field=None).notes == ""
+    assert read(write(tmp_path / "both.csv", "text,Category,labels\napples,fruit,red\n")).notes == ""

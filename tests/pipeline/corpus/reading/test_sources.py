@@ -220,3 +220,11 @@ def test_links_and_joined_archives_are_not_lost_in_silence(tmp_path):
     assert "a.tar/in/b.txt: left out, as it is a link" in read(tmp_path / "a.tar").notes
     with pytest.raises(InputError, match="another archive joined"):
         read(write(tmp_path / "b.tar", (tmp_path / "a.tar").read_bytes() * 2))
+
+
+def test_equal_paths_in_two_stores_are_two_files(tmp_path):
+    for name in ("first", "second"):
+        with zipfile.ZipFile(tmp_path / f"{name}.zip", "w") as archive:
+            archive.writestr("docs.jsonl", jsonl([{"text": name}]))
+    first, second = (f"zip://docs.jsonl::{tmp_path}/{name}.zip" for name in ("first", "second"))
+    assert read(first, second).texts == ["first", "second"]
