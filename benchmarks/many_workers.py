@@ -49,7 +49,7 @@ class AbsentPeers:
 
     def exchange(self, outgoing: Sequence[torch.Tensor], incoming: Sequence[torch.Tensor]) -> None:
         for peer in range(1, self.size):
-            incoming[peer].copy_(outgoing[0][: len(incoming[peer])])
+            incoming[peer].copy_(outgoing[0][-len(incoming[peer]) :])
             self.bytes += outgoing[peer].nbytes
             self.messages += 1
 

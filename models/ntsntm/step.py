@@ -81,10 +81,18 @@ class Learner:
         # The norm also overflows where Adam's squares would. Every rank sees the same one, so all skip together.
         is_bad = ~terms.sum().isfinite()
         self._adam.step(gradients, step_size * self._settings.learning_rate, is_bad)
+        self.steps += 1
+        if self.is_at_rest:
+            self.share_words()
+        return torch.cat([torch.where(is_bad, 0, terms[:2]), is_bad.to(terms.dtype)[None]])
+
+    def share_words(self) -> None:
+        """Bring other ranks' words in `network` up to date. All ranks must ask together.
+
+        Within a step only the encoder reads them, and no gradient comes back that way, so they may lag a little.
+        """
         for name in self._owned:
             self._ranges.share(self.network.weights[name])
-        self.steps += 1
-        return torch.cat([torch.where(is_bad, 0, terms[:2]), is_bad.to(terms.dtype)[None]])
 
     @property
     def is_at_rest(self) -> bool:

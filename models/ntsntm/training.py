@@ -139,6 +139,7 @@ class _Training:
         for step in range(at.step, (epoch + 1) * schedule.steps_per_epoch):
             self._rank.report(step * documents // schedule.steps_per_epoch, schedule.epochs * documents)
             if step in (schedule.pruning_step, schedule.grouping_step) and self._shaper.has_work(self._learner.network):
+                self._learner.share_words()
                 self._restart(self._shaper.reshaped(self._learner.network, is_final=step == schedule.grouping_step))
             learner, batch = self._learner, next(batches)
             noise = Noise.draw(learner.network, batch, self._settings.word_dropout, self._generator)
@@ -148,6 +149,7 @@ class _Training:
                 now = replace(at, totals=totals.tolist(), seconds=time.perf_counter() - started)
                 if now.totals[2] < at.step - epoch * schedule.steps_per_epoch:  # else it may have diverged for good
                     save(self._rank, now, learner, self._generator)
+        self._learner.share_words()
         self._rank.report((epoch + 1) * documents, schedule.epochs * documents)
         likelihood, divergence, skipped = totals.tolist()
         if skipped == schedule.steps_per_epoch:

@@ -21,18 +21,11 @@ class WordRanges:
 
     def own(self, rows: Tensor) -> Tensor:
         """A view."""
-        return self._ranges(rows)[self.group.rank]
+        return self.ranges(rows)[self.group.rank]
 
     def share(self, rows: Tensor) -> None:
         """Fill in every other rank's range with what that rank holds there."""
-        self.group.exchange([self.own(rows)] * self.group.size, self._ranges(rows))
-
-    def own_sum(self, rows: Tensor) -> Tensor:
-        """This rank's range of the sum of all ranks' arrays."""
-        return _total(self._received(self._ranges(rows.contiguous())))
-
-    def of_each_rank(self, values: Tensor) -> Tensor:
-        return torch.stack(self._received([values] * self.group.size))
+        self.group.exchange([self.own(rows)] * self.group.size, self.ranges(rows))
 
     def word_probabilities(
         self, topic_vectors: Tensor, own_vectors: Tensor, own_bias: Tensor | None, words: int
@@ -41,35 +34,41 @@ class WordRanges:
         phi: Tensor = _Softmax.apply(topic_vectors, own_vectors, own_bias, words, self)  # type: ignore[no-untyped-call]
         return phi
 
-    def _ranges(self, rows: Tensor) -> list[Tensor]:
+    def ranges(self, rows: Tensor) -> list[Tensor]:
+        """Views, by rank."""
         return list(rows.tensor_split(self.group.size))
 
-    def _received(self, outgoing: list[Tensor]) -> list[Tensor]:
+    def exchanged(self, outgoing: list[Tensor], shapes: list[tuple[int, int]]) -> list[Tensor]:
+        """What each rank has for this one."""
         own = outgoing[self.group.rank]
-        incoming = [own if rank == self.group.rank else torch.empty_like(own) for rank in range(self.group.size)]
+        incoming = [own if rank == self.group.rank else own.new_empty(shape) for rank, shape in enumerate(shapes)]
         self.group.exchange(outgoing, incoming)
         return incoming
 
 
-def _total(parts: list[Tensor]) -> Tensor:
-    return sum(parts[1:], parts[0])
-
-
 class _Softmax(torch.autograd.Function):
-    """Over the words, of word vectors · topic vectorsᵀ + bias. It is laid out as the sparse products read it."""
+    """Over the words, of word vectors · topic vectorsᵀ + bias. It is laid out as the sparse products read it.
+
+    Ranks wait for the slowest whenever they meet, so the sums over words travel as extra rows, in the same message.
+    """
 
     @staticmethod
     def forward(
         ctx: Any, topics: Tensor, vectors: Tensor, bias: Tensor | None, words: int, ranges: WordRanges
     ) -> Tensor:
-        phi = topics.new_empty(words, len(topics))
-        own = torch.mm(vectors, topics.T, out=ranges.own(phi))
+        message = topics.new_empty(len(vectors) + 2, len(topics))
+        own = torch.mm(vectors, topics.T, out=message[:-2])
         if bias is not None:
             own += bias[:, None]
-        peak = own.amax(0)
-        log_total = own.sub_(peak).exp_().sum(0).log() + peak
-        own *= (peak - ranges.of_each_rank(log_total).logsumexp(0)).exp()
-        ranges.share(phi)
+        message[-2] = peak = own.amax(0)
+        message[-1] = own.sub_(peak).exp_().sum(0).log() + peak
+
+        phi = topics.new_empty(words, len(topics))
+        targets = ranges.ranges(phi)
+        parts = ranges.exchanged([message] * len(targets), [(len(rows) + 2, len(topics)) for rows in targets])
+        peaks, log_totals = torch.stack([part[-2:] for part in parts], dim=1)
+        for part, scale, target in zip(parts, (peaks - log_totals.logsumexp(0)).exp(), targets, strict=True):
+            torch.mul(part[:-2], scale, out=target)
         ctx.ranges, ctx.has_bias = ranges, bias is not None
         ctx.save_for_backward(topics, vectors, phi)
         return phi
@@ -77,7 +76,14 @@ class _Softmax(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None, None]:
         (topics, vectors, phi), ranges = ctx.saved_tensors, ctx.ranges
-        own = ranges.own(phi)
-        of_logits = ranges.own_sum(gradient) * own
-        of_logits.addcmul_(own, ranges.of_each_rank(of_logits.sum(0)).sum(0), value=-1)
+        messages, total = [], phi.new_zeros(len(topics))
+        for of_phi, rows in zip(ranges.ranges(gradient), ranges.ranges(phi), strict=True):
+            messages.append(phi.new_empty(len(rows) + 1, len(topics)))
+            total += torch.mul(of_phi, rows, out=messages[-1][:-1]).sum(0)
+        for message in messages:
+            message[-1] = total
+        summed, *others = ranges.exchanged(messages, [(len(vectors) + 1, len(topics))] * len(messages))
+        for part in others:
+            summed += part
+        of_logits = summed[:-1].addcmul_(ranges.own(phi), summed[-1].clone(), value=-1)
         return of_logits.T @ vectors, of_logits @ topics, of_logits.sum(1) if ctx.has_bias else None, None, None
