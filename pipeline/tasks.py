@@ -86,7 +86,9 @@ class Tasks:
     def cancel(self) -> None:
         """From any thread."""
         with suppress(Exception):  # a lost scheduler must not hide the first error
-            self.client.cancel(list(self._futures))
+            # Dask's scheduler drops a client that cancels a task with a dependent whose future has been let go.
+            for future in list(self._futures):
+                future.release()
 
     def _submit(self, task: Callable[..., Any], calls: list[Callable[..., Any]], *more: Any) -> list["Future[Any]"]:
         name = f"{getattr(getattr(task, 'func', task), '__name__', 'task').lstrip('_')}-{uuid.uuid4().hex}"

@@ -1,10 +1,12 @@
 import os
 import socket
+import time
 
 import dask.config
 import psutil
 import pytest
 
+from tests.pipeline.failures.helpers import wait_for
 from topictree import InputError, TopicTreeError
 from topictree.pipeline.cluster import Cluster
 
@@ -33,6 +35,19 @@ def test_error_on_a_worker_reaches_the_caller_as_it_is(cluster):
         cluster.gather(refuse, range(6))
     with pytest.raises(InputError, match="three is bad"):
         cluster.reduce(refuse, range(20), sum)
+
+
+def test_a_failed_reduction_leaves_the_client_connected_and_no_task_behind(cluster):
+    def refuse_first(number):
+        time.sleep(0.05)
+        return 1 / number
+
+    stream = cluster.client.scheduler_comm
+    with pytest.raises(ZeroDivisionError):
+        cluster.reduce(refuse_first, range(200), sum)
+    wait_for(lambda: not cluster.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+    assert cluster.gather(abs, [-1]) == [1]
+    assert cluster.client.scheduler_comm is stream
 
 
 def test_local_cluster_listens_on_loopback_sees_the_environment_and_ends(monkeypatch, cluster):
