@@ -8,7 +8,7 @@ corpus:
 
 # These two sections are never stored, so give this file to each command.
 cluster:
-  min_workers: 2  # wait for this many, and never train on fewer; where there are GPUs, nTSNTM counts only those
+  min_workers: 2  # wait for this many, at the start and after a loss; with require_gpus, nTSNTM counts only GPUs
   wait_seconds: 900  # long enough for an autoscaler to replace a pre-empted machine
   checkpoint_seconds: 60  # the most training that a lost worker costs
   cache_mb: 512  # about a quarter of a worker's memory; documents beyond it go to the worker's local disk

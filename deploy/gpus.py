@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 
+import dask.config
 from distributed import Nanny, Scheduler, Security, SpecCluster
 from distributed.system import MEMORY_LIMIT
 from launching import count, parse_with_command, require_command, run_topictree, worker_environment
@@ -30,6 +31,7 @@ def start_cluster(devices: list[str], cpu_workers: int) -> SpecCluster:
     seen_by_each = [*devices, *[""] * cpu_workers]
     each = shared | {"nthreads": 1, "memory_limit": MEMORY_LIMIT // len(seen_by_each)}
     os.environ.update(worker_environment())
+    dask.config.refresh()  # a nanny hands its own settings to its worker
     workers = {
         index: {"cls": Nanny, "options": each | {"env": {"CUDA_VISIBLE_DEVICES": device}}}
         for index, device in enumerate(seen_by_each)

@@ -4,6 +4,7 @@ import argparse
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -28,7 +29,17 @@ def count(text: str) -> int:
 
 def worker_environment() -> dict[str, str]:
     configuration = yaml.safe_load(Path(__file__).with_name("dask.yaml").read_text(encoding="utf-8"))
-    return {name: str(value) for name, value in configuration["distributed"]["nanny"]["pre-spawn-environ"].items()}
+    variables = configuration["distributed"].pop("nanny")["pre-spawn-environ"] | _as_variables(configuration, "DASK_")
+    return {name: str(value) for name, value in variables.items()}
+
+
+def _as_variables(settings: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """As Dask reads its settings from the environment."""
+    variables = {}
+    for key, value in settings.items():
+        name = prefix + key.upper().replace("-", "_")
+        variables |= _as_variables(value, f"{name}__") if isinstance(value, dict) else {name: value}
+    return variables
 
 
 def run_topictree(command: list[str], scheduler: str) -> int:

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from topictree.errors import InputError, TopicTreeError
 from topictree.pipeline.joining import joined_client
 from topictree.pipeline.local_cluster import local_client
-from topictree.pipeline.preflight import UnfitWorkerError, check_for, refusal_in, sealer
+from topictree.pipeline.preflight import UnfitWorkerError, refusal_in, sealer
 from topictree.pipeline.settings import ClusterSettings
 from topictree.pipeline.storage import Location
+from topictree.pipeline.stores import package_for
 from topictree.pipeline.tasks import Binder, Call, Tasks
 from topictree.pipeline.terms import Terms
-from topictree.pipeline.warden import LOST_SCHEDULER, Warden
+from topictree.pipeline.warden import LOST_SCHEDULER, REPLACED, Warden
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -84,8 +85,10 @@ class Cluster:
 
     def require_visible(self, location: Location, proof: Location | None = None) -> None:
         """Within `serving`: if `location` is a local path, workers must see it, or `proof` in its place."""
+        if package := package_for(location.url):
+            self._terms.store_packages.add(package)
         # What this process cannot find either, such as a pattern, is for the stage to explain.
-        if location.is_local and len(self._terms.paths) < _MOST_PATHS_CHECKED and location.exists():
+        elif location.is_local and len(self._terms.paths) < _MOST_PATHS_CHECKED and location.exists():
             self._terms.paths[location.path] = (proof or location).path
 
     def worker_addresses(self) -> list[str]:
@@ -174,7 +177,7 @@ class Cluster:
 
     @contextmanager
     def _tasks(self) -> Iterator[Tasks]:
-        """If a worker proves unfit, it is left out and the block ends quietly, to be run again."""
+        """The block ends quietly, to be run again, if a worker proves unfit or all the fit ones are replaced."""
         self._admit()
         terms, self._why_cancelled = self._terms, LOST_SCHEDULER
         has_unfit = terms.unfit and not terms.unfit.isdisjoint(self.client.nthreads())
@@ -184,9 +187,10 @@ class Cluster:
             yield tasks
         except BaseException as error:
             tasks.cancel()  # a notebook's cluster outlives Ctrl-C
-            if not isinstance(error, UnfitWorkerError):
+            if isinstance(error, UnfitWorkerError):
+                terms.leave_out(self.client, [error])
+            elif not (isinstance(error, TopicTreeError) and str(error) == REPLACED):
                 raise
-            terms.leave_out(self.client, [error])
         finally:
             self._running.remove(tasks)
             terms.pinned_to = None
@@ -208,7 +212,7 @@ class Cluster:
 
     def _binder(self, task: Callable[..., Any]) -> Binder:
         """A local cluster's workers have this process's packages and files."""
-        return partial(Call, task) if self.is_local else sealer(check_for(self._terms.paths), task)
+        return partial(Call, task) if self.is_local else sealer(self._terms.check(), task)
 
     def _give_up(self, reason: str) -> None:
         self._why_cancelled = reason

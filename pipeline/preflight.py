@@ -1,14 +1,19 @@
 """Whether a worker can do a stage's tasks. The check travels as code, so it runs where topictree is missing."""
 
 import os
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
 from topictree.errors import InputError
 
-_PACKAGES = ("fsspec", "numba", "pyarrow", "pydantic", "safetensors", "scipy", "torch")
+_PACKAGES = (
+    *("fsspec", "isal", "msgspec", "numba", "pyarrow", "pydantic", "regex", "rich", "safetensors", "scipy", "torch"),
+    *(["backports", "backports.zstd"] if sys.version_info < (3, 14) else []),
+)
+"""What tasks import beyond Dask's own dependencies, each after its parent."""
 _REFUSAL = "topictree cannot use this worker"
 
 Check = Callable[[], str | None]
@@ -24,9 +29,9 @@ class UnfitWorkerError(InputError):
         return f"Worker {self.worker} {self._complaint}"
 
 
-def check_for(paths: Mapping[str, str]) -> Check:
+def check_for(paths: Mapping[str, str], store_packages: Iterable[str]) -> Check:
     """`paths` has, for each local file or folder that tasks use, one that proves that a worker sees it."""
-    version, packages, proofs = None, _PACKAGES, dict(paths)
+    version, packages, proofs = None, (*_PACKAGES, *sorted(store_packages)), dict(paths)
     with suppress(metadata.PackageNotFoundError):
         version = metadata.version("topictree")
 
@@ -34,7 +39,7 @@ def check_for(paths: Mapping[str, str]) -> Check:
     def check() -> str | None:
         from importlib import import_module, metadata, util
 
-        install = f"Install topictree{f'=={version}' if version else ''} on every worker."
+        install = "Install topictree on every worker from the same checkout or wheel as here, with the same extras."
         try:
             import_module("topictree")
         except ImportError as error:
@@ -42,8 +47,8 @@ def check_for(paths: Mapping[str, str]) -> Check:
         with suppress(metadata.PackageNotFoundError):
             if version not in (None, own := metadata.version("topictree")):
                 return f"has version {own} of topictree, but this command has {version}. {install}"
-        if missing := [name for name in packages if not util.find_spec(name)]:
-            return f"lacks the package {missing[0]}. {install}"
+        if missing := next((name for name in packages if not util.find_spec(name)), None):
+            return f"lacks the package {missing}. {install}"
         if unseen := [path for path, proof in proofs.items() if not os.path.exists(proof)]:
             return (
                 f"cannot see {unseen[0]}, a local path of the machine that runs this command. "

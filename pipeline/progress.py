@@ -21,26 +21,29 @@ class Step:
 
     def __init__(self, title: str, unit: str, total: float | None, log: Console | None) -> None:
         self._title, self._unit, self._total, self._log = title, unit, total, log
-        self._done = 0.0
+        self._done = self._done_before = 0.0
+        self._is_counting = False
         self._started = self._counting_since = self._logged = time.monotonic()
 
     def advance(self, amount: float) -> None:
+        self._is_counting = True
         self.update(self._done + amount)
 
     def update(self, done: float, total: float | None = None) -> None:
         now = time.monotonic()
-        if done == 0:
-            self._counting_since = now  # set-up time would distort the rate
+        # Set-up time would distort the rate, and so would work that was done before a checkpoint.
+        if done == 0 or done < self._done or not self._is_counting:
+            self._counting_since, self._done_before, self._is_counting = now, done, True
         self._done, self._total = done, total or self._total
-        if self._log and now - self._logged >= _SECONDS_BETWEEN_LOG_LINES and done:
+        if self._log and now - self._logged >= _SECONDS_BETWEEN_LOG_LINES and done > self._done_before:
             self._logged = now
             self._log.print(Text(f"{self._title}: {self._status()}"))
 
     def _rate(self) -> float:
-        return self._done / max(time.monotonic() - self._counting_since, 1e-9)
+        return (self._done - self._done_before) / max(time.monotonic() - self._counting_since, 1e-9)
 
     def _status(self) -> str:
-        if not self._done:
+        if self._done == self._done_before:
             return "starting"
         rate = f"{_short(self._rate())} {self._unit}/s"
         if not self._total:

@@ -32,7 +32,7 @@ class ClusterSettings(Section):
     replacement_seconds: float = Field(30, ge=0)
     """How long training waits for a lost worker's replacement before it goes on with the survivors."""
     min_workers: int = Field(1, ge=1)
-    """Work starts only with this many workers, and training never goes on with fewer."""
+    """Work starts only with this many workers, and training that loses one never goes on with fewer."""
     wait_seconds: float = Field(120, ge=0)
     """How long to wait for `cluster.min_workers`, or for a GPU that is required, before giving up."""
     use_gpus: bool = True

@@ -189,7 +189,9 @@ class Location:
             raise InputError(f"{self} is damaged: {error} Delete it and run its stage again.") from error
 
     def write_table(self, table: pa.Table) -> None:
-        self.write_bytes(parquet_bytes(table))
+        # Weights seldom repeat, so a dictionary of them doubles the time and saves nothing.
+        repetitive = [path for path, kind in map(_leaf_of, table.schema) if not pa.types.is_floating(kind)]
+        self.write_bytes(parquet_bytes(table, repetitive))
 
     def move_to(self, target: "Location") -> None:
         """Move this file within its store, replacing the target."""
@@ -217,16 +219,15 @@ class Location:
             list(threads.map(request, names))
 
 
-def parquet_bytes(table: pa.Table) -> bytes:
-    sink, leaves = pa.BufferOutputStream(), (_leaf_of(field) for field in table.schema)
-    # Weights seldom repeat, so a dictionary of them takes half the time and saves nothing.
-    repetitive = [path for path, kind in leaves if not pa.types.is_floating(kind)]
-    pq.write_table(table, sink, compression="zstd", use_dictionary=repetitive)
+def parquet_bytes(table: pa.Table, dictionaries: bool | list[str] = True) -> bytes:
+    """Fingerprints depend on the very bytes that the defaults give."""
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", use_dictionary=dictionaries)
     return bytes(sink.getvalue())
 
 
 def _leaf_of(field: pa.Field) -> tuple[str, pa.DataType]:
-    """A column's values, by their Parquet path."""
+    """The Parquet path and the type of a plain column's values, or a list's."""
     if pa.types.is_list(field.type):
         return f"{field.name}.list.element", field.type.value_type
     return field.name, field.type

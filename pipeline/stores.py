@@ -13,6 +13,7 @@ from topictree.pipeline.patience import patient_store
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "abfs": "azure", "az": "azure"}
 """For each protocol of an object store, the extra that installs its package."""
+_PACKAGES = {"s3": "s3fs", "gcs": "gcsfs", "azure": "adlfs"}
 
 
 def without_credentials(url: str) -> str:
@@ -38,6 +39,11 @@ def options_for(protocol: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def is_in_bucket(url: str) -> bool:
     return split_protocol(url)[0] in _EXTRAS
+
+
+def package_for(url: str) -> str | None:
+    """The one that an object store needs."""
+    return _PACKAGES[_EXTRAS[split_protocol(url)[0]]] if is_in_bucket(url) else None
 
 
 def open_store(url: str, options: Mapping[str, Any], patience: float) -> tuple[fsspec.AbstractFileSystem, str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from topictree.errors import TopicTreeError
-from topictree.pipeline.preflight import UnfitWorkerError, check_for
+from topictree.pipeline.preflight import Check, UnfitWorkerError, check_for
 from topictree.pipeline.settings import ClusterSettings
 
 if TYPE_CHECKING:
@@ -21,10 +21,14 @@ class Terms:
     note: Callable[[str], None] = lambda message: None
     paths: dict[str, str] = field(default_factory=dict)
     """As `preflight.check_for` takes them."""
+    store_packages: set[str] = field(default_factory=set)
     unfit: set[str] = field(default_factory=set)
     """The workers that the stage leaves out."""
     pinned_to: list[str] | None = None
     """The only workers that may run the current tasks. Dask cannot be told which to avoid."""
+
+    def check(self) -> Check:
+        return check_for(self.paths, self.store_packages)
 
     def wait_for_workers(self, client: "Client") -> None:
         wanted, started = self.settings.min_workers, time.monotonic()
@@ -36,7 +40,7 @@ class Terms:
             time.sleep(_POLL_SECONDS)
 
     def check_workers(self, client: "Client") -> list[UnfitWorkerError]:
-        complaints = client.run(check_for(self.paths), on_error="ignore")
+        complaints = client.run(self.check(), on_error="ignore")
         return [UnfitWorkerError(worker, complaint) for worker, complaint in sorted(complaints.items()) if complaint]
 
     def leave_out(self, client: "Client", refusals: list[UnfitWorkerError]) -> None:

@@ -21,6 +21,7 @@ _NANNY_SECONDS = 15
 _LEAST_SCHEDULER_SECONDS = 5
 _RESUME = "Check it, and run the same command again."
 LOST_SCHEDULER = f"The Dask scheduler has gone, or has cancelled the job. {_RESUME}"
+REPLACED = "The workers that the tasks were held to have been replaced."
 
 
 class Warden:
@@ -111,6 +112,9 @@ class Warden:
                 self.evict(
                     worker, f"stayed paused for lack of memory for over {settings.timeout:g} s (cluster.timeout)"
                 )
+        if pinned_to and workers.keys().isdisjoint(pinned_to) and workers.keys() - self._terms().unfit - self.leaving:
+            self._give_up(REPLACED)
+            return
         self._deserted = 0 if workers.keys() & (pinned_to or workers) else self._deserted + elapsed
         if self._deserted > settings.wait_seconds:
             causes = [f"Worker {worker} {reason}." for worker, reason in self.reasons.items()]

@@ -44,9 +44,9 @@ class Provenance(msgspec.Struct, kw_only=True):
         (folder / PROVENANCE).write_json(msgspec.to_builtins(self))
 
     def is_intact(self, folder: Location) -> bool:
-        """The client must not read the corpus, so it compares sizes, and of local files the newest few checksums.
+        """The client must not read the corpus, so it compares sizes, and a few checksums of local files.
 
-        Any other damage is found by the worker that reads the shard.
+        Those of the words and labels come first, then the newest. A worker checks any shard that it reads.
         """
         with folder.explaining("list"):
             listing = folder.filesystem.find(folder.path, detail=True)
@@ -55,8 +55,12 @@ class Provenance(msgspec.Struct, kw_only=True):
             return False
         if any(name not in found or found[name]["size"] != stored.size for name, stored in self.files.items()):
             return False
+
+        def urgency(name: str) -> tuple[bool, float]:
+            return name not in ("vocabulary.parquet", "labels.parquet"), -found[name]["mtime"]
+
         checked, allowance = {MANIFEST}, _BYTES_CHECKED
-        for name in sorted(self.files, key=lambda name: -found[name]["mtime"]) if folder.is_local else ():
+        for name in sorted(self.files, key=urgency) if folder.is_local else ():
             if self.files[name].size <= allowance:
                 checked.add(name)
                 allowance -= self.files[name].size

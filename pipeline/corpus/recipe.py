@@ -20,8 +20,6 @@ from topictree.pipeline.run import Run, fingerprint
 
 _RULES_VERSION = 1
 """Raise this when the same input and settings come to give other blocks or shards."""
-_FILTER_RULES_VERSION = 2
-"""Likewise, but only a corpus with a filter is prepared again."""
 _STAGE_RESULTS = ("corpus", "ntsntm", "treelad", "config.yaml", "metrics.json", "report.html")
 _REPLACED_FILES = ("shards/", "vocabulary.parquet", "labels.parquet", "rejected.parquet")
 _APPLIED_AFTER_READING = {
@@ -59,7 +57,6 @@ class Recipe:
             tokenizer.to_stored(),
             _code_of(tokenizer),
             inputs.side_file_versions(),
-            *([_FILTER_RULES_VERSION] if any(reading.filter for reading in settings.all_readings) else []),
         )
         return cls(inputs, tokenizer, words, reading)
 

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from topictree.errors import InputError
+from topictree.errors import InputError, TopicTreeError
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
 from topictree.pipeline.storage import Location
@@ -22,7 +22,8 @@ def scratch_folder(run: Run, progress: Progress) -> Iterator[Location]:
         try:
             yield folder
         finally:
-            folder.remove()
+            with suppress(TopicTreeError):  # another command may be probing the claim; the next one clears the rest
+                folder.remove()
 
 
 def clear_abandoned_scratch(run: Run, progress: Progress) -> None:

@@ -76,12 +76,10 @@ class Destination:
         """Each step can be repeated, so an interrupted publication is finished by running the job again."""
         replaced = (self.work / "job.json").read_json()["replaces"]
         (self.folder / MANIFEST).remove()
-        for name in self.folder.files():
-            if (own := _OWN_FILE.fullmatch(name)) and own[1] in replaced:
-                (self.folder / name).remove()
-        for name in self.draft.files():
-            if _OWN_FILE.fullmatch(name):
-                (self.draft / name).move_to(self.folder / name)
+        stale = [name for name in self.folder.files() if (own := _OWN_FILE.fullmatch(name)) and own[1] in replaced]
+        self.folder.side_by_side(lambda name: (self.folder / name).remove(), stale)
+        drafted = filter(_OWN_FILE.fullmatch, self.draft.files())
+        self.folder.side_by_side(lambda name: (self.draft / name).move_to(self.folder / name), drafted)
         (self.folder / MANIFEST).write_json({"format": FORMAT, "job": self.job, **manifest})
         self.work.remove()
 

@@ -1,5 +1,6 @@
 """One rank's share of the corpus: read once from the store, then streamed from memory or the worker's disk."""
 
+import io
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from topictree.models.documents import Documents
 from topictree.pipeline.corpus.stored import BAG_COLUMNS, Corpus, Shard, as_documents
+from topictree.pipeline.storage import Location
 
 
 class ArrayCache(MutableMapping[str, NDArray[Any]]):
@@ -38,7 +40,10 @@ class ArrayCache(MutableMapping[str, NDArray[Any]]):
         else:
             self._files_written += 1
             self._held[name] = file = self._folder / f"{self._files_written}.npy"
-            np.save(file, array)
+            content = io.BytesIO()  # given a file, NumPy would hide why a write failed
+            np.save(content, array)
+            with Location(str(file)).explaining("keep what exceeds cluster.cache_mb in the worker's"):
+                file.write_bytes(content.getbuffer())
 
     def __delitem__(self, name: str) -> None:
         held = self._held.pop(name)

@@ -1,14 +1,12 @@
 """A request for a trained model, and how much of it the run folder already holds."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
 
 from topictree.errors import InputError
-from topictree.models.fitted import FittedModel, History
-from topictree.models.rank import Rank
 from topictree.models.settings import Section
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import Corpus
@@ -65,11 +63,18 @@ class Order:
         settings = self.settings.model_dump(mode="json")
         return fingerprint(self.corpus.manifest.fingerprint, settings, self.run.settings.seed, earlier)
 
-    def is_filled(self) -> bool:
+    @property
+    def sufficient_model(self) -> StoredModel | None:
+        """The folder's, if training would only give its weights again."""
         model = self._predecessor
+        if model is None or not _is_same(self.trainer.when_unrecorded | model.manifest.settings, self.settings):
+            return None
+        return model
+
+    def is_filled(self) -> bool:
+        model = self.sufficient_model
         return (
             model is not None
-            and self._has_settings_of(model)
             and _is_same(model.manifest.document_settings, self.run.settings.documents)
             and model.manifest.corpus_run == self.corpus_url
             and not model.missing_files()
@@ -78,19 +83,12 @@ class Order:
     def plan(self, cluster: Cluster, progress: Progress) -> tuple[Fit, str | None]:
         """The least training that fills this order, and the id of the model from which its weights descend."""
         model, trainer, settings = self._predecessor, self.trainer, self.run.settings
-        if model is not None:
-            if self._has_settings_of(model):
-                progress.note(f"Keeping the weights of {model.folder}; only its results need writing again.")
-                return partial(_keep, model), model.manifest.init_from
-            if fit := trainer.plan_continuation(model, self.corpus, settings):
-                progress.note(f"Continuing the training of {model.folder}.")
-                return fit, model.manifest.init_from
+        if model is not None and (fit := trainer.plan_continuation(model, self.corpus, settings)):
+            progress.note(f"Continuing the training of {model.folder}.")
+            return fit, model.manifest.init_from
         if self._ancestor is not None and trainer.plan_warm_start is not None:
             return trainer.plan_warm_start(self._ancestor, self.corpus, settings), self._ancestor.manifest.model_id
         return trainer.plan(self.corpus, settings, cluster, progress), None
-
-    def _has_settings_of(self, model: StoredModel) -> bool:
-        return _is_same(self.trainer.when_unrecorded | model.manifest.settings, self.settings)
 
     @cached_property
     def _ancestor(self) -> StoredModel | None:
@@ -121,7 +119,3 @@ def _is_same(stored: dict[str, Any], wanted: Section) -> bool:
         return type(wanted).model_validate(stored).model_dump() == wanted.model_dump()
     except ValidationError:
         return False
-
-
-def _keep(model: StoredModel, rank: Rank) -> tuple[FittedModel, History]:
-    return model.load(), model.history()

@@ -51,6 +51,7 @@ class Roster:
         self.hosts: dict[str, Host] = {}
         self._greetings: dict[str, Future[Host]] = {}
         self._unfit: set[str] = set()
+        self._fewest_ranks = 0
 
     def on_offer(self, present: set[str]) -> Devices:
         """The gang that these workers could form now, or none. It greets new ones, and does not wait for them."""
@@ -68,6 +69,7 @@ class Roster:
         settings, started, has_told = self._settings, time.monotonic(), False
         if lost:
             self.hosts = {}  # a replacement may have a lost worker's address
+            self._fewest_ranks = min(settings.min_workers, len(lost))
         while True:
             devices, waited = self.on_offer(self._cluster.usable_workers()), time.monotonic() - started
             if not self._greetings or waited > settings.longest_wait:
@@ -89,10 +91,11 @@ class Roster:
         del self._greetings[worker]
 
     def _headcount(self) -> int:
-        """What `cluster.min_workers` counts: every usable worker or, where GPUs are required, one for each GPU."""
+        """What `cluster.min_workers` counts. CPU workers can make up the number, but cannot stand in for a lost GPU."""
+        devices = choose_devices(self.hosts)
         if self._needs_gpu:
-            return sum(device != "cpu" for device in choose_devices(self.hosts).values())
-        return len(self.hosts)
+            return sum(device != "cpu" for device in devices.values())
+        return len(devices) if len(devices) < self._fewest_ranks else len(self.hosts)
 
     def _shortage(self) -> TopicTreeError:
         if self._needs_gpu and not self._headcount():

@@ -88,6 +88,9 @@ def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progres
     unfinished, gang = Unfinished(staging, order.job), None
     if trained := unfinished.trained(writer):
         progress.note(f"The stopped run had finished training {trainer.title}; only its results need writing.")
+    elif kept := order.sufficient_model:
+        progress.note(f"Keeping the weights of {kept.folder}; only its results need writing again.")
+        trained = cluster.call(partial(_copy_weights, writer), kept)
     else:
         trained, gang = _run_training(order, unfinished, writer, cluster, progress)
     identity = trained.identity
@@ -116,6 +119,10 @@ def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progres
         progress.note(f"The new model has other nodes, so your names are now in {retired}.")
     staging.publish()
     return gang
+
+
+def _copy_weights(writer: ModelWriter, model: StoredModel) -> Trained:
+    return Trained(writer.write_model(model.load(), model.history()), model.manifest.ranks, model.manifest.init_from)
 
 
 def _run_training(

@@ -15,11 +15,12 @@ SBATCH = '#!/bin/sh\ncp "$1" job.sh\nsetsid bash job.sh >job.log 2>&1 &\necho "S
 SCANCEL = '#!/bin/sh\necho "$1" >cancelled\nkill -- "-$1" 2>/dev/null\nexit 0\n'
 TWO_GPUS = """
 import json, os, sys
-import gpus, launching
+import dask, gpus, launching
 from distributed import Client
 
 with gpus.start_cluster(["3", "5"], cpu_workers=1) as cluster, Client(cluster) as client:
-    seen = client.run(lambda: (os.environ["CUDA_VISIBLE_DEVICES"], os.environ["MALLOC_TRIM_THRESHOLD_"]))
+    tuned = lambda: [os.environ["MALLOC_TRIM_THRESHOLD_"], dask.config.get("distributed.admin.system-monitor.interval")]
+    seen = client.run(lambda: [os.environ["CUDA_VISIBLE_DEVICES"], *tuned()])
     open("seen.json", "w").write(json.dumps(seen))
     sys.exit(launching.run_topictree(sys.argv[1:], cluster.scheduler_address))
 """
@@ -52,7 +53,7 @@ def test_each_worker_sees_its_own_gpu_and_no_other(network):
     result = host.run("python", "-c", TWO_GPUS, *small_job(host.disk), PYTHONPATH=f"{DEPLOY}:installed")
     assert json.loads(result.stdout)["documents"] == 40
     seen = json.loads((host.disk / "seen.json").read_text())
-    assert sorted(seen.values()) == [[device, str(128 << 20)] for device in ("", "3", "5")]
+    assert sorted(seen.values()) == [[device, str(128 << 20), "2s"] for device in ("", "3", "5")]
     assert all(address.startswith("tcp://127.0.0.1:") for address in seen)
 
 

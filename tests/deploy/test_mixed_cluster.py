@@ -15,8 +15,8 @@ def test_ntsntm_takes_the_gpu_workers_and_treelad_takes_all(cluster):
     def give_it_up():
         member.visible_gpus = vars(member).pop("real_gpus")
 
-    def ranks(trainer, **settings):
-        return Roster(cluster, ClusterSettings(**settings), trainer.uses_gpu, print).muster()
+    def ranks(trainer, lost=None, **settings):
+        return Roster(cluster, ClusterSettings(**settings), trainer.uses_gpu, print).muster(lost)
 
     plain, with_gpu = cluster.worker_addresses()
     cluster.client.run(claim_a_gpu, workers=[with_gpu])
@@ -26,5 +26,9 @@ def test_ntsntm_takes_the_gpu_workers_and_treelad_takes_all(cluster):
         assert ranks(ntsntm.TRAINER, min_workers=2) == {with_gpu: "cuda:0"}
         with pytest.raises(TopicTreeError, match="has 1 usable workers"):
             ranks(ntsntm.TRAINER, min_workers=2, require_gpus=True)
+        two_gpus = {with_gpu: "cuda:0", "gone": "cuda:0"}
+        assert ranks(ntsntm.TRAINER, two_gpus, replacement_seconds=0) == {with_gpu: "cuda:0"}
+        with pytest.raises(TopicTreeError, match="has 1 usable workers"):
+            ranks(ntsntm.TRAINER, two_gpus, min_workers=2, replacement_seconds=0, wait_seconds=0)
     finally:
         cluster.client.run(give_it_up, workers=[with_gpu])

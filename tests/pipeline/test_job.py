@@ -14,6 +14,7 @@ from tests.planted import PlantedTree
 from topictree.errors import InputError
 from topictree.pipeline.corpus.prepare import prepare
 from topictree.pipeline.evaluation.evaluate import evaluate
+from topictree.pipeline.in_process import InProcess
 from topictree.pipeline.job import dry_run, run_job
 from topictree.pipeline.run import Run
 from topictree.pipeline.training.train import train
@@ -129,10 +130,11 @@ def test_running_again_repairs_a_model_folder(copy, cluster, lost):
     assert contents(folder / "treelad") == before
 
 
-def test_a_new_cut_rewrites_documents_and_keeps_the_model(copy, cluster):
+def test_a_new_cut_rewrites_documents_and_keeps_the_model(copy):
     folder, _ = copy
     history = (folder / "ntsntm/history.json").read_bytes()
-    train(Run.open(str(folder), overrides=["documents.min_weight=0.99"]), "ntsntm", cluster, QUIET)
+    summary = train(Run.open(str(folder), overrides=["documents.min_weight=0.99"]), "ntsntm", InProcess(), QUIET)
+    assert (summary.skipped, summary.gang, read_json(folder / "ntsntm/manifest.json")["ranks"]) == (False, None, 2)
     assert {len(nodes) for nodes in pq.read_table(folder / "ntsntm/documents")["node_ids"].to_pylist()} == {0, 1}
     assert (folder / "ntsntm/history.json").read_bytes() == history
 

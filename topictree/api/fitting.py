@@ -12,8 +12,10 @@ from topictree.pipeline.corpus.prepare import prepare
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.given import urls_in
 from topictree.pipeline.run import Run
+from topictree.pipeline.storage import Location
 from topictree.pipeline.training.stored import StoredModel
 from topictree.pipeline.training.train import train
+from topictree.pipeline.writing import writing
 
 _GIVEN_DATA = "given-data"
 
@@ -37,27 +39,33 @@ def fit(
             folder, plain(config), plain({**settings, **more}), forgetting=(*decided_by(name), "evaluate.", "report.")
         )
 
-    run, urls = opened({}), urls_in(data) or []
-    corpus_run = run.locate(urls[0]) if len(urls) == 1 else None
-    if corpus_run is not None and Corpus.find(corpus_run):
-        prepared = Run.open(corpus_run.url, overrides={"storage.options": run.settings.storage.options})
-        prepared_with = {key: value for key, value in prepared.given.items() if key.startswith("corpus.")}
-        asked = (key.removeprefix("corpus.") for key in run.given if key.startswith("corpus."))
-        differs = any(getattr(run.settings.corpus, key) != getattr(prepared.settings.corpus, key) for key in asked)
-        if labels is not None or reading or differs:
-            raise InputError(f"{corpus_run} is prepared already, so it takes no labels or other corpus settings.")
-        run, sources = opened(prepared_with), urls
-    else:
-        corpus_run = None
-        run, sources = handed_over(data, labels, reading, opened, run.folder / _GIVEN_DATA)
-
-    progress = workplace.progress()
-    with workplace.cluster(is_small(run, sources)) as cluster:
-        if corpus_run is None:
-            for line in prepare(run, sources, cluster, progress).as_text().splitlines():
-                progress.note(line)
-        train(run, name, cluster, progress, corpus_run, None if init_from is None else run.locate(os.fspath(init_from)))
+    run, progress = opened({}), workplace.progress()
+    with writing(run, progress):
+        if corpus_run := _prepared_run(run, data):
+            run, sources = opened(_settings_of_prepared(run, corpus_run, labels, reading)), [corpus_run.url]
+        else:
+            run, sources = handed_over(data, labels, reading, opened, run.folder / _GIVEN_DATA)
+        with workplace.cluster(is_small(run, sources)) as cluster:
+            if corpus_run is None:
+                for line in prepare(run, sources, cluster, progress).as_text().splitlines():
+                    progress.note(line)
+            earlier = None if init_from is None else run.locate(os.fspath(init_from))
+            train(run, name, cluster, progress, corpus_run, earlier)
     for other in StoredModel.open_all(run.folder):
         if other.find_corpus(run) is None:
             warnings.warn(f"{other.folder} has lost its corpus. Give each corpus its own `out`.", stacklevel=3)
     return Home(run, StoredModel.open(run.folder, name), scratch)
+
+
+def _prepared_run(run: Run, data: Any) -> Location | None:
+    urls = urls_in(data) or []
+    return run.locate(urls[0]) if len(urls) == 1 and Corpus.find(run.locate(urls[0])) else None
+
+
+def _settings_of_prepared(run: Run, corpus_run: Location, labels: Any, reading: Mapping[str, Any]) -> dict[str, Any]:
+    prepared = Run.open(corpus_run.url, overrides={"storage.options": run.settings.storage.options})
+    asked = (key.removeprefix("corpus.") for key in run.given if key.startswith("corpus."))
+    differs = any(getattr(run.settings.corpus, key) != getattr(prepared.settings.corpus, key) for key in asked)
+    if labels is not None or reading or differs:
+        raise InputError(f"{corpus_run} is prepared already, so it takes no labels or other corpus settings.")
+    return {key: value for key, value in prepared.given.items() if key.startswith("corpus.")}

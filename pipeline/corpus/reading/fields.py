@@ -10,7 +10,7 @@ import pyarrow as pa
 from topictree.pipeline.corpus.reading.conditions import Condition
 from topictree.pipeline.corpus.reading.names import SPLIT_NAMES
 from topictree.pipeline.corpus.reading.open_file import OpenFile
-from topictree.pipeline.corpus.reading.records import Broken, Document, Findings, WordCounts
+from topictree.pipeline.corpus.reading.records import NO_LABELS, Broken, Document, Findings, WordCounts
 from topictree.pipeline.corpus.reading.values import as_labels, as_text, as_texts, composed, plain, unboxed
 from topictree.pipeline.corpus.settings import USUAL_LABEL_DELIMITERS, ReadingSettings
 
@@ -190,7 +190,7 @@ class FieldMap:
         if settings.label_field != "labels" or settings.label_file or self._fixed_fields or find_field("labels", keys):
             return
         if path := next(filter(None, (find_field(name, keys) for name in _OTHER_NAMES_FOR_LABELS)), None):
-            file.remark(f"no field is named 'labels'. If {path[0]!r} holds them, name it in corpus.label_field.")
+            file.remark(f"{NO_LABELS} If {path[0]!r} holds them, name it in corpus.label_field.")
 
     def _joined_text(self, values: dict[str | None, Any], fields: dict[str, Any]) -> str:
         present = [field for field in self._texts if field in values]

@@ -60,6 +60,10 @@ class Rejection(msgspec.Struct):
         return f"{self.source}, line {self.line}, {self.reason}" if self.line else f"{self.source} {self.reason}"
 
 
+NO_LABELS = "no field is named 'labels'."
+"""The start of a remark that holds only if no other record has them either."""
+
+
 class Findings(msgspec.Struct):
     """What reading has met, beyond the documents."""
 
@@ -94,4 +98,5 @@ class Findings(msgspec.Struct):
         return [
             f"{file}{f' and {count - 1:,} more' if count > 1 else ''}: {message}"
             for message, (count, file) in self.remarks.items()
+            if not (message.startswith(NO_LABELS) and "labels" in self.fields)
         ]

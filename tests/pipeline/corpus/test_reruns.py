@@ -79,20 +79,14 @@ def test_skipping_reads_only_the_newest_few_shards(tmp_path, source, monkeypatch
     assert not run_prepare(InProcess(), tmp_path / "run", source).summary.skipped
 
 
-@pytest.mark.parametrize(
-    ("chosen", "is_redone"),
-    [
-        ({}, False),
-        ({"filter": "labels = topic1"}, True),
-        ({"per_source": {"0.*": {"filter": "labels = topic1"}}}, True),
-    ],
-)
-def test_new_rules_for_filters_redo_only_a_filtered_corpus(tmp_path, source, monkeypatch, chosen, is_redone):
-    run_prepare(InProcess(), tmp_path / "run", source, **chosen)
-    monkeypatch.setattr(recipe, "_FILTER_RULES_VERSION", 99)
-    assert run_prepare(InProcess(), tmp_path / "run", source, **chosen).summary.skipped != is_redone
-    refiltered = run_prepare(InProcess(), tmp_path / "run", source, filter="labels = topic2")
-    assert refiltered.summary.documents == 75
+def test_new_rules_or_another_filter_redo_the_corpus(tmp_path, source, monkeypatch):
+    def summary(label):
+        return run_prepare(InProcess(), tmp_path / "run", source, filter=f"labels = {label}").summary
+
+    assert [summary("topic1").skipped for _ in range(2)] == [False, True]
+    monkeypatch.setattr(recipe, "_RULES_VERSION", 99)
+    assert not summary("topic1").skipped
+    assert (summary("topic2").skipped, summary("topic2").documents) == (False, 75)
 
 
 def test_failed_rerun_keeps_the_result_and_what_it_had_read(tmp_path, cluster, source):

@@ -135,7 +135,6 @@ def worker_of(address, **keywords):
 
 @contextmanager
 def extra_worker(cluster, **keywords):
-    before = set(cluster.client.nthreads())
     with worker_of(cluster.client.scheduler.address, **keywords) as worker:
         yield worker
-    wait_for(lambda: set(cluster.client.nthreads()) <= before)
+    wait_for(lambda: all(about["nanny"] for about in cluster.client.scheduler_info(-1)["workers"].values()))

@@ -12,6 +12,7 @@ import pytest
 
 from tests.pipeline.failures.helpers import Notes, Training, both_models, frozen, processes_of, started
 from tests.pipeline.runs import QUIET, contents
+from topictree import NTSNTM
 from topictree.errors import InputError, TopicTreeError
 from topictree.pipeline.claims import claim
 from topictree.pipeline.copying import copy_model
@@ -72,6 +73,7 @@ def test_every_writer_is_refused_and_readers_are_not(prepared, tmp_path):
             lambda: report(run, here, QUIET),
             lambda: run_job(run, sources, here, QUIET),
             lambda: run_demo(run, here, QUIET),
+            lambda: NTSNTM(out=training.folder, workers=0).fit(["some words"]),
             lambda: copy_model(other, StoredModel.open(other.folder, "treelad"), run, with_documents=False),
         ):
             with pytest.raises(InputError, match="Another command is writing"):

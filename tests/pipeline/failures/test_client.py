@@ -18,8 +18,12 @@ from tests.pipeline.failures.helpers import (
 from tests.pipeline.runs import contents, read_json
 from topictree.errors import InputError
 from topictree.pipeline.in_process import InProcess
+from topictree.pipeline.inference.infer import infer
 from topictree.pipeline.job import run_job
 from topictree.pipeline.run import Run
+from topictree.pipeline.training.stored import StoredModel
+
+both_signals = pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
 
 
 def command(training, *more):
@@ -60,7 +64,7 @@ def interrupt(training, cluster, notes, *overrides):
 
 @both_models
 @pytest.mark.usefixtures("interruptible")
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
+@both_signals
 def test_its_ranks_stop_and_the_same_command_ends_with_the_unbroken_model(training, cluster, unbroken, how):
     with started(*command(training, "--scheduler", cluster.client.scheduler.address)) as client:
         wait_for(training.checkpoints)
@@ -119,6 +123,20 @@ def test_without_dask_a_damaged_checkpoint_falls_back_and_other_settings_start_a
 
 
 @both_models
+def test_ranks_agree_to_fall_back_when_only_the_second_meets_the_damage(training, cluster, unbroken):
+    with started(*command(training, "--scheduler", cluster.client.scheduler.address)) as client:
+        wait_for(lambda: len(training.checkpoints()) > 1)
+        client.kill()
+    wait_for(lambda: not running_ranks(cluster))
+    *_, before, last = training.checkpoints()
+    damaged = last / read_json(last / "manifest.json")["files"][1]["name"]
+    damaged.write_bytes(damaged.read_bytes()[:-1])
+    assert training.run(cluster).model_id == unbroken(training.model)
+    assert str(damaged) in training.notes.text
+    assert f"Resuming from checkpoint {int(before.name[:6])}." in training.notes.text
+
+
+@both_models
 def test_a_damaged_shard_is_named_at_once(training, cluster):
     shard = training.folder / "corpus/shards/00000.parquet"
     shard.write_bytes(shard.read_bytes()[:-9])
@@ -127,16 +145,16 @@ def test_a_damaged_shard_is_named_at_once(training, cluster):
     assert "replacement" not in training.notes.text
 
 
-_KILLED_AT_THE_FIRST_RESULT_IN = """
-import os, signal, sys, traceback
+_STRUCK_AT_THE_FIRST_RESULT_IN = """
+import signal, sys, traceback
 from topictree.cli import main
 from topictree.pipeline.cluster import Cluster
 
-function, result_of = sys.argv.pop(1), Cluster.result_of
+how, function, result_of = int(sys.argv.pop(1)), sys.argv.pop(1), Cluster.result_of
 
 def fatal(*arguments):
     if any(frame.name == function for frame in traceback.extract_stack()):
-        os.kill(os.getpid(), signal.SIGKILL)
+        signal.raise_signal(how)
     return result_of(*arguments)
 
 Cluster.result_of = fatal
@@ -144,16 +162,23 @@ main()
 """
 
 
-def test_a_whole_job_that_is_killed_in_every_stage_in_turn_ends_as_an_unbroken_one(prepared, tmp_path, cluster):
+def strike(cluster, how, function, *arguments):
+    scheduler = ("--scheduler", cluster.client.scheduler.address)
+    with started("-c", _STRUCK_AT_THE_FIRST_RESULT_IN, int(how), function, *arguments, *scheduler) as client:
+        errors = client.communicate()[1]
+    assert client.returncode == {signal.SIGKILL: -how, signal.SIGINT: 128 + how}[how], (function, errors)
+    assert "Traceback" not in errors
+    wait_for(lambda: not any(cluster.client.processing().values()))
+
+
+@both_signals
+@pytest.mark.usefixtures("interruptible")
+def test_a_whole_job_that_is_stopped_in_every_stage_in_turn_ends_as_an_unbroken_one(prepared, tmp_path, cluster, how):
     source = str(prepared.with_suffix(".jsonl"))
     settings = ["corpus.tokenizer=whitespace", *SMALL, "ntsntm.batch_size=64", "treelad.sweeps=4", "report.title=T"]
-    flags = [*(f"--set={setting}" for setting in settings), "--scheduler", cluster.client.scheduler.address]
-    for function in ("tokenise_sources", "_shuffle", "sum_over_shards", "evaluate", "report"):
-        with started(
-            "-c", _KILLED_AT_THE_FIRST_RESULT_IN, function, "run", source, "--out", tmp_path / "a", *flags
-        ) as client:
-            assert client.wait() == -signal.SIGKILL, (function, client.stderr.read())
-        wait_for(lambda: not any(cluster.client.processing().values()))
+    flags = [f"--set={setting}" for setting in settings]
+    for function in ("tokenise_sources", "_shuffle", "sum_over_shards", "count_cooccurrence", "evaluate", "report"):
+        strike(cluster, how, function, "run", source, "--out", tmp_path / "a", *flags)
 
     def results(name):
         run_job(Run.open(str(tmp_path / name), overrides=settings), [source], cluster, Notes())
@@ -162,3 +187,9 @@ def test_a_whole_job_that_is_killed_in_every_stage_in_turn_ends_as_an_unbroken_o
         return sorted(files), tables, read_json(tmp_path / name / "metrics.json")
 
     assert results("a") == results("b")
+
+    strike(cluster, how, "_place_all", "infer", tmp_path / "a", source, "--model=treelad", "--out", tmp_path / "c")
+    run = Run.open(str(tmp_path / "a"))
+    for out in (tmp_path / "c", tmp_path / "d"):
+        infer(run, StoredModel.open(run.folder, "treelad"), [source], run.locate(str(out)), cluster, Notes())
+    assert contents(tmp_path / "c") == contents(tmp_path / "d")

@@ -2,7 +2,9 @@
 
 import os
 import re
+import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 
@@ -10,7 +12,7 @@ import psutil
 import pytest
 import torch
 
-from tests.pipeline.failures.helpers import Notes, Training, both_models, extra_worker, wait_for
+from tests.pipeline.failures.helpers import Notes, Training, both_models, extra_worker, processes_of, wait_for
 from tests.pipeline.gangs import run_gang
 from tests.pipeline.runs import contents
 from topictree.errors import InputError, TopicTreeError
@@ -19,6 +21,7 @@ from topictree.pipeline.corpus.prepare import prepare
 from topictree.pipeline.in_process import InProcess
 from topictree.pipeline.run import Run
 from topictree.pipeline.settings import ClusterSettings
+from topictree.pipeline.storage import Location
 
 SHORT = ("ntsntm.batch_size=64", "treelad.sweeps=2")
 
@@ -28,13 +31,18 @@ def without_the_package(folder):
     return "cannot import topictree"
 
 
+def without_a_dependency(folder):
+    (folder / "sitecustomize.py").write_text("import sys; sys.modules['msgspec'] = None")
+    return "lacks the package msgspec"
+
+
 def with_another_version(folder):
     (folder / "topictree-0.0.1.dist-info").mkdir()
     (folder / "topictree-0.0.1.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: topictree\nVersion: 0.0.1")
     return f"has version 0.0.1 of topictree, but this command has {metadata.version('topictree')}"
 
 
-@pytest.mark.parametrize("spoil", [without_the_package, with_another_version])
+@pytest.mark.parametrize("spoil", [without_the_package, without_a_dependency, with_another_version])
 def test_an_unfit_worker_is_refused_before_work_starts_and_left_out_if_it_joins_later(
     prepared, tmp_path, joined, spoil
 ):
@@ -45,7 +53,7 @@ def test_an_unfit_worker_is_refused_before_work_starts_and_left_out_if_it_joins_
         for model in ("ntsntm", "treelad"):
             training = Training.on_copy_of(prepared, tmp_path / model, model)
             with (
-                pytest.raises(InputError, match=f"Worker {unfit} {complaint}.* Install topictree=="),
+                pytest.raises(InputError, match=f"Worker {unfit} {complaint}.* Install topictree on"),
                 Cluster(scheduler=joined.client.scheduler.address) as fresh,
             ):
                 training.run(fresh)
@@ -74,6 +82,40 @@ def test_a_step_goes_on_without_an_unfit_worker_that_joins_in_its_stage(tmp_path
             assert sorted(done) == list(range(40))
             assert joined.worker_addresses() == fit
     assert notes.text.count(f"Worker {unfit} cannot import topictree") == 2
+
+
+def test_beside_an_unfit_worker_a_step_goes_on_with_the_replacements_of_the_fit_ones(tmp_path, joined):
+    def once_released(number):
+        (tmp_path / "begun").touch()
+        while not (tmp_path / "released").exists():
+            time.sleep(0.05)
+        return number
+
+    without_the_package(tmp_path)
+    fit, processes = joined.worker_addresses(), processes_of(joined)
+    with extra_worker(joined, env=os.environ | {"PYTHONPATH": str(tmp_path)}, cwd=tmp_path) as unfit:
+        wait_for(lambda: joined.client.nthreads().keys() - set(fit))
+        with joined.serving(ClusterSettings(wait_seconds=30), print), ThreadPoolExecutor(1) as thread:
+            future = thread.submit(joined.gather, once_released, range(5))
+            wait_for((tmp_path / "begun").exists)
+            for process in processes.values():
+                os.kill(process, signal.SIGKILL)
+            (tmp_path / "released").touch()
+            assert future.result() == list(range(5))
+        assert unfit.poll() is None
+
+
+def test_a_worker_needs_a_stores_package_only_for_a_stage_that_uses_the_store(tmp_path, joined):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['s3fs'] = None")
+    notes, fit = Notes(), joined.worker_addresses()
+    with extra_worker(joined, env=os.environ | {"PYTHONPATH": str(tmp_path)}, cwd=tmp_path):
+        [lacking] = wait_for(lambda: joined.client.nthreads().keys() - set(fit))
+        with joined.serving(ClusterSettings(), notes.note):
+            assert lacking in joined.worker_addresses()
+        with joined.serving(ClusterSettings(), notes.note):
+            joined.require_visible(Location.of("s3://bucket/run"))
+            assert joined.worker_addresses() == fit
+    assert f"Worker {lacking} lacks the package s3fs" in notes.text
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")

@@ -24,6 +24,7 @@ from tests.pipeline.gangs import run_gang
 from topictree.errors import TopicTreeError
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.prepare import prepare
+from topictree.pipeline.in_process import InProcess
 from topictree.pipeline.run import Run
 from topictree.pipeline.settings import ClusterSettings
 from topictree.pipeline.training.gang import Gang
@@ -58,7 +59,20 @@ def test_a_frozen_worker_is_named_and_replaced(training, victims, unbroken, rank
 
 
 @both_models
-def test_a_worker_joins_at_a_checkpoint_and_the_survivors_go_on_without_it(training, victims):
+def test_with_no_retry_left_the_error_names_the_dead_worker_and_the_same_command_resumes(training, victims):
+    worker, process = next(iter(processes_of(victims).items()))
+    with training.under_way(victims, "cluster.retries=0") as future:
+        os.kill(process, signal.SIGKILL)
+    with pytest.raises(TopicTreeError, match=rf"Worker {worker} left the cluster.*failure 1 .*retries is 0"):
+        future.result()
+    training.run(InProcess())
+    assert "Resuming from checkpoint" in training.notes.text
+
+
+@pytest.mark.parametrize(
+    ("model", "how"), [("ntsntm", signal.SIGKILL), ("treelad", signal.SIGKILL), ("treelad", signal.SIGTERM)]
+)
+def test_a_worker_joins_at_a_checkpoint_and_the_survivors_go_on_without_it(training, victims, how):
     def ranks():
         return training.notes.text.count("Resuming"), re.findall(r"goes on with (\d)", training.notes.text)
 
@@ -66,14 +80,14 @@ def test_a_worker_joins_at_a_checkpoint_and_the_survivors_go_on_without_it(train
         return any(str(key).startswith("announce") for key in dask_scheduler.tasks)
 
     first = next(iter(processes_of(victims).values()))
-    longer = ("ntsntm.epochs=3", "treelad.sweeps=120", "cluster.replacement_seconds=0")
+    longer = ("ntsntm.epochs=3", "treelad.sweeps=120", "cluster.replacement_seconds=1")
     with training.under_way(victims, *longer) as future:
         os.kill(first, signal.SIGSTOP)  # holds the training, however long the newcomer takes to start
         with extra_worker(victims) as newcomer:
             wait_for(lambda: victims.client.run_on_scheduler(is_announced))
             os.kill(first, signal.SIGCONT)
             wait_for(lambda: ranks()[0] == 1 or future.done())
-            newcomer.send_signal(signal.SIGTERM if training.model == "treelad" else signal.SIGKILL)
+            newcomer.send_signal(how)
             future.result()
     assert future.result().gang.restarts == 2
     assert ranks() == (2, ["3", "2"])

@@ -1,8 +1,10 @@
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from topictree.errors import TopicTreeError
 from topictree.models.documents import Documents
 from topictree.pipeline.corpus.stored import Shard
 from topictree.pipeline.training.feed import ArrayCache, CachedBlocks, stretches_of_rank
@@ -32,6 +34,13 @@ def test_the_cache_spills_beyond_its_budget_and_frees_what_is_replaced(tmp_path)
             cache[name] = np.full(10, value + 10 * index, np.int64)
         assert len(list(tmp_path.iterdir())) == 1
     assert {name: array[0] for name, array in cache.items()} == {"a": 2, "b": 12, "c": 22}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_workers_full_disk_is_explained(tmp_path):
+    (tmp_path / "1.npy").symlink_to("/dev/full")
+    with pytest.raises(TopicTreeError, match=r"cluster\.cache_mb.*1\.npy: No space left on device"):
+        ArrayCache(tmp_path, budget_bytes=0)["a"] = np.zeros(10_000)
 
 
 @pytest.mark.parametrize("budget", [0, 10**6])

@@ -214,3 +214,5 @@ def test_labels_under_another_usual_name_are_pointed_out(tmp_path):
     assert "If 'Category' holds them, name it in corpus.label_field" in read(file).notes
     assert read(file, label_field="category").notes == read(file, label_field=None).notes == ""
     assert read(write(tmp_path / "both.csv", "text,Category,labels\napples,fruit,red\n")).notes == ""
+    some = [{"text": "apples", "tags": "fruit"}, {"text": "pears", "labels": "fruit"}]
+    assert read(write(tmp_path / "some.jsonl", jsonl(some))).notes == ""
