@@ -67,9 +67,8 @@ class Association:
         wanted = second[:, None, :].expand(-1, first.shape[1], -1).int().contiguous()
         partners: Tensor = self.partners.index_select(0, first.ravel()).unflatten(0, first.shape)
         found = torch.searchsorted(partners, wanted).clamp_(max=partners.shape[2] - 1)
-        return self.strengths.take(first[:, :, None] * partners.shape[2] + found) * (
-            partners.gather(2, found) == wanted
-        )
+        strengths = self.strengths.take(first[:, :, None] * partners.shape[2] + found)
+        return strengths * (partners.gather(2, found) == wanted)
 
     def word_vectors(self, size: int, generator: torch.Generator) -> Tensor:
         """U·√S of a randomised SVD (Halko, Martinsson and Tropp, 2011), padded with zeros to `size` columns."""

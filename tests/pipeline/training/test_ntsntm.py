@@ -74,6 +74,16 @@ def test_recovers_a_planted_tree_when_no_rank_sees_every_topic(cluster):
     np.testing.assert_equal(first, second)
 
 
+def test_ranks_end_with_the_same_words_between_two_regular_exchanges(cluster):
+    halves = list(PLANTED.documents(60, seed=1).in_blocks(30))
+
+    def task(member):
+        rank = Rank([halves[member.group.rank]], group=member.group)
+        return fit(rank, len(PLANTED.words), small(epochs=1, batch_size=20), seed=3)[0].to_arrays()
+
+    np.testing.assert_equal(*run_gang(cluster, task, ClusterSettings()))
+
+
 @pytest.mark.parametrize("preset", ["default", "paper"])
 @pytest.mark.parametrize("first_rank_share", [8, 13, 0])
 def test_two_ranks_gradient_equals_one_processs(cluster, preset, first_rank_share):
