@@ -15,8 +15,13 @@ HERE = Path(__file__).parent
 RUNS = sorted(file.parent.name for file in HERE.glob("*/config.yaml"))
 
 
-def test_the_first_release_is_among_them():
-    assert "first-release" in RUNS
+def test_none_has_been_lost():
+    assert {"first-release", "with-classifier"} <= set(RUNS)
+
+
+def test_a_stored_name_and_a_taxonomys_group_are_read():
+    tree = TreeLAD.load(HERE / "with-classifier").tree_
+    assert (tree[2].label, tree[2].name) == ("Both", "A name of the user’s")
 
 
 @pytest.mark.parametrize("release", RUNS)
