@@ -1,4 +1,4 @@
-"""Every stage on eight copies of arxiv under new ids, on one copy, and on a tenth of the eight, from and to MinIO.
+"""Every stage on eight copies of arxiv under new ids, on one copy and on parts of it, from and to MinIO.
 
 Settings are the defaults. Two workers are limited to 2 GiB each.
 """
@@ -34,8 +34,8 @@ from topictree.pipeline.training.gang import GangSummary
 from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
 from topictree.pipeline.training.train import train
 
-SIZES = {"tenth": (1, 0.8), "one": (1, 1.0), "full": (8, 1.0)}
-"""How many copies, of what share of the documents."""
+SIZES = {"eighth": (1, 0.125), "eighth-copied": (8, 0.125), "tenth": (1, 0.8), "one": (1, 1.0), "full": (8, 1.0)}
+"""How many copies, of what share of the documents. The first two tell the effect of copies from that of size."""
 WORKER_LIMIT = 2 << 30
 SCORES = ("nodes", "npmi", "clnpmi", "topic_uniqueness", "overlap_rate", "perplexity")
 KEY, SECRET = "benchmark", "benchmark-secret"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from topictree.models.ranking import best_first
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import Corpus, Shard
 from topictree.pipeline.placed import known_tokens, node_weights, placed_files, reduce_placed
@@ -65,13 +66,13 @@ def _search_shard(corpus: Corpus | None, count: int, pair: tuple[Location, Shard
     excerpts = corpus.read_shard(shard, ["excerpt"])["excerpt"].to_pylist() if corpus and shard else [None] * len(ids)
 
     rows, nodes, weights = node_weights(placed)
-    scores = weights * (tokens / (tokens + _PRIOR_TOKENS))[rows]
-    by_node = np.argsort(nodes, kind="stable")
+    scores = weights * (tokens / (tokens + _PRIOR_TOKENS)).astype(np.float32)[rows]
+    by_node = np.argsort(nodes.astype(np.min_scalar_type(nodes.max(initial=0))), kind="stable")  # narrow sorts by radix
     shortlists = {}
     for entries in np.split(by_node, np.flatnonzero(np.diff(nodes[by_node])) + 1) if len(nodes) else []:
         ranked = (
             _Candidate(float(scores[at]), ids[rows[at]], float(weights[at]), int(tokens[rows[at]]), excerpts[rows[at]])
-            for at in entries[np.argsort(-scores[entries], kind="stable")]
+            for at in entries[best_first(scores[None, entries], len(entries))[0][0]]
         )
         shortlists[int(nodes[entries[0]])] = _shortlist(ranked, count)
     return shortlists
