@@ -26,7 +26,7 @@ from topictree.pipeline.run import Run
 from topictree.pipeline.training.feed import ArrayCache, load_share
 from topictree.pipeline.training.stored import StoredModel
 
-WORKERS = (2, 8, 32, 128)
+WORKERS = (2, 8, 16, 32, 128)
 BYTES_A_SECOND, SECONDS_A_MESSAGE = 1.25e9, 50e-6
 """Assumed: each worker has 10 Gbit/s to itself."""
 _STEPS_TOGETHER = 5

@@ -33,6 +33,8 @@ class ClusterSettings(Section):
     """How long training waits for a lost worker's replacement before it goes on with the survivors."""
     min_workers: int = Field(1, ge=1)
     """Work starts only with this many workers, and training that loses one never goes on with fewer."""
+    max_ntsntm_workers: int | None = Field(None, ge=1)
+    """nTSNTM trains on at most this many workers. Its ranks meet at every step, so a large gang can be slower."""
     wait_seconds: float = Field(120, ge=0)
     """How long to wait for `cluster.min_workers`, or for a GPU that is required, before giving up."""
     use_gpus: bool = True

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from topictree.errors import InputError, TopicTreeError
@@ -51,7 +52,7 @@ class Roster:
         self.hosts: dict[str, Host] = {}
         self._greetings: dict[str, Future[Host]] = {}
         self._unfit: set[str] = set()
-        self._fewest_ranks = 0
+        self._fewest_ranks, self._most_ranks = 0, settings.max_ntsntm_workers if uses_gpu else None
 
     def on_offer(self, present: set[str]) -> Devices:
         """The gang that these workers could form now, or none. It greets new ones, and does not wait for them."""
@@ -62,7 +63,9 @@ class Roster:
         for worker in [worker for worker, future in self._greetings.items() if future.done()]:
             with suppress(TimeoutError):  # it may have frozen just now
                 self._hear(worker)
-        return choose_devices(self.hosts) if self._headcount() >= self._settings.min_workers else {}
+        if self._headcount() < self._settings.min_workers:
+            return {}
+        return dict(islice(choose_devices(self.hosts).items(), self._most_ranks))
 
     def muster(self, lost: Devices | None = None) -> Devices:
         """Wait for a gang: for a while for one as strong as the `lost` one, and then for any that is large enough."""

@@ -147,6 +147,14 @@ def test_work_waits_for_the_minimum_of_workers(training, joined):
             assert future.result().gang.ranks == 3
 
 
+def test_a_limit_on_ntsntms_workers_leaves_treelad_all(prepared, tmp_path, cluster):
+    settings = ("cluster.max_ntsntm_workers=1", "cluster.min_workers=2", "cluster.checkpoint_seconds=0", *SHORT)
+    training = Training.on_copy_of(prepared, tmp_path / "run", "ntsntm")
+    gang = training.run(cluster, *settings).gang
+    assert (gang.ranks, gang.restarts) == (1, 0)
+    assert Training(training.folder, "treelad").run(cluster, *settings).gang.ranks == 2
+
+
 def test_a_local_cluster_that_is_too_small_is_refused_at_once(prepared, tmp_path, cluster):
     with pytest.raises(InputError, match="raise --workers"):
         Training.on_copy_of(prepared, tmp_path / "run", "ntsntm").run(cluster, "cluster.min_workers=3")
