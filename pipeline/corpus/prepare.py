@@ -31,6 +31,7 @@ from topictree.pipeline.corpus.shards import Shuffle, count_shards, shard_name
 from topictree.pipeline.corpus.splits import SplitRule
 from topictree.pipeline.corpus.stored import SPLITS, Manifest, Shard, StoredFile
 from topictree.pipeline.corpus.summary import PrepareSummary, counted
+from topictree.pipeline.corpus.text.language import stop_word_notes
 from topictree.pipeline.corpus.tokenising import PartResult, tokenise_sources
 from topictree.pipeline.corpus.vocabulary import Limits
 from topictree.pipeline.progress import Progress
@@ -155,6 +156,7 @@ class _Build:
             )
         for limits in Limits.for_words(self._settings, training):
             if len(words := counts.choose(limits, self._cluster)):
+                self._notes += stop_word_notes(words, self._settings)
                 return words
         most = training if limits.max_df is None else limits.max_df
         raise InputError(

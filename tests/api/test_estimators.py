@@ -274,3 +274,9 @@ def test_a_script_needs_no_main_guard_and_small_work_no_dask(tmp_path):
     )
     result = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (result.stdout.split(), result.stderr) == (["animal", "False", "3"], "")
+
+
+def test_a_quiet_fit_warns_of_another_languages_stop_words():
+    french = "Le chat et la souris sont dans une maison avec les enfants qui ne dorment pas pour nous."
+    with pytest.warns(UserWarning, match="French list"):
+        TreeLAD(sweeps=2).fit([french, "Il pleut sur la ville."], ["animaux", "temps"])

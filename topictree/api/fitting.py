@@ -10,6 +10,7 @@ from topictree.api.workplace import Home, Path, ScratchFolder, Workplace, decide
 from topictree.errors import InputError
 from topictree.pipeline.corpus.prepare import prepare
 from topictree.pipeline.corpus.stored import Corpus
+from topictree.pipeline.corpus.text.language import KEPT_STOP_WORDS
 from topictree.pipeline.given import urls_in
 from topictree.pipeline.run import Run
 from topictree.pipeline.storage import Location
@@ -47,8 +48,12 @@ def fit(
             run, sources = handed_over(data, labels, reading, opened, run.folder / _GIVEN_DATA)
         with workplace.cluster(is_small(run, sources)) as cluster:
             if corpus_run is None:
-                for line in prepare(run, sources, cluster, progress).as_text().splitlines():
+                prepared = prepare(run, sources, cluster, progress)
+                for line in prepared.as_text().splitlines():
                     progress.note(line)
+                for note in prepared.notes:
+                    if note.startswith(KEPT_STOP_WORDS) and not workplace.verbose:
+                        warnings.warn(note, stacklevel=3)
             earlier = None if init_from is None else run.locate(os.fspath(init_from))
             train(run, name, cluster, progress, corpus_run, earlier)
     for other in StoredModel.open_all(run.folder):
