@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from topictree.api.advice import python_advice
 from topictree.api.workplace import Home, Path, Workplace, decided_by
 from topictree.errors import InputError, NotFittedError
 
@@ -60,7 +61,9 @@ class _Estimator:
         own = {f"{self._name}.{key}": value for key, value in self.get_params().items() if key not in _OWN_DEFAULTS}
         y = None if self._name == "ntsntm" and self.out is None else y  # labels would serve only a TreeLAD beside it
         given = {**(self.settings or {}), **own, **({} if self.seed is None else {"seed": self.seed})}
-        return self._live_in(fit(self._name, X, y, reading, given, self.config, self.out, init_from, self._workplace))
+        with python_advice():
+            home = fit(self._name, X, y, reading, given, self.config, self.out, init_from, self._workplace)
+        return self._live_in(home)
 
     def transform(self, X: Any, **reading: Any) -> "NDArray[np.float32]":
         """Documents × nodes, in the input's order. A row sums to 1, or to 0 if the document has no known word."""
@@ -98,7 +101,7 @@ class _Estimator:
 
         home = self._fitted
         run = home.reopened({f"evaluate.{key}": value for key, value in settings.items()}, ("evaluate.",))
-        with home.cluster(self._workplace) as cluster:
+        with python_advice(), home.cluster(self._workplace) as cluster:
             home.model.corpus(run)
             return evaluate(run, cluster, self._workplace.progress()).metrics[self._name]
 
@@ -111,7 +114,7 @@ class _Estimator:
         if self._name not in read_metrics(home.run.folder) and home.model.find_corpus(home.run):
             self.evaluate()
         run = home.reopened({f"report.{key}": value for key, value in settings.items()}, ("report.",))
-        with home.cluster(self._workplace) as cluster:
+        with python_advice(), home.cluster(self._workplace) as cluster:
             report(run, cluster, self._workplace.progress())
         run.locate(os.fspath(path)).write_bytes((run.folder / "report.html").read_bytes())
 
@@ -133,7 +136,8 @@ class _Estimator:
         estimator = cls(**parameters)
         config = None if estimator.config is None else os.fspath(estimator.config)
         run = Run.open(os.fspath(path), config, estimator.settings or {})
-        model = StoredModel.choose(run.folder, cls._name)
+        with python_advice():
+            model = StoredModel.choose(run.folder, cls._name)
         model.verify()
         own = {key.partition(".")[2]: value for key, value in run.given.items() if key.startswith(f"{cls._name}.")}
         estimator.set_params(**own | parameters)

@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from topictree.api.advice import python_advice
 from topictree.api.handover import handed_over, is_small
 from topictree.api.workplace import Home, Workplace
 from topictree.pipeline.given import is_dask_frame, is_matrix, urls_in
@@ -35,7 +36,7 @@ def infer_into(
     home = replace(home, run=replace(home.run, given=own))
     if is_matrix(data) and "vocabulary" not in reading:
         reading = {**reading, "vocabulary": home.model.words()}
-    with _scratch(home, data) as folder:
+    with python_advice(), _scratch(home, data) as folder:
         run, sources = handed_over(
             data, None, reading, lambda more: home.reopened({**settings, **more}, ONLY_FOR_TRAINING), folder
         )

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from operator import index
 from typing import TYPE_CHECKING, Any
 
+from topictree.api.advice import python_advice
 from topictree.api.workplace import Home, Path, Workplace
 from topictree.errors import InputError
 from topictree.models import exports
@@ -37,7 +38,8 @@ class Tree:
         from topictree.pipeline.training.stored import StoredModel
 
         run = Run.open(os.fspath(path), overrides=settings or {})
-        return cls(Home(run, StoredModel.choose(run.folder, model)), Workplace())
+        with python_advice():
+            return cls(Home(run, StoredModel.choose(run.folder, model)), Workplace())
 
     @property
     def model_id(self) -> str:
@@ -138,7 +140,8 @@ class Tree:
         from topictree.pipeline.placed import placed_files
 
         model = self._current_model
-        rows = pa.concat_tables(file.read_table(columns) for file in placed_files(model))
+        with python_advice():
+            rows = pa.concat_tables(file.read_table(columns) for file in placed_files(model))
         if unknown := set(columns or ()).difference(rows.column_names):
             raise InputError(f"The documents have no column {min(unknown)!r}.")
         return rows.to_pandas()
@@ -149,7 +152,7 @@ class Tree:
 
         home = self._home
         if max(self._typical, default=-1) < count:
-            with home.cluster(self._workplace) as cluster:
+            with python_advice(), home.cluster(self._workplace) as cluster:
                 corpus = home.model.find_corpus(home.run)
                 table = typical_documents(self._current_model, corpus, cluster, self._workplace.progress(), count)
             self._typical = {count: table.to_pandas()}  # one pass serves every node
