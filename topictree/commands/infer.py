@@ -18,6 +18,7 @@ from topictree.commands.shared import (
     print_summary,
     show_progress,
 )
+from topictree.models.text import printable
 
 
 def infer(
@@ -40,5 +41,8 @@ def infer(
 
     run = Run.open(folder, config, overrides or [], forgetting=ONLY_FOR_TRAINING)  # nothing here draws on the seed
     stored = StoredModel.choose(run.folder, model)
+    target = run.locate(out)
     with open_cluster(workers, scheduler) as cluster:
-        print_summary(infer(run, stored, sources, run.locate(out), cluster, show_progress(), overwrite), as_json)
+        print_summary(infer(run, stored, sources, target, cluster, show_progress(), overwrite), as_json)
+    if not as_json:
+        print(printable(f"Results, as Parquet: {target}"))
