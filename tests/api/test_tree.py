@@ -122,3 +122,11 @@ def test_names_follow_their_topics_and_never_pass_to_a_new_model_by_id(saved, tm
     TreeLAD(sweeps=2, out=saved).fit(saved)
     assert not any(node.name for node in Tree.load(saved))
     assert "Gone" in next(saved.glob("treelad/names-*.csv")).read_text()
+
+
+def test_a_pasted_name_is_found_as_it_is_typed(labelled, tmp_path):
+    labelled.save(tmp_path / "run", documents=False)
+    (tmp_path / "run" / "treelad" / "names.csv").write_text("id,name\n1,Cafe\u0301\u00a0culture\n", encoding="utf-8")
+    tree = Tree.load(tmp_path / "run")
+    assert tree["Caf\u00e9 culture"].id == 1
+    assert [node.id for node in tree.search("caf\u00e9")] == [1]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from operator import index
@@ -80,6 +81,7 @@ class Tree:
         nodes = self._tree.nodes
         if isinstance(key, str):
             found = [node for node in nodes if node.name == key] or [node for node in nodes if node.label == key]
+            found = found or [node for node in nodes if node.name and _as_typed(node.name) == _as_typed(key)]
         else:
             number = key.id if isinstance(key, Node) else index(key)
             found = nodes[number : number + 1] if number >= 0 else []
@@ -118,7 +120,7 @@ class Tree:
         scores = {}
         for node in self._tree.nodes:
             weights = {word.casefold(): weight for word, weight in zip(node.words, node.weights, strict=True)}
-            title = f"{node.name or ''} {node.label or ''}".casefold()
+            title = f"{node.name or ''} {_as_typed(node.name or '')} {node.label or ''}".casefold()
             weights |= dict.fromkeys([*title.split(), *re.findall(r"\w+", title)], 1.0)
             found = [max(weights.get(spelling, 0) for spelling in spellings) for spellings in terms]
             if found and all(found):
@@ -203,3 +205,8 @@ class Tree:
 
     def _repr_html_(self) -> str:
         return exports.to_html(self._tree)
+
+
+def _as_typed(name: str) -> str:
+    """A pasted name may hold decomposed accents or no-break spaces, which look like what a keyboard gives."""
+    return unicodedata.normalize("NFKC", name)
