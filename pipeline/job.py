@@ -42,6 +42,8 @@ class DryRun:
 def run_job(run: Run, sources: Sequence[str], cluster: Cluster, progress: Progress) -> JobSummary:
     with writing(run, progress):
         prepared = prepare(run, sources, cluster, progress)
+        for note in () if prepared.skipped else prepared.notes:
+            progress.note(f"Note: {note}")  # the summary repeats it, but by then the training is spent
         trained = {name: train(run, name, cluster, progress) for name in models_for(Corpus.open(run.folder))}
         return JobSummary(prepared, trained, evaluate(run, cluster, progress), report(run, cluster, progress))
 

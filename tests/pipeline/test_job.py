@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from tests.pipeline.failures.helpers import Notes
 from tests.pipeline.runs import QUICK, QUIET, contents, read_json, write_jsonl
 from tests.planted import PlantedTree
 from topictree.errors import InputError
@@ -128,6 +129,13 @@ def test_running_again_repairs_a_model_folder(copy, cluster, lost):
     (folder / "treelad" / lost).unlink()
     run_job(Run.open(str(folder)), sources, cluster, QUIET)
     assert contents(folder / "treelad") == before
+
+
+def test_what_prepare_noticed_is_said_before_training(tmp_path):
+    source = write_jsonl(tmp_path / "docs.jsonl", [{"text": record["text"], "Category": "a"} for record in RECORDS])
+    run, notes = Run.open(str(tmp_path / "run"), overrides=[*QUICK, "corpus.tokenizer=whitespace"]), Notes()
+    run_job(run, [source], InProcess(), notes)
+    assert notes.text.index("If 'Category' holds them") < notes.text.index("Training nTSNTM")
 
 
 def test_a_new_cut_rewrites_documents_and_keeps_the_model(copy):
