@@ -1,4 +1,4 @@
-"""Measure every figure of docs/benchmarks.md afresh, one benchmark after another. It takes several hours."""
+"""Measure every figure of docs/benchmarks.md afresh, one benchmark after another. It takes over an hour."""
 
 import shutil
 import subprocess
@@ -21,7 +21,8 @@ def main() -> None:
         ["benchmarks.ntsntm_quality", *data, "--parts", "concentration", "labels", "ablation", "--seeds", "1"],
         *([f"benchmarks.{name}", *data] for name in ("ntsntm_speed", "treelad_quality", "treelad_speed")),
         ["benchmarks.treelad_size", "--work", work],
-        *([f"benchmarks.{name}", *data] for name in ("evaluate_speed", "evaluate_scale", "scale")),
+        *(["benchmarks.evaluate_speed", *data, "--topics", topics] for topics in (10, 50)),
+        *([f"benchmarks.{name}", *data] for name in ("evaluate_scale", "scale")),
         ["topictree", "run", given.data / "bills", "--out", work / "reported", *kept],
         ["benchmarks.report_size", work / "reported"],
         *([["benchmarks.ntsntm_cuda"]] if shutil.which("nvidia-smi") else []),
