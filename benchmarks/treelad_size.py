@@ -45,7 +45,8 @@ def main() -> None:
     write_corpus(source, given.documents)
     shutil.rmtree(folder / "treelad", ignore_errors=True)
     rounds = [f"treelad.sweeps={given.sweeps}", f"treelad.classifier_passes={given.sweeps}"]
-    run = Run.open(str(folder), overrides=["corpus.tokenizer=whitespace", f"corpus.vocabulary_size={WORDS}", *rounds])
+    reading = ["corpus.tokenizer=whitespace", f"corpus.vocabulary_size={WORDS}"]
+    run = Run.open(str(folder), overrides=[*reading, *rounds, "cluster.checkpoint_seconds=0"])  # one at every chance
     with Cluster(workers=2) as cluster:
         prepare(run, [str(source)], cluster, Progress())
         print(train(run, "treelad", cluster, Progress()).as_text())

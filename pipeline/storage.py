@@ -149,8 +149,12 @@ class Location:
         return list(contents)
 
     def write_bytes(self, content: bytes) -> None:
-        with self.create() as file:
-            file.write(content)
+        if self.is_local:
+            with self.create() as file:
+                file.write(content)
+        else:  # `create` would copy it
+            with self.explaining("write"):
+                self.filesystem.pipe_file(self.path, content)
 
     @contextmanager
     def create(self) -> Iterator[IO[bytes]]:

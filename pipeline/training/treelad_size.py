@@ -12,7 +12,9 @@ _PROCESS_BYTES = 400 << 20
 _USABLE_SHARE = 0.95
 """Dask ends a worker that passes it."""
 _SAMPLER_ARRAYS = 5
-"""Counts, merged counts, topics and their running sum; and the final topics while a fold's are sampled."""
+"""Counts, topics and their running sum; and merged counts or, on rank 0, two copies while a checkpoint is written."""
+_MORE_FOR_THE_CLASSIFIER = 3
+"""While a fold's topics are sampled: the final ones, and finished models on their way into a checkpoint."""
 _COPIES_WHILE_STORING = 3
 _BYTES_FOR_A_PAIR_OF_LABELS = 16
 
@@ -23,10 +25,8 @@ def stored_bytes(nodes: int, words: int, labels: int, classifier: bool) -> int:
 
 def training_bytes(nodes: int, words: int, labels: int, classifier: bool) -> int:
     """The most that one worker needs, whatever their number."""
-    sampling, storing = (
-        4 * _SAMPLER_ARRAYS * nodes * words,
-        _COPIES_WHILE_STORING * stored_bytes(nodes, words, labels, classifier),
-    )
+    sampling = 4 * (_SAMPLER_ARRAYS + classifier * _MORE_FOR_THE_CLASSIFIER) * nodes * words
+    storing = _COPIES_WHILE_STORING * stored_bytes(nodes, words, labels, classifier)
     return _PROCESS_BYTES + _BYTES_FOR_A_PAIR_OF_LABELS * labels**2 + max(sampling, storing)
 
 
