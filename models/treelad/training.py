@@ -62,6 +62,7 @@ def fit(
     meter = _Meter(rank.report, int(sizes[1]), schedule.sweeps + classifier_rounds)
 
     journal = Journal(rank)
+    meter.reach(_rounds_before(*journal.resumed_at, schedule))
     if (model := journal.recall()) is None:
         sampler = Sampler(rank, tree, vocabulary_size, settings, seed, meter.stay)
         for number in range(sampler_state.start(journal, sampler, rank.training) + 1, schedule.sweeps + 1):
@@ -76,6 +77,13 @@ def fit(
         model = replace(model, classifier=_fit_classifier(some, model, settings, seed, schedule, meter, journal))
     journal.discard()
     return with_thresholds(model, rank, meter.stay), journal.history
+
+
+def _rounds_before(phase: int, rounds: int, schedule: Schedule) -> int:
+    """As the meter counts them: a fold's only once it has been placed."""
+    if phase == 0:
+        return rounds
+    return schedule.sweeps + (phase - 1) * schedule.fold_sweeps + (rounds if phase > FOLDS else 0)
 
 
 def fitted_topics(sampler: Sampler, settings: TreeLADSettings) -> FittedTreeLAD:

@@ -40,7 +40,11 @@ def choose_devices(hosts: dict[str, Host]) -> Devices:
 
 def strength(devices: Devices) -> tuple[bool, int]:
     """Any GPU beats any number of CPUs."""
-    return any(device != "cpu" for device in devices.values()), len(devices)
+    return _has_gpu(devices), len(devices)
+
+
+def _has_gpu(devices: Devices) -> bool:
+    return any(device != "cpu" for device in devices.values())
 
 
 class Roster:
@@ -72,7 +76,7 @@ class Roster:
         settings, started, has_told = self._settings, time.monotonic(), False
         if lost:
             self.hosts = {}  # a replacement may have a lost worker's address
-            self._fewest_ranks = min(settings.min_workers, len(lost))
+            self._fewest_ranks = min(settings.min_workers, len(lost)) if _has_gpu(lost) else 0
         while True:
             devices, waited = self.on_offer(self._cluster.usable_workers()), time.monotonic() - started
             if not self._greetings or waited > settings.longest_wait:
@@ -94,7 +98,7 @@ class Roster:
         del self._greetings[worker]
 
     def _headcount(self) -> int:
-        """What `cluster.min_workers` counts. CPU workers can make up the number, but cannot stand in for a lost GPU."""
+        """What `cluster.min_workers` counts. CPU workers make up the number, unless a gang of GPUs has shrunk."""
         devices = choose_devices(self.hosts)
         if self._needs_gpu:
             return sum(device != "cpu" for device in devices.values())

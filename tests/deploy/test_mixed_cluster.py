@@ -26,6 +26,7 @@ def test_ntsntm_takes_the_gpu_workers_and_treelad_takes_all(cluster):
         assert ranks(ntsntm.TRAINER, min_workers=2) == {with_gpu: "cuda:0"}
         with pytest.raises(TopicTreeError, match="has 1 usable workers"):
             ranks(ntsntm.TRAINER, min_workers=2, require_gpus=True)
+        assert ranks(ntsntm.TRAINER, {plain: "cpu", "gone": "cpu"}, min_workers=2) == {with_gpu: "cuda:0"}
         two_gpus = {with_gpu: "cuda:0", "gone": "cuda:0"}
         assert ranks(ntsntm.TRAINER, two_gpus, replacement_seconds=0) == {with_gpu: "cuda:0"}
         with pytest.raises(TopicTreeError, match="has 1 usable workers"):

@@ -1,6 +1,7 @@
 """Commands that are killed or interrupted, and run again."""
 
 import signal
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -120,6 +121,25 @@ def test_without_dask_a_damaged_checkpoint_falls_back_and_other_settings_start_a
     assert "discarded" in training.notes.text
     assert "Resuming" not in training.notes.text
     assert contents(training.folder / training.model)["model.safetensors"] == earlier["model.safetensors"]
+
+
+@both_models
+def test_progress_resumes_where_the_checkpoint_was_taken(training):
+    shares = []
+
+    class Recording(Notes):
+        @contextmanager
+        def step(self, title, unit, total=None):
+            with super().step(title, unit, total) as step:
+                if title.startswith("Training"):
+                    step.update = lambda done, total: shares.append(done / total)
+                yield step
+
+    interrupt(training, InProcess(), Interrupting("Training", halfway=True))
+    training.notes = Recording()
+    training.run(InProcess())
+    assert 0.4 < shares[0] <= 0.5
+    assert shares == sorted(shares)
 
 
 @both_models
