@@ -18,7 +18,8 @@ class Journal:
     def __init__(self, rank: Rank) -> None:
         self._rank, self._saved = rank, rank.checkpoints.latest()
         self.history: History = self._saved.figures["history"] if self._saved else []
-        self.resumed_at = (self._saved.figures["phase"], self._saved.figures["round"]) if self._saved else (0, 0)
+        figures = self._saved.figures if self._saved else {"phase": 0, "round": 0}
+        self.resumed_at: tuple[int, int] = figures["phase"], figures["round"]
         """The checkpoint's phase, and the rounds of it that are done."""
         self._models: list[list[str]] = []
         """For each phase that is done, the names of its model's arrays. Rank 0 has them in `rank.state`."""

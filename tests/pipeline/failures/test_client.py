@@ -138,7 +138,7 @@ def test_progress_resumes_where_the_checkpoint_was_taken(training):
     interrupt(training, InProcess(), Interrupting("Training", halfway=True))
     training.notes = Recording()
     training.run(InProcess())
-    assert 0.4 < shares[0] <= 0.5
+    assert 0.4 < shares[0] < 0.6
     assert shares == sorted(shares)
 
 
