@@ -162,7 +162,7 @@ class Location:
         with self.explaining("write"):
             if not self.is_local:
                 yield (content := io.BytesIO())
-                self.filesystem.pipe_file(self.path, content.getvalue())
+                self.write_bytes(content.getvalue())
                 return
             folder, name = os.path.split(self.path)
             os.makedirs(folder, exist_ok=True)

@@ -67,9 +67,10 @@ class Roster:
         for worker in [worker for worker, future in self._greetings.items() if future.done()]:
             with suppress(TimeoutError):  # it may have frozen just now
                 self._hear(worker)
-        if self._headcount() < self._settings.min_workers:
+        devices = choose_devices(self.hosts)
+        if self._headcount(devices) < self._settings.min_workers:
             return {}
-        return dict(islice(choose_devices(self.hosts).items(), self._most_ranks))
+        return dict(islice(devices.items(), self._most_ranks))
 
     def muster(self, lost: Devices | None = None) -> Devices:
         """Wait for a gang: for a while for one as strong as the `lost` one, and then for any that is large enough."""
@@ -97,14 +98,14 @@ class Roster:
             self._note(f"Worker {worker} is left out of training: {error}")
         del self._greetings[worker]
 
-    def _headcount(self) -> int:
+    def _headcount(self, devices: Devices) -> int:
         """What `cluster.min_workers` counts. CPU workers make up the number, unless a gang of GPUs has shrunk."""
-        devices = choose_devices(self.hosts)
         if self._needs_gpu:
             return sum(device != "cpu" for device in devices.values())
         return len(devices) if len(devices) < self._fewest_ranks else len(self.hosts)
 
     def _shortage(self) -> TopicTreeError:
-        if self._needs_gpu and not self._headcount():
+        headcount = self._headcount(choose_devices(self.hosts))
+        if self._needs_gpu and not headcount:
             return InputError(NO_GPU)
-        return TopicTreeError(too_few_workers(self._headcount(), self._settings))
+        return TopicTreeError(too_few_workers(headcount, self._settings))
