@@ -16,11 +16,11 @@ RUNS = sorted(file.parent.name for file in HERE.glob("*/config.yaml"))
 
 
 def test_none_has_been_lost():
-    assert {"first-release", "with-classifier"} <= set(RUNS)
+    assert {"version-1"} <= set(RUNS)
 
 
 def test_a_stored_name_and_a_taxonomys_group_are_read():
-    tree = TreeLAD.load(HERE / "with-classifier").tree_
+    tree = TreeLAD.load(HERE / "version-1").tree_
     assert (tree[2].label, tree[2].name) == ("Both", "A name of the user’s")
 
 
