@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from typing import Any
 
-from topictree.models.text import printable
+from topictree.models.text import UNPRINTABLE, printable
 from topictree.models.tree import Node, TopicTree
 
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]|'*[\t\r]")
@@ -20,7 +20,8 @@ _MOST_NOTEBOOK_ROWS = 1000
 
 
 def to_json(tree: TopicTree) -> str:
-    return json.dumps(tree.to_json(), indent=1, ensure_ascii=False) + "\n"
+    text = json.dumps(tree.to_json(), indent=1, ensure_ascii=False) + "\n"
+    return UNPRINTABLE.sub(lambda found: found[0] if found[0] == "\n" else json.dumps(found[0])[1:-1], text)
 
 
 def to_csv(tree: TopicTree) -> str:
@@ -33,7 +34,11 @@ def to_csv(tree: TopicTree) -> str:
         ]
         for node in tree.nodes
     )
-    return as_csv(header, rows)
+    return as_csv(header, ([_shown(cell) if isinstance(cell, str) else cell for cell in row] for row in rows))
+
+
+def _shown(cell: str) -> str:
+    return printable(cell.replace("\r\n", "\n"), kept="\t\n")
 
 
 def to_graphviz(tree: TopicTree) -> str:
@@ -64,7 +69,8 @@ def to_html(tree: TopicTree) -> str:
 
 
 def _html_branch(tree: TopicTree, node: Node, below: str) -> str:
-    row = f'<span style="opacity:.6">[{node.id}] {tree.branch_share(node):.1%}</span> {escape(node.caption())}'
+    caption = escape(printable(node.caption()))
+    row = f'<span style="opacity:.6">[{node.id}] {tree.branch_share(node):.1%}</span> {caption}'
     if not below:
         hidden = len(tree.children(node))
         return f'<div style="margin-left:1.1em">{row}{f" (+{hidden} below)" if hidden else ""}</div>'

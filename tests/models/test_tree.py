@@ -1,8 +1,13 @@
+import csv
+import io
+import json
 import subprocess
 import sys
 
 import numpy as np
+import pytest
 
+from topictree.models.exports import to_csv, to_graphviz, to_html, to_json
 from topictree.models.fitted import Topics
 from topictree.models.tree import TopicTree, best_paths
 
@@ -28,6 +33,21 @@ def test_the_outline_lists_the_largest_branch_first():
 
 def test_a_label_cannot_drive_the_terminal():
     assert r"\x1b[2J[bold]\nx: b" in str(tree_of(["\x1b[2J[bold]\nx", "Golf"]))
+
+
+@pytest.mark.parametrize("export", [to_csv, to_graphviz, to_html, to_json, str])
+def test_exports_hold_no_control_character_or_direction_mark(export):
+    hidden = "\x1b\0\x9b\u202e\u2067\u200e\u200f\u061c"
+    text = export(tree_of([f"a{hidden}b", "می\u200cخواهم שלום\u200f"]))
+    assert not set(text) & set(hidden)
+    assert "می\u200cخواهم שלום" in text
+
+
+def test_exported_text_stays_recognisable():
+    tree = tree_of(["a\x1b\u200fb\r\nc", "\u200fשלום"])
+    labels = [row["label"] for row in csv.DictReader(io.StringIO(to_csv(tree)))]
+    assert labels == ["", "a\\x1b\\u200fb\nc", "", "", "שלום"]
+    assert TopicTree.from_json(json.loads(to_json(tree))) == tree
 
 
 def test_json_keeps_everything():
