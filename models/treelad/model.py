@@ -27,11 +27,11 @@ class FittedTreeLAD:
     """Where inference starts for every document: each node's share of the labelled training documents' tokens."""
     prior: DocumentPrior
     inference_steps: int
+    label_steps: int
+    """After how many of those the weights are read for label scores."""
     label_threshold: float = 0.0
     """For the topics' own label scores."""
     classifier: Classifier | None = None
-    label_steps: int | None = None
-    """After how many of the steps the weights are read for label scores, if not after all."""
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
@@ -42,9 +42,9 @@ class FittedTreeLAD:
             arrays["initial_weights"],
             DocumentPrior(*(arrays[name].item() for name in DocumentPrior._fields)),
             arrays["inference_steps"].item(),
+            arrays["label_steps"].item(),
             arrays["label_threshold"].item(),
             Classifier.from_arrays(arrays),
-            arrays["label_steps"].item() if "label_steps" in arrays else None,
         )
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
@@ -57,7 +57,7 @@ class FittedTreeLAD:
             **{name: np.array(value, np.float64) for name, value in self.prior._asdict().items()},
             "inference_steps": np.array(self.inference_steps, np.int64),
             "label_threshold": np.array(self.label_threshold, np.float64),
-            **({"label_steps": np.array(self.label_steps, np.int64)} if self.label_steps else {}),
+            "label_steps": np.array(self.label_steps, np.int64),
             **({"group_names": group_names} if self.tree.group_names else {}),
             **(self.classifier.to_arrays() if self.classifier else {}),
         }
@@ -67,9 +67,7 @@ class FittedTreeLAD:
 
     def place(self, documents: Documents) -> Placement:
         early = self.label_weights(documents)
-        weights = self._improved(
-            early.copy(), documents, self.inference_steps - (self.label_steps or self.inference_steps)
-        )
+        weights = self._improved(early.copy(), documents, self.inference_steps - self.label_steps)
         by_topics = Placement(weights, self._label_scores(early), self.label_threshold)
         if self.classifier is None:
             return by_topics
@@ -80,7 +78,7 @@ class FittedTreeLAD:
     def label_weights(self, documents: Documents) -> NDArray[np.float32]:
         """The node weights from which labels are scored."""
         start = np.tile(self.initial_weights, (len(documents), 1))
-        return self._improved(start, documents, self.label_steps or self.inference_steps)
+        return self._improved(start, documents, self.label_steps)
 
     @cached_property
     def _topics_by_word(self) -> NDArray[np.float32]:

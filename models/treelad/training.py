@@ -91,7 +91,7 @@ def fitted_topics(sampler: Sampler, settings: TreeLADSettings) -> FittedTreeLAD:
     prior = DocumentPrior.of(settings)
     prior = prior._replace(stop_concentration=settings.placement_concentration or prior.stop_concentration)
     topics = sampler.topics.average()
-    return FittedTreeLAD(sampler.tree, topics, sampler.shares(), prior, _INFERENCE_STEPS, label_steps=_LABEL_STEPS)
+    return FittedTreeLAD(sampler.tree, topics, sampler.shares(), prior, _INFERENCE_STEPS, _LABEL_STEPS)
 
 
 def _sweep(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
 from typing import Self
 
 import numpy as np
@@ -73,11 +74,6 @@ class LabelTree:
 
 def _breadth_first(parent_of: dict[int, int], root: int) -> tuple[list[int], NDArray[np.int64]]:
     """The keys from the root down, and the place in that list of each one's parent."""
-    children: dict[int, list[int]] = {}
-    for key, parent in parent_of.items():
-        children.setdefault(parent, []).append(key)
-    order, parents = [root], [-1]
-    for place, key in enumerate(order):  # grows as it is read
-        order.extend(children.get(key, []))
-        parents.extend([place] * len(children.get(key, [])))
-    return order, np.array(parents, np.int64)
+    order = list(TopologicalSorter({root: [], **{key: [parent] for key, parent in parent_of.items()}}).static_order())
+    place_of = {key: place for place, key in enumerate(order)}
+    return order, np.array([-1, *(place_of[parent_of[key]] for key in order[1:])], np.int64)
