@@ -15,7 +15,7 @@ from topictree.pipeline.corpus.reading.inputs import Inputs
 from topictree.pipeline.corpus.recipe import Recipe
 from topictree.pipeline.corpus.stored import Corpus, Shard
 from topictree.pipeline.corpus.tokenising import PartResult, tokenise_sources
-from topictree.pipeline.inference.predictor import Predictor
+from topictree.pipeline.inference.predictor import Predictor, unlike_raw_text
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run, fingerprint
 from topictree.pipeline.storage import Location
@@ -89,10 +89,10 @@ class PreparedFeed:
 
     def pieces(self, scratch: Location, cluster: Cluster, progress: Progress) -> Pieces:
         manifest, corpus = self.corpus.manifest, self.corpus.for_tasks()
+        if differing := [name for name, value in self.tokenizer.items() if manifest.tokenizer.get(name) != value]:
+            raise unlike_raw_text(corpus, f"was made with another tokenizer than the model's ({', '.join(differing)})")
         each = [Piece(shard.rows, partial(_place_shard, corpus, shard)) for shard in manifest.shards]
-        differs = f"{self.corpus.folder} was tokenised otherwise than the model's corpus. Prefer its raw sources."
-        kept = cluster.call(self._kept_schema, manifest.shards[0])
-        return Pieces(each, kept, notes=[] if manifest.tokenizer == self.tokenizer else [differs])
+        return Pieces(each, cluster.call(self._kept_schema, manifest.shards[0]))
 
     def _kept_schema(self, shard: Shard) -> pa.Schema:
         return self.corpus.read_shard(shard, self.corpus.manifest.kept_fields).schema

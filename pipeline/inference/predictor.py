@@ -5,8 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from topictree.errors import InputError
 from topictree.pipeline.corpus.blocks import Block
+from topictree.pipeline.corpus.provenance import Provenance
 from topictree.pipeline.corpus.shards import encode
 from topictree.pipeline.corpus.stored import SHARD_SCHEMA, Corpus, Shard, as_documents
 from topictree.pipeline.corpus.text.bags import Bags
@@ -31,10 +34,14 @@ class Predictor:
         return placer.place(pa.Table.from_arrays(rows.columns, schema=pa.schema([*SHARD_SCHEMA, *self.kept])))[0]
 
     def place_shard(self, corpus: Corpus, shard: Shard) -> pa.Table:
-        """Documents of any prepared corpus, whose words are matched to the model's by spelling."""
+        """Documents of a prepared corpus, unless it may have dropped a word that the model knows."""
         words, placer = _loaded(self)
         rows = corpus.read_shard(shard)
         own_words, documents = corpus.vocabulary()["word"].combine_chunks(), as_documents(rows)
+        lost = words.filter(pc.invert(pc.is_in(words, own_words)))
+        if len(lost) and rows["unknown_token_count"].to_numpy().any():
+            example = f"{len(lost):,} of the model's {len(words):,} words, such as {lost[0].as_py()!r}"
+            raise unlike_raw_text(corpus, f"keeps only the words of its own vocabulary, which lacks {example}")
         bags = Bags(own_words.cast(pa.large_string()), documents.word_starts, documents.word_ids, documents.counts)
         known, unknown = bags.under(words)
         columns = {
@@ -47,6 +54,16 @@ class Predictor:
 
     def __hash__(self) -> int:
         return hash(self.model.manifest.model_id)
+
+
+def unlike_raw_text(corpus: Corpus, cause: str) -> InputError:
+    provenance = Provenance.read(corpus.folder)
+    sources = provenance.sources if provenance else []
+    named = f": {', '.join(sources[:3])}{', ...' if sources[3:] else ''}" if sources else ""
+    return InputError(
+        f"The prepared corpus {corpus.folder} {cause}, so its documents would be placed wrongly. "
+        f"Give its raw sources instead{named}."
+    )
 
 
 @lru_cache(maxsize=1)
