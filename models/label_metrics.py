@@ -23,22 +23,26 @@ class LabelTally:
     """Three rows: how often each label is true, predicted, and both."""
 
     @classmethod
-    def count(cls, documents: Documents, scores: NDArray[np.float32], threshold: float, max_labels: int) -> Self:
-        """Every document must have a label. Those beyond its best `max_labels` tie for last, and are not predicted."""
+    def count(
+        cls, documents: Documents, scores: NDArray[np.float32], threshold: float, learnt: NDArray[np.int64]
+    ) -> Self:
+        """Every document must have a label. Only the `learnt` labels are ranked, and only for a document with a word.
+
+        Any other true label is missed, and earns nothing from the place that a tie would give it.
+        """
         label_count = scores.shape[1]
         truth = np.zeros(scores.shape, np.bool_)
         truth[np.repeat(np.arange(len(documents)), np.diff(documents.label_starts)), documents.label_ids] = True
-        labels, ranked = best_first(scores, max_labels)
-        right, predicted = np.take_along_axis(truth, labels, axis=1), ranked > threshold
+        places, ranked = best_first(scores[:, learnt], len(learnt))
+        labels, has_words = learnt[places], np.diff(documents.word_starts)[:, None] > 0
+        right, predicted = has_words & np.take_along_axis(truth, labels, axis=1), has_words & (ranked > threshold)
 
         # As in scikit-learn, labels with one score all take the last of their ranks.
         ranks = np.tile(np.arange(1, ranked.shape[1] + 1), (len(ranked), 1))
         ranks[:, :-1][ranked[:, :-1] == ranked[:, 1:]] = ranked.shape[1]
         ranks = np.minimum.accumulate(ranks[:, ::-1], axis=1)[:, ::-1]
         precisions = np.take_along_axis(right.cumsum(axis=1), ranks - 1, axis=1) / ranks
-        true_count = truth.sum(axis=1)
-        unlisted = (true_count - right.sum(axis=1)) * true_count / label_count
-        average_precisions = ((precisions * right).sum(axis=1) + unlisted) / true_count
+        average_precisions = (precisions * right).sum(axis=1) / truth.sum(axis=1)
 
         chosen = (labels[predicted], labels[predicted & right])
         return cls(

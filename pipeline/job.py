@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.prepare import PrepareSummary, prepare
 from topictree.pipeline.corpus.preview import Preview, preview
+from topictree.pipeline.corpus.provenance import Provenance
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.evaluation.evaluate import EvaluateSummary, evaluate
 from topictree.pipeline.evaluation.evaluate import is_up_to_date as is_evaluated
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.report.report import ReportSummary, is_reported, report
 from topictree.pipeline.run import Run
-from topictree.pipeline.training.order import Order, models_for
+from topictree.pipeline.training.order import Order
 from topictree.pipeline.training.train import TrainSummary, train
 from topictree.pipeline.writing import writing
 
@@ -39,12 +40,17 @@ class DryRun:
         return f"{self.prepare.as_text()}\nStages that would run: {stages}."
 
 
+def models_for(prepared: PrepareSummary) -> list[str]:
+    """The models that a corpus can train."""
+    return ["ntsntm", "treelad"] if prepared.label_count > prepared.untrained_labels else ["ntsntm"]
+
+
 def run_job(run: Run, sources: Sequence[str], cluster: Cluster, progress: Progress) -> JobSummary:
     with writing(run, progress):
         prepared = prepare(run, sources, cluster, progress)
         for note in () if prepared.skipped else prepared.notes:
             progress.note(f"Note: {note}")  # the summary repeats it, but by then the training is spent
-        trained = {name: train(run, name, cluster, progress) for name in models_for(Corpus.open(run.folder))}
+        trained = {name: train(run, name, cluster, progress) for name in models_for(prepared)}
         return JobSummary(prepared, trained, evaluate(run, cluster, progress), report(run, cluster, progress))
 
 
@@ -53,10 +59,10 @@ def dry_run(run: Run, sources: Sequence[str], prepare_only: bool = False) -> Dry
     seen = preview(run, sources)
     if prepare_only:
         return DryRun(seen, [] if seen.up_to_date else ["prepare"])
-    if not seen.up_to_date:
+    if not seen.up_to_date or not (stored := Provenance.read(run.folder / "corpus")):
         return DryRun(seen, ["prepare", "train ntsntm", "train treelad (if there are labels)", "evaluate", "report"])
     corpus = Corpus.open(run.folder)
-    stages = [f"train {name}" for name in models_for(corpus) if not Order(run, name, corpus).is_filled()]
+    stages = [f"train {name}" for name in models_for(stored.summary) if not Order(run, name, corpus).is_filled()]
     if stages or not is_evaluated(run):
         stages.append("evaluate")
     if stages or not is_reported(run):

@@ -51,7 +51,7 @@ def batched(outcomes: Iterator[Document | Rejection]) -> Iterator[tuple[list[Doc
 @dataclass(frozen=True)
 class Block:
     origins: pa.Table
-    """id, its draws, what the data says of the split, and where the record is."""
+    """id, its draws, what the data says of the split, where the record is, and a hash of its `content`."""
     words: Bags
     labels: Bags
     carried: pa.Table
@@ -79,6 +79,8 @@ class Block:
             carried[name], kinds[name] = kept_column([(document.kept or {}).get(name) for document in documents])
         labels = Bags.of_counts([dict.fromkeys(document.labels, 1) for document in documents])
         words = _words(documents, texts, tokenizer)
+        # Documents with no token are not copies of each other.
+        origins["content"] = np.where(np.diff(words.starts) > 0, words.hashes(), draws["order"])
         return cls(pa.table(origins), words, labels, pa.table(carried)), KeptTypes.of(kinds)
 
     def write(self, file: Location) -> None:

@@ -38,9 +38,9 @@ class Counts:
 
 
 def count_training(
-    groups: Sequence[Group], selection: Selection, scratch: Location, cluster: Cluster, step: Step
+    groups: Sequence[Group], selection: Selection, scratch: Location, cluster: Cluster, step: Step | None
 ) -> tuple[int, Counts, Counts]:
-    """The number of training documents, and the counts of their words and of their labels."""
+    """The number of training documents, and the counts of their words and labels. Other labels count 0."""
     blocks = [block for group in groups for block in group.blocks]
     distinct = {
         "words": sum(block.distinct_words for block in blocks),
@@ -51,7 +51,7 @@ def count_training(
         for kind, count in distinct.items()
     }
     task = partial(_scatter_counts, selection, exchanges)
-    documents = sum(cluster.gather(task, groups, lambda group: step.advance(group.documents)))
+    documents = sum(cluster.gather(task, groups, lambda group: step.advance(group.documents) if step else None))
     for exchange in exchanges.values():
         exchange.deliver(cluster)
     return documents, Counts(exchanges["words"]), Counts(exchanges["labels"])
@@ -64,7 +64,7 @@ def _scatter_counts(selection: Selection, exchanges: dict[str, Exchange], group:
         training = np.flatnonzero(selected.is_kept & (selected.splits == TRAIN))
         documents += len(training)
         totals["words"].append(selected.block.words.totals(training))
-        totals["labels"].append(selected.block.labels.totals(training))
+        totals["labels"].append(selected.block.labels.totals(training, np.flatnonzero(selected.is_kept)))
     for kind, exchange in exchanges.items():
         tables = totals.pop(kind)
         counts = tables[0] if len(tables) == 1 else add_counts(pa.concat_tables(tables))

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from topictree.pipeline.corpus.blocks import BlockInfo
+import pyarrow as pa
+
+from topictree.pipeline.corpus.blocks import Block, BlockInfo
+from topictree.pipeline.storage import Location
 
 _GROUP_BYTES = 40 << 20
 
@@ -16,6 +19,9 @@ class Group:
     @property
     def documents(self) -> int:
         return sum(block.documents for block in self.blocks)
+
+    def origins(self, folder: Location) -> pa.Table:
+        return pa.concat_tables([Block.read_origins(folder / block.name) for block in self.blocks])
 
 
 def stored_bytes(block: BlockInfo) -> int:

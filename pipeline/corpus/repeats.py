@@ -9,10 +9,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.blocks import Block
 from topictree.pipeline.corpus.draws import bucket
 from topictree.pipeline.corpus.exchange import Exchange
 from topictree.pipeline.corpus.groups import Group
+from topictree.pipeline.corpus.summary import counted
 from topictree.pipeline.storage import Location
 
 _IDS_IN_A_PARTITION = 250_000
@@ -25,15 +25,27 @@ class Repeats:
     count: int
     """Documents whose id an earlier one has."""
     example: str
+    policy: str
+    """Which of them stay: `corpus.repeated_ids`."""
     blocks: Location
     answers: Exchange
     """For each group and each of its repeated ids, the documents with that id in earlier groups and in all."""
 
-    def ranks(self, group: Group) -> tuple[Longs, Longs]:
+    @property
+    def found(self) -> str:
+        return f"Found {counted(self.count, 'repeated id')}, such as {self.example}."
+
+    def apply(self, group: Group) -> tuple[NDArray[np.bool_], Longs]:
+        """For each of a group's documents, whether it stays, and how many that stay have its id before it."""
+        earlier, later = self._ranks(group)
+        is_kept = {"first": earlier == 0, "last": later == 0}.get(self.policy, earlier >= 0)
+        return is_kept, earlier * (self.policy == "all")
+
+    def _ranks(self, group: Group) -> tuple[Longs, Longs]:
         """For each of a group's documents, how many with its id come before it, and how many after."""
         if not self.count or not len(answers := self.answers.receive(group.number)):
             return np.zeros(group.documents, np.int64), np.zeros(group.documents, np.int64)
-        codes = _codes(_origins(self.blocks, group))
+        codes = _codes(group.origins(self.blocks))
         before, totals = np.zeros(len(codes), np.int64), np.ones(len(codes), np.int64)
         repeated = answers["code"].to_numpy()
         before[repeated], totals[repeated] = answers["before"].to_numpy(), answers["total"].to_numpy()
@@ -41,7 +53,9 @@ class Repeats:
         return earlier, totals[codes] - 1 - earlier
 
 
-def find_repeats(groups: Sequence[Group], blocks: Location, scratch: Location, cluster: Cluster) -> Repeats:
+def find_repeats(
+    groups: Sequence[Group], blocks: Location, policy: str, scratch: Location, cluster: Cluster
+) -> Repeats:
     partitions = -(-sum(group.documents for group in groups) // _IDS_IN_A_PARTITION)
     ids = Exchange(scratch / "ids", len(groups), partitions)
     answers = Exchange(scratch / "repeats", partitions, len(groups))
@@ -50,7 +64,7 @@ def find_repeats(groups: Sequence[Group], blocks: Location, scratch: Location, c
     counts, examples = zip(*cluster.gather(partial(_rank_repeats, ids, answers), range(partitions)), strict=True)
     if any(counts):
         answers.deliver(cluster)
-    return Repeats(sum(counts), next(filter(None, examples), ""), blocks, answers)
+    return Repeats(sum(counts), next(filter(None, examples), ""), policy, blocks, answers)
 
 
 def _scatter_ids(blocks: Location, ids: Exchange, group: Group) -> None:
@@ -58,7 +72,7 @@ def _scatter_ids(blocks: Location, ids: Exchange, group: Group) -> None:
 
     Its second row goes too, for the example.
     """
-    origins = _origins(blocks, group)
+    origins = group.origins(blocks)
     codes = _codes(origins)
     earlier, copies = _tally(codes, np.ones(len(codes), np.int64))
     rows = {
@@ -86,10 +100,6 @@ def _rank_repeats(ids: Exchange, answers: Exchange, partition: int) -> tuple[int
     first, second = rows.take(np.flatnonzero(codes == codes[repeated[0]])[:2]).to_pylist()
     places = " and ".join(f"{one['source']}, line {one['line']}" for one in (first, second))
     return int(copies.sum() - (codes.max() + 1)), f"{first['id'][:80]!r} in {places}"
-
-
-def _origins(blocks: Location, group: Group) -> pa.Table:
-    return pa.concat_tables([Block.read_origins(blocks / block.name) for block in group.blocks])
 
 
 def _codes(rows: pa.Table) -> NDArray[np.int32]:

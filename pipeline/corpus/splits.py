@@ -49,9 +49,13 @@ class SplitRule:
         validation_share = settings.validation_share if enough and not totals[VALIDATION] else 0
         return cls(splits, validation_share, settings.test_share if enough else 0, follows_names)
 
-    def apply(self, claims: NDArray[np.int8], draws: NDArray[np.uint64]) -> NDArray[np.int8]:
+    def said(self, claims: NDArray[np.integer]) -> NDArray[np.int8]:
+        """The split that the data gives each document, or `UNSAID`."""
+        return np.asarray(np.take(self.split_of_claim, claims), np.int8)
+
+    def draw(self, said: NDArray[np.integer], draws: NDArray[np.integer]) -> NDArray[np.int8]:
         """The two shares come from opposite ends of the draws, so changing one leaves the other's documents alone."""
-        splits, uniform = np.array(self.split_of_claim, np.int8)[claims], draws / 2.0**64
+        splits, uniform = said.astype(np.int8), draws / 2.0**64
         splits[(splits == UNSAID) & (1 - uniform < self.test_share)] = TEST
         splits[splits == UNSAID] = TRAIN
         splits[(splits == TRAIN) & (uniform < self.validation_share)] = VALIDATION

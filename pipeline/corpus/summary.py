@@ -29,6 +29,8 @@ class PrepareSummary:
     formats: dict[str, int]
     """Files of each format."""
     notes: list[str]
+    untrained_labels: int = 0
+    """Labels that no training document with a known word has."""
     resumed_parts: int = 0
     """Parts of the input that an earlier, stopped run had already read."""
     skipped: bool = False

@@ -43,7 +43,7 @@ def model_conventions(entry: dict[str, Any]) -> dict[str, str]:
     }
     if labels:
         conventions["labels"] = (
-            f"The best {labels['max_labels']} predicted labels against the given ones, "
-            f"on {labels['documents']:,} {labels['split']} documents of the run's corpus."
+            f"Predicted labels against the given ones, on {labels['documents']:,} {labels['split']} documents of the "
+            "run's corpus. Labels that the model lacks, and those of documents with no known word, count as missed."
         )
     return conventions

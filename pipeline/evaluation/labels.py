@@ -4,24 +4,22 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from topictree.models.label_metrics import LabelTally
 from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.stored import BAG_COLUMNS, Corpus, Shard
+from topictree.pipeline.corpus.stored import BAG_COLUMNS, Corpus, Shard, as_documents
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.summing import sum_over_shards
-from topictree.pipeline.training.feed import of_split
 from topictree.pipeline.training.placement import rows_at_once
 from topictree.pipeline.training.stored import StoredModel
-
-MAX_LABELS = 50
 
 Tallies = dict[str, LabelTally]
 """Of the `model` alone and of its `classifier`, as far as there is anything to count."""
 
 
 def score_labels(model: StoredModel, corpus: Corpus, cluster: Cluster, progress: Progress) -> dict[str, Any] | None:
-    """On the test documents that have a label and a known word or, without any, on such validation documents."""
+    """On the test documents that have a label or, without any, on such validation documents."""
     if model.manifest.model != "treelad":
         return None
     for split in filter(corpus.manifest.split_sizes.get, ("test", "validation")):
@@ -30,18 +28,21 @@ def score_labels(model: StoredModel, corpus: Corpus, cluster: Cluster, progress:
             return {
                 "split": split,
                 "documents": tallies["model"].documents,
-                "max_labels": MAX_LABELS,
                 **{name: tallies[name].scores() if name in tallies else None for name in ("model", "classifier")},
             }
     return None
 
 
 def _count_shard(stored: StoredModel, corpus: Corpus, split: str, shard: Shard) -> Tallies:
-    documents = of_split(corpus.read_shard(shard, ["split", *BAG_COLUMNS]), split)
-    documents = documents.take(np.flatnonzero(np.diff(documents.label_starts)))
+    rows = corpus.read_shard(shard, ["split", *BAG_COLUMNS])
+    documents = as_documents(rows)
+    is_scored = pc.equal(rows["split"], split).to_numpy() & (np.diff(documents.label_starts) > 0)
+    documents = documents.take(np.flatnonzero(is_scored))
     if not len(documents):
         return {}
     model, parts = stored.load(), []
+    label_ids = model.topics().label_ids
+    learnt = np.sort(label_ids[label_ids >= 0])
     for block in documents.in_blocks(rows_at_once(corpus.manifest.label_count)):
         best = model.place(block)
         opinions = (
@@ -49,7 +50,7 @@ def _count_shard(stored: StoredModel, corpus: Corpus, split: str, shard: Shard) 
         )
         parts.append(
             {
-                name: LabelTally.count(block, opinion.label_scores, opinion.label_threshold, MAX_LABELS)
+                name: LabelTally.count(block, opinion.label_scores, opinion.label_threshold, learnt)
                 for name, opinion in opinions.items()
                 if opinion.label_scores is not None
             }

@@ -12,18 +12,17 @@ from topictree.errors import InputError
 from topictree.models.cooccurrence import Counts, WordPairs
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.blocks import Block, batched
+from topictree.pipeline.corpus.choices import Choices
 from topictree.pipeline.corpus.groups import Group
 from topictree.pipeline.corpus.provenance import Provenance
 from topictree.pipeline.corpus.reading.reader import Reading
 from topictree.pipeline.corpus.reading.records import Document, Findings
 from topictree.pipeline.corpus.recipe import Recipe
-from topictree.pipeline.corpus.repeats import find_repeats
 from topictree.pipeline.corpus.sample import find_cutoffs, in_sample
 from topictree.pipeline.corpus.selection import Selection
-from topictree.pipeline.corpus.splits import SplitRule
 from topictree.pipeline.corpus.stored import SPLITS, Corpus
 from topictree.pipeline.corpus.text.tokenizer import Tokenizer
-from topictree.pipeline.corpus.tokenising import Job, tokenise_part
+from topictree.pipeline.corpus.tokenising import Job, PartResult, tokenise_part
 from topictree.pipeline.evaluation.counting import deal
 from topictree.pipeline.evaluation.scratch import scratch_folder
 from topictree.pipeline.evaluation.settings import EvaluateSettings
@@ -35,7 +34,6 @@ _NOT_FOR_OTHER_SOURCES: dict[str, object] = {
     **dict.fromkeys(("label_field", "label_file", "split_field", "sample", "vocabulary", "stop_words_file")),
     **{name: [] for name in ("filter", "include", "keep_fields")},
 }
-_BY_DOCUMENT = "or set evaluate.cooccurrence=document."
 
 _Work = Sequence[tuple[Job, Group]]
 """Parts of the text, each with its blocks if documents have to be selected."""
@@ -47,16 +45,16 @@ class RawText:
     drops_repeats: bool = False
 
     @classmethod
-    def behind(cls, owner: Run, corpus: Corpus) -> Self:
-        """The very files that a corpus was prepared from."""
-        provenance, need = Provenance.read(corpus.folder), "Sliding windows need the raw text"
+    def behind(cls, owner: Run, corpus: Corpus, need: str) -> Self:
+        """The very files that a corpus was prepared from. `need` says why, in case they cannot be had."""
+        provenance = Provenance.read(corpus.folder)
         if provenance is None:
-            raise InputError(f"{need}, but {corpus.folder} does not name its sources. Prepare it again, {_BY_DOCUMENT}")
+            raise InputError(f"{need}, but {corpus.folder} does not name its sources. Prepare it again.")
         try:
             recipe = Recipe.of(owner, provenance.sources)
         except InputError as error:
             raise InputError(
-                f"{need} behind {corpus.folder}. {error} If it has moved, name it in evaluate.reference, {_BY_DOCUMENT}"
+                f"{need} behind {corpus.folder}. {error} If it has moved, name it in evaluate.reference."
             ) from error
         if recipe.fingerprint != provenance.inputs_fingerprint:
             raise InputError(
@@ -89,16 +87,16 @@ class RawText:
         self, jobs: list[Job], scratch: Location, cluster: Cluster, progress: Progress
     ) -> tuple[Selection, _Work]:
         """Splits and repeated ids depend on the whole corpus, so prepare's first passes are made again."""
-        reading = self.recipe.inputs.reading
+        read, work = PartResult(), list[tuple[Job, Group]]()
         with progress.step("Finding each document's split", "bytes", sum(job.part.size for job in jobs)) as step:
-            task = partial(tokenise_part, reading, self.recipe.tokenizer, scratch)
+            task = partial(tokenise_part, self.recipe.inputs.reading, self.recipe.tokenizer, scratch)
             results = cluster.gather(task, jobs, lambda job: step.advance(job.part.size))
-        filled = [(job, result.blocks) for job, result in zip(jobs, results, strict=True) if result.blocks]
-        work = [(job, Group(number, blocks)) for number, (job, blocks) in enumerate(filled)]
-        repeats = find_repeats([group for _, group in work], scratch, scratch / "exchange", cluster)
-        claims = np.sum([result.documents_by_claim for result in results], axis=0).tolist()
-        rule = SplitRule.choose(claims, reading.settings)
-        return Selection(scratch, rule, repeats, reading.settings.repeated_ids), work
+        for job, result in zip(jobs, results, strict=True):
+            read.add(result)
+            if result.blocks:
+                work.append((job, Group(len(work), result.blocks)))
+        groups = [group for _, group in work]
+        return Choices.make(self.recipe, read, groups, scratch, scratch / "exchange", cluster, progress).selection, work
 
 
 @dataclass(frozen=True)
@@ -153,7 +151,7 @@ class _Counter:
         if unordered := next((document for document in documents if document.counts is not None), None):
             raise InputError(
                 f"{unordered.source} holds counts of words, but sliding windows need their order. "
-                f"Name running text in evaluate.reference, {_BY_DOCUMENT}"
+                "Name running text in evaluate.reference, or set evaluate.cooccurrence=document."
             )
         texts = Sequences.of([self.tokenizer.strip(document.text) for document in documents], self.tokenizer)
         tokens = self.pairs.numbers(texts.words.to_pylist())[texts.ids]

@@ -57,10 +57,11 @@ class ReferenceCorpus:
 
     @property
     def version(self) -> str:
-        """Changes with the counts. Shards do not show the order of words, so for windows their sources count too."""
+        """Changes with the counts. Shards lack the order of words and some of the words, so sources may count too."""
         if isinstance(self.source, RawText):
             return fingerprint(self.source.recipe.fingerprint, self.source.recipe.tokenizer.to_stored())
-        if self.settings.cooccurrence == "window" and (provenance := Provenance.read(self.source.folder)):
+        may_read_text = self.settings.cooccurrence == "window" or self.settings.reference
+        if may_read_text and (provenance := Provenance.read(self.source.folder)):
             return fingerprint(self.source.manifest.fingerprint, provenance.inputs_fingerprint)
         return self.source.manifest.fingerprint
 
@@ -76,10 +77,10 @@ class ReferenceCorpus:
         """Exact, and the same on any number of workers."""
         source = self.source
         if isinstance(source, Corpus):
-            if self.settings.cooccurrence == "document":
+            if not (need := self._need_for_text(source, pairs)):
                 counts = ShardPass(source, pairs, self.settings.split).run(cluster, progress).pair_counts
                 return self.counted(pairs, counts, int(counts[-1]))
-            source = RawText.behind(self._owner(source), source)
+            source = RawText.behind(self._owner(source), source, need)
         return self.counted(pairs, *source.count(pairs, self.run, cluster, progress))
 
     def counted(self, pairs: WordPairs, counts: Counts, documents: int) -> Counted:
@@ -103,6 +104,19 @@ class ReferenceCorpus:
             "top_words": settings.top_words,
         }
         return Counted(Reference(pairs, counts, smoothing), description)
+
+    def _need_for_text(self, corpus: Corpus, pairs: WordPairs) -> str | None:
+        """Why the shards cannot give the counts. Where they hold every token, a word that they lack never occurs."""
+        if self.settings.cooccurrence == "window":
+            return "Sliding windows (evaluate.cooccurrence=window) need the raw text"
+        absent = sorted({*pairs.words} - {*corpus.vocabulary()["word"].to_pylist()})
+        provenance = Provenance.read(corpus.folder)
+        if not absent or (provenance and not provenance.summary.unknown_tokens):
+            return None
+        return (
+            f"The reference's vocabulary leaves out {len(absent):,} of the topics' words, such as {absent[0]!r}. "
+            "Counting those needs the raw text"
+        )
 
     def _owner(self, corpus: Corpus) -> Run:
         """The run whose settings made a corpus, with this command's storage options."""

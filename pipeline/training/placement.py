@@ -66,9 +66,10 @@ class Placer:
     def _label_columns(self, placement: Placement, has_words: NDArray[np.bool_]) -> dict[str, pa.Array]:
         if placement.label_scores is None:
             return {}
-        label_ids, scores = best_first(placement.label_scores, self.settings.max_labels)
-        listed = np.broadcast_to(has_words[:, None], scores.shape)
-        predicted = listed & (scores > placement.label_threshold)
+        most_predicted = (placement.label_scores > placement.label_threshold).sum(axis=1).max(initial=0)
+        label_ids, scores = best_first(placement.label_scores, max(self.settings.max_labels, int(most_predicted)))
+        listed = has_words[:, None] & (np.arange(scores.shape[1]) < self.settings.max_labels)
+        predicted = has_words[:, None] & (scores > placement.label_threshold)
         return {
             "labels": _lists(listed, self.labels.take(label_ids[listed])),
             "label_scores": _lists(listed, scores[listed]),

@@ -52,18 +52,25 @@ def _pin_taxonomy(corpus: Corpus, settings: Settings) -> TreeLADSettings:
 
 def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progress) -> Fit:
     labels, words = corpus.manifest.label_count, corpus.manifest.vocabulary_size
-    taxonomy, cooccurrence = _read_taxonomy(corpus, settings, progress.note), None
-    if labels:
-        nodes = 1 + labels + (len(taxonomy.groups) if taxonomy else 0)
-        require_room(nodes, words, labels, settings.treelad.classifier, cluster.call(worker_memory, None))
-        cooccurrence = count_cooccurrence(corpus, cluster, progress)
-    if cooccurrence is None or not cooccurrence.labelled:
+    if not labels:
         raise InputError(
             f"TREE-LAD needs labels, and no training document in {corpus.folder} has one. Prepare the corpus again "
             "with corpus.label_field set to the field that holds them, or train with --model ntsntm."
         )
+    taxonomy = _read_taxonomy(corpus, settings, progress.note)
+    nodes = 1 + labels + (len(taxonomy.groups) if taxonomy else 0)
+    require_room(nodes, words, labels, settings.treelad.classifier, cluster.call(worker_memory, None))
+    cooccurrence = count_cooccurrence(corpus, cluster, progress)
+    if not cooccurrence.labelled:
+        cause = (
+            "every labelled training document is empty: it has no word of the vocabulary. "
+            "Give them text, check corpus.text_field and corpus.min_df"
+            if corpus.labels()["document_count"].to_numpy().any()
+            else "only held-out documents have any. Label some training documents, set corpus.split_field=null"
+        )
+        raise InputError(f"TREE-LAD needs labels, and in {corpus.folder} {cause}, or train with --model ntsntm.")
     if unseen := np.count_nonzero(cooccurrence.frequencies() == 0):
-        progress.note(f"Labels that no training document has, and that TREE-LAD leaves out: {unseen}.")
+        progress.note(f"Labels that TREE-LAD leaves out, as no training document with a word has them: {unseen}.")
     return partial(_fit, cooccurrence, taxonomy, words, settings.treelad, settings.seed)
 
 

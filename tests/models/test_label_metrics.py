@@ -9,33 +9,42 @@ from topictree.models.label_metrics import LabelTally
 from topictree.models.ranking import best_first
 
 
-def reference_scores(truth, scores, threshold, max_labels):
-    order = np.argsort(-scores, axis=1, kind="stable")
-    cut = scores.copy()
-    np.put_along_axis(cut, order[:, max_labels:], -1e9, axis=1)
-    right = np.take_along_axis(truth, order[:, :max_labels], axis=1)
-    return {
-        "lrap": label_ranking_average_precision_score(truth, cut),
-        "precision_at_1": right[:, 0].mean(),
-        "precision_at_5": right[:, :5].sum(axis=1).mean() / 5,
-        "micro_f1": f1_score(truth, cut > threshold, average="micro"),
-        "macro_f1": f1_score(truth, cut > threshold, average="macro", zero_division=np.nan),
-    }
+def documents_with(truth, words=1):
+    counts = np.ones((len(truth), 1)) * np.reshape(words, (-1, 1))
+    return Documents.from_matrix(counts, [np.flatnonzero(row).tolist() for row in truth])
 
 
-@pytest.mark.parametrize(("label_count", "max_labels"), [(30, 50), (30, 8), (3, 50), (30, 2)])
+@pytest.mark.parametrize("label_count", [3, 30, 300])
 @pytest.mark.parametrize("decimals", [0, 1, 6])
-def test_sums_over_blocks_equal_scikit_learn(label_count, max_labels, decimals):
+def test_sums_over_blocks_equal_scikit_learn(label_count, decimals):
     random = np.random.default_rng(0)
     truth = random.random((200, label_count)) < 0.2
     truth[:, 0] |= ~truth[:, :-1].any(axis=1)
     scores = (random.normal(size=truth.shape) + truth).round(decimals).astype(np.float32)
     truth[:, -1], scores[:, -1] = False, -9  # a label that is never true and never predicted
-    documents = Documents.from_matrix(np.ones((200, 1)), [np.flatnonzero(row).tolist() for row in truth])
     first, second = (
-        LabelTally.count(documents.take(rows), scores[rows], 0.5, max_labels) for rows in np.split(np.arange(200), [70])
+        LabelTally.count(documents_with(truth[rows]), scores[rows], 0.5, np.arange(label_count))
+        for rows in np.split(np.arange(200), [70])
     )
-    assert (first + second).scores() == pytest.approx(reference_scores(truth, scores, 0.5, max_labels))
+    right = np.take_along_axis(truth, np.argsort(-scores, axis=1, kind="stable"), axis=1)
+    assert (first + second).scores() == pytest.approx(
+        {
+            "lrap": label_ranking_average_precision_score(truth, scores),
+            "precision_at_1": right[:, 0].mean(),
+            "precision_at_5": right[:, :5].sum(axis=1).mean() / 5,
+            "micro_f1": f1_score(truth, scores > 0.5, average="micro"),
+            "macro_f1": f1_score(truth, scores > 0.5, average="macro", zero_division=np.nan),
+        }
+    )
+
+
+def test_unlearnt_labels_and_those_of_empty_documents_are_missed():
+    truth = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 0]], bool)
+    scores = np.array([[0, 0, 0], [0, 0.9, 0.1], [0, 0.9, 0.1]], np.float32)
+    tally = LabelTally.count(documents_with(truth, words=[1, 1, 0]), scores, 0.5, np.array([1, 2]))
+    assert tally.scores() == pytest.approx(
+        {"lrap": 0.5 / 3, "precision_at_1": 1 / 3, "precision_at_5": 1 / 15, "micro_f1": 2 / 5, "macro_f1": 1 / 3}
+    )
 
 
 @pytest.mark.parametrize("count", [1, 4, 19, 20, 50])

@@ -26,12 +26,27 @@ class Bags:
         counts = np.fromiter(chain.from_iterable(own.values() for own in documents), np.int32, len(numbered))
         return cls(numbered.dictionary, starts_of([len(own) for own in documents]), numbered.indices.to_numpy(), counts)
 
-    def totals(self, rows: NDArray[np.int64]) -> pa.Table:
-        """word, document_count and token_count over some documents, for the words that occur in them."""
+    def totals(self, rows: NDArray[np.int64], listed_rows: NDArray[np.int64] | None = None) -> pa.Table:
+        """word, document_count and token_count over `rows`, for the words that occur in them or in `listed_rows`."""
         from topictree.pipeline.corpus.text.kernels import total_words
 
         documents, tokens = total_words(*self._for_kernel(), rows, len(self.words))
-        return pa.table({"word": self.words, "document_count": documents, "token_count": tokens}).filter(documents > 0)
+        listed = documents if listed_rows is None else total_words(*self._for_kernel(), listed_rows, len(self.words))[0]
+        return pa.table({"word": self.words, "document_count": documents, "token_count": tokens}).filter(listed > 0)
+
+    def hashes(self) -> NDArray[np.uint64]:
+        """Equal for documents with the same counts of the same words, in any `Bags`."""
+        from topictree.pipeline.corpus.text.kernels import hash_bags
+
+        _, offsets, spellings = self.words.buffers()
+        starts = np.frombuffer(offsets, np.int64, len(self.words) + 1, 8 * self.words.offset)
+        return hash_bags(*self._for_kernel(), np.frombuffer(spellings, np.uint8), starts)
+
+    def hold_any(self, words: pa.Array) -> NDArray[np.bool_]:
+        from topictree.pipeline.corpus.text.kernels import holds_any
+
+        ids, _, starts = self._for_kernel()
+        return holds_any(ids, starts, pc.is_in(self.words, words).to_numpy(zero_copy_only=False))
 
     def under(self, vocabulary: pa.Array) -> tuple["Bags", NDArray[np.int64]]:
         """The same documents with the vocabulary's ids, ascending, and each one's count of other tokens."""

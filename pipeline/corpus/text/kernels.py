@@ -186,3 +186,35 @@ def renumber_words(
             sorted_ids[at], sorted_counts[at] = by_word[i, 1], by_word[i, 2]
             ends[by_word[i, 0]] = at + np.uint64(1)
     return new_starts, sorted_ids[: new_starts[-1]], sorted_counts[: new_starts[-1]], unknown
+
+
+@compiled()
+def hash_bags(ids: Ids, counts: Ids, starts: Starts, spellings: Bytes, spelling_starts: Starts) -> NDArray[np.uint64]:
+    """A sum over each document's words, so their order and numbers play no part. Splits depend on these values."""
+    u64 = np.uint64
+    of_words, sums = np.empty(len(spelling_starts) - 1, np.uint64), np.zeros(len(starts) - 1, np.uint64)
+    for word in range(len(of_words)):
+        value = u64(0xCBF29CE484222325)  # FNV-1a
+        for byte in spellings[spelling_starts[word] : spelling_starts[word + 1]]:
+            value = (value ^ u64(byte)) * u64(0x100000001B3)
+        of_words[word] = value
+    for document in range(len(sums)):
+        total = u64(0)
+        for i in range(u64(starts[document]), u64(starts[document + 1])):
+            value = of_words[np.uint32(ids[i])] + u64(counts[i]) * u64(0x9E3779B97F4A7C15)  # SplitMix64
+            value = (value ^ (value >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+            value = (value ^ (value >> u64(27))) * u64(0x94D049BB133111EB)
+            total += value ^ (value >> u64(31))
+        sums[document] = total
+    return sums
+
+
+@compiled()
+def holds_any(ids: Ids, starts: Starts, is_wanted: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    found = np.zeros(len(starts) - 1, np.bool_)
+    for document in range(len(found)):
+        for word in ids[starts[document] : starts[document + 1]]:
+            if is_wanted[word]:
+                found[document] = True
+                break
+    return found

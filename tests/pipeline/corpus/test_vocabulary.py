@@ -73,7 +73,8 @@ def test_defaults_never_empty_the_vocabulary(prepared, count):
     result = prepared([{"text": "identical documents"}] * count)
     assert result.words == ["documents", "identical"]
     assert result.table("labels.parquet").to_pydict() == {"label": [], "document_count": []}
-    assert count > 3 or result.summary.split_sizes["train"] == count
+    assert result.summary.split_sizes == {"train": count, "validation": 0, "test": 0}
+    assert result.table("vocabulary.parquet")["document_count"].to_pylist() == [count, count]
 
 
 def test_empty_vocabulary_names_the_settings(prepared):

@@ -41,7 +41,7 @@ def scored(folder, *overrides, topics=TOPICS, cluster=HERE):
 def plain_npmi(texts, topics=TOPICS):
     def npmi(a, b):
         p_a, p_b, p_both = (fmean(words <= set(text) for text in texts) for words in ({a}, {b}, {a, b}))
-        return math.log(p_both / (p_a * p_b)) / -math.log(p_both) if p_both else 0
+        return math.log(p_both / (p_a * p_b)) / -math.log(p_both) if 0 < p_both < 1 else p_both
 
     return pytest.approx(fmean(npmi(*pair) for topic in topics for pair in combinations(topic, 2)))
 
@@ -94,8 +94,10 @@ def test_a_split_counts_its_own_documents(folder, split):
 def test_text_read_again_has_the_documents_and_splits_of_the_shards(tmp_path, monkeypatch, setting):
     monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", 20_000)
     given = [
-        record | {"id": str(index % 300), "row": index} | ({"split": "test"} if index % 9 == 0 else {})
-        for index, record in enumerate(RECORDS)
+        record
+        | {"id": str(index % 300), "row": index, "labels": [f"L{index // 2}"]}
+        | ({"split": "test"} if index % 9 == 0 else {})
+        for index, record in enumerate(RECORDS + RECORDS[:80])
     ]
     sources = [write_jsonl(tmp_path / f"{part}.jsonl", given[part::2]) for part in range(2)]
     run = Run.open(
@@ -104,7 +106,7 @@ def test_text_read_again_has_the_documents_and_splits_of_the_shards(tmp_path, mo
     prepare(run, sources, HERE, QUIET)
     before = contents(tmp_path)
     for split in ("all", "validation", "test"):
-        texts = [TEXTS[row["row"]] for row in shard_rows(tmp_path / "run", split)]
+        texts = [TEXTS[row["row"] % 400] for row in shard_rows(tmp_path / "run", split)]
         entry = scored(
             tmp_path / "run", "evaluate.cooccurrence=window", "evaluate.window_size=99", f"evaluate.split={split}"
         )
@@ -123,6 +125,25 @@ def test_another_corpus_matches_words_by_spelling(folder, tmp_path, kind, cooccu
     entry = scored(folder, *settings)
     assert entry["npmi"] == plain_npmi(texts)
     assert (entry["missing_words"], entry["reference"]["corpus"]) == (["w1"], [str(reference)])
+
+
+@pytest.mark.parametrize("is_other_run", [False, True])
+def test_words_that_the_vocabulary_dropped_are_counted_in_the_text_or_refused(folder, tmp_path, is_other_run):
+    prepared_run(tmp_path / "narrow", HERE, RECORDS, "corpus.vocabulary_size=4")
+    run, settings = (
+        (folder, [f"evaluate.reference={tmp_path / 'narrow'}"]) if is_other_run else (tmp_path / "narrow", [])
+    )
+    topics = [*TOPICS, ["w0", "w1", "w2", "w30", "never"]]
+    for split in ("all", "test"):
+        texts = [text for row in shard_rows(tmp_path / "narrow", split) if (text := TEXTS[int(row["id"])])]
+        entry = scored(run, *settings, f"evaluate.split={split}", topics=topics)
+        assert entry["npmi"] == plain_npmi(texts, topics)
+    assert scored(run, *settings, topics=topics)["missing_words"] == ["never"]
+    (tmp_path / "narrow.jsonl").unlink()
+    with pytest.raises(
+        InputError, match=r"vocabulary leaves out \d+ of the topics' words.*narrow\.jsonl does not exist"
+    ):
+        scored(run, *settings)
 
 
 def test_words_that_the_reference_lacks_are_named_and_score_zero(folder):

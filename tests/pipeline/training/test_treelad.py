@@ -156,7 +156,7 @@ def test_one_document_trains_on_two_workers(tmp_path, cluster, sampler_name):
 def test_a_corpus_without_labels_is_refused_with_the_way_out(tmp_path, cluster, test_labels):
     records = [{"text": "a b", "labels": [], "split": "train"}, {"text": "a", "labels": test_labels, "split": "test"}]
     run = prepared(tmp_path, cluster, records)
-    with pytest.raises(InputError, match=r"needs labels.*corpus\.label_field"):
+    with pytest.raises(InputError, match=rf"needs labels.*corpus\.{'split' if test_labels else 'label'}_field"):
         train(run, "treelad", cluster, QUIET)
     assert not (tmp_path / "run/treelad").exists()
 
@@ -215,14 +215,15 @@ def test_label_scores_equal_scikit_learns_on_the_stored_documents(tmp_path, clus
         return
 
     rows = pq.read_table(tmp_path / "run/treelad/documents").to_pylist()
-    rows = [row for row in rows if row["split"] == split and row["labels"] and records[int(row["id"])]["labels"]]
-    names = sorted(rows[0]["labels"])
+    rows = [row for row in rows if row["split"] == split and records[int(row["id"])]["labels"]]
+    names = sorted(max((row["labels"] for row in rows), key=len))
     truth = np.array([np.isin(names, records[int(row["id"])]["labels"]) for row in rows])
-    scores = np.array([np.array(row["label_scores"])[np.argsort(row["labels"])] for row in rows])
+    placed = np.array([row["status"] == "ok" for row in rows])
+    scores = np.array([np.array(row["label_scores"])[np.argsort(row["labels"])] for row in rows if row["labels"]])
     predicted = np.array([np.isin(names, row["predicted_labels"]) for row in rows])
-    assert (found["split"], found["documents"], found["max_labels"]) == (split, len(rows), 50)
+    assert (found["split"], found["documents"]) == (split, len(rows))
     assert (found["classifier"] is not None) == classifier
     assert found["classifier"] != found["model"]
     best = found["classifier"] or found["model"]
-    assert best["lrap"] == pytest.approx(label_ranking_average_precision_score(truth, scores))
+    assert best["lrap"] == pytest.approx(label_ranking_average_precision_score(truth[placed], scores) * placed.mean())
     assert best["micro_f1"] == pytest.approx(f1_score(truth, predicted, average="micro"))
