@@ -1,21 +1,26 @@
-"""Ride out a remote store's brief failures, for a bounded time."""
+"""Tell a remote store's brief failures from its lasting ones, and ride out the brief ones for a bounded time."""
 
 import errno
 import logging
-import random
-import time
+import re
 from collections.abc import Callable
+from enum import Enum, auto
 from functools import cache, partial
 from typing import Any, TypeVar
+
+import tenacity
 
 Result = TypeVar("Result")
 
 DEFAULT_SECONDS = 60.0
-_PAUSE_RANGE = (0.2, 4.0)
-_SECONDS_BEFORE_WARNING = 5.0
-_STORE_LIBRARIES = {"aiobotocore", "aiohttp", "azure", "botocore", "fsspec", "gcsfs", "google"}
-WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError)
-_SIGNS_OF_A_FULL_STORE = ("storagefull", "quotaexceeded", "quota exceeded", "minimum free d", "no space left")
+_ATTEMPTS_BEFORE_WARNING = 7
+_STORE_LIBRARIES = re.compile(
+    r"aiobotocore|aiohttp|azure|botocore|fsspec|gcsfs|google|httpcore\d*|httpx\d*|huggingface_hub"
+)
+_GCS_REFUSALS = ("Bad Request: ", "Bucket is requester pays")  # gcsfs raises them as plain ValueErrors
+_FULL = re.compile(r"storagefull|quota ?exceeded|minimum free d|no space left", re.IGNORECASE)
+_DENIED = re.compile(r"Credential|Authentication|Token|^RefreshError$")
+"""In the name of an exception's class, or in S3's code for it."""
 
 _log = logging.getLogger("topictree")
 
@@ -26,46 +31,89 @@ class StoreOptions(dict[str, Any]):
     patience = DEFAULT_SECONDS
 
 
-def is_from_store(error: BaseException) -> bool:
-    return isinstance(error, OSError) or type(error).__module__.partition(".")[0] in _STORE_LIBRARIES
+class Fault(Enum):
+    WRONG_PATH = auto()
+    CHANGED = auto()
+    FULL = auto()
+    DENIED = auto()
+    BAD_REQUEST = auto()
+    OUTAGE = auto()
+    """The same request could succeed a moment later."""
 
 
-def is_full(error: BaseException) -> bool:
-    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or getattr(error, "status", None) == 507:
-        return True
-    return any(sign in f"{error} {error.__cause__}".lower() for sign in _SIGNS_OF_A_FULL_STORE)
+def status_of(error: BaseException | None) -> int | None:
+    """The HTTP status behind an error, which each library keeps in a place of its own."""
+    if error is None:
+        return None
+    response = getattr(error, "response", None)
+    if isinstance(response, dict):
+        return int(response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)) or None
+    for holder, name in ((error, "status"), (error, "status_code"), (response, "status_code"), (error, "code")):
+        if re.fullmatch(r"[45]\d\d", status := str(getattr(holder, name, None))):
+            return int(status)
+    return status_of(error.__cause__)
 
 
-def is_forbidden(error: BaseException) -> bool:
-    return isinstance(error, PermissionError) or "Credentials" in type(error).__name__
+def fault_of(error: BaseException) -> Fault | None:
+    """None if the error is not a disk's or a store's."""
+    if not (isinstance(error, OSError) or _STORE_LIBRARIES.fullmatch(_library_of(error))):
+        return Fault.BAD_REQUEST if type(error) is ValueError and str(error).startswith(_GCS_REFUSALS) else None
+    kind, number, status = type(error).__name__, getattr(error, "errno", None), status_of(error) or 0
+    answer = getattr(error.__cause__, "response", None)
+    code = str(answer.get("Error", {}).get("Code")) if isinstance(answer, dict) else ""
+    if isinstance(error, FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError):
+        return Fault.WRONG_PATH
+    if kind in ("FileExpired", "GenerationMismatchError", "ResourceModifiedError") or code == "PreconditionFailed":
+        return Fault.CHANGED
+    if str(error).startswith("Forbidden: "):  # gcsfs's 403
+        return Fault.DENIED
+    if status in (408, 429) or code in ("RequestTimeout", "OperationAborted"):
+        return Fault.OUTAGE
+    if number in (errno.ENOSPC, errno.EDQUOT) or status == 507 or _FULL.search(f"{error} {error.__cause__}"):
+        return Fault.FULL
+    if isinstance(error, PermissionError) or status in (401, 403, 407) or _DENIED.search(kind) or _DENIED.search(code):
+        return Fault.DENIED
+    if status in (404, 410):
+        return Fault.WRONG_PATH
+    is_malformed = isinstance(error, ValueError) or kind == "ParamValidationError"
+    is_lasting = is_malformed or 400 <= status < 500 or number in (errno.EINVAL, errno.EFBIG)
+    return Fault.BAD_REQUEST if is_lasting else Fault.OUTAGE
 
 
-def is_bad_request(error: BaseException) -> bool:
-    return type(error).__name__ == "ParamValidationError" or getattr(error, "status", None) in (400, 401, 403, 404)
-
-
-def may_pass(error: BaseException) -> bool:
-    """Whether the same request could succeed a moment later."""
-    is_lasting = isinstance(error, WRONG_PATH) or getattr(error, "errno", None) in (errno.EINVAL, errno.EFBIG)
-    return is_from_store(error) and not (is_lasting or is_full(error) or is_forbidden(error) or is_bad_request(error))
+def _library_of(error: BaseException | None) -> str:
+    return type(error).__module__.partition(".")[0]
 
 
 def patiently(seconds: float, request: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Result:
     """Repeat `request` until it succeeds, fails for good, or has been failing for `seconds`."""
-    started, pause, has_warned = time.monotonic(), _PAUSE_RANGE[0], False
-    while True:
+
+    def attempt() -> Result:
         try:
             return request(*arguments, **keywords)
-        except Exception as error:
-            waited = time.monotonic() - started
-            if waited >= seconds or not may_pass(error):
-                raise
-            if waited > _SECONDS_BEFORE_WARNING and not has_warned:
-                has_warned = True
-                # Its message could quote a signed URL.
-                _log.warning("The store is failing (%s). Trying for up to %g s.", type(error).__name__, seconds)
-        time.sleep(min(random.uniform(pause / 2, pause), seconds - waited))  # so that workers do not return as one
-        pause = min(2 * pause, _PAUSE_RANGE[1])
+        except FileNotFoundError as error:
+            # fsspec reports whatever goes wrong with a web server as a missing file.
+            cause = error.__cause__
+            while isinstance(cause, FileNotFoundError):
+                cause = cause.__cause__
+            if cause and (_library_of(cause) == "aiohttp" or isinstance(cause, TimeoutError)):
+                raise (error if fault_of(cause) is Fault.WRONG_PATH else cause) from None
+            raise
+
+    def warn(state: tenacity.RetryCallState) -> None:
+        if state.attempt_number == _ATTEMPTS_BEFORE_WARNING:
+            _log.warning("The store is failing. Trying for up to %g s.", seconds)
+
+    def give_up(state: Any) -> None:
+        state.outcome.exception().add_note(f"It was tried for {seconds:g} s (storage.retry_seconds).")
+        state.outcome.result()
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda error: fault_of(error) is Fault.OUTAGE),
+        wait=tenacity.wait_random_exponential(0.2, min=0.1, max=4),  # so that workers do not return as one
+        stop=tenacity.stop_after_delay(seconds),
+        before_sleep=warn,
+        retry_error_callback=give_up,
+    )(attempt)
 
 
 class _PatientStore:

@@ -11,6 +11,7 @@ from topictree.errors import InputError
 
 _PACKAGES = (
     *("fsspec", "isal", "msgspec", "numba", "pyarrow", "pydantic", "regex", "rich", "safetensors", "scipy", "torch"),
+    "tenacity",
     *(["backports", "backports.zstd"] if sys.version_info < (3, 14) else []),
 )
 """What tasks import beyond Dask's own dependencies, each after its parent."""

@@ -1,9 +1,11 @@
 """Files on a local disk or in object storage, behind one interface. A file appears whole or not at all."""
 
+import hashlib
 import io
 import json
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,10 +20,11 @@ import pyarrow.parquet as pq
 from fsspec.core import split_protocol
 from fsspec.implementations.local import LocalFileSystem
 
-from topictree.errors import InputError
-from topictree.pipeline.patience import DEFAULT_SECONDS, is_from_store
-from topictree.pipeline.store_errors import explained
-from topictree.pipeline.stores import is_in_bucket, open_store, options_for, without_credentials
+from topictree.errors import InputError, TopicTreeError
+from topictree.pipeline import stores
+from topictree.pipeline.patience import DEFAULT_SECONDS, fault_of
+from topictree.pipeline.store_errors import RefusedError, changed, explained, path_advice
+from topictree.pipeline.stores import File
 
 _BLOCK_BYTES = 8 << 20
 _REQUESTS_AT_ONCE = 16
@@ -38,6 +41,8 @@ class Location:
     """fsspec's storage options, which may hold credentials."""
     patience: float = field(default=DEFAULT_SECONDS, compare=False)
     """Seconds for which a request to a remote store is repeated, if its failure may pass."""
+    listed: Sequence[File] = field(default=(), compare=False)
+    """This file, or those in this folder, as they were found. Reading one that has changed since then fails."""
 
     @classmethod
     def of(cls, path_or_url: str, options: Mapping[str, Any] | None = None) -> Self:
@@ -46,23 +51,25 @@ class Location:
         if protocol in (None, "file", "local"):
             return cls(os.path.abspath(os.path.expanduser(path)))
         patience = getattr(options, "patience", DEFAULT_SECONDS)
-        return cls(path_or_url.rstrip("/"), options_for(protocol, options or {}), patience)
+        return cls(path_or_url.rstrip("/"), stores.options_for(path_or_url, options or {}), patience)
 
     def __truediv__(self, name: str) -> Self:
-        return replace(self, url=f"{self.url}/{name}")
+        path, rest = stores.first_link(self.url)
+        return replace(self, url=f"{path}/{name}{rest}", listed=())
 
     def __str__(self) -> str:
-        return without_credentials(self.url)
+        return stores.without_credentials(self.url)
 
     def __repr__(self) -> str:
         return f"Location({str(self)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.url, self.options, self.patience)  # each process opens its own connection
+        return type(self), (self.url, self.options, self.patience, self.listed)  # without its connection
 
     @cached_property
     def _resolved(self) -> tuple[fsspec.AbstractFileSystem, str]:
-        return open_store(self.url, self.options, self.patience)
+        with self.explaining("open"):
+            return stores.open_store(self.url, self.options, self.patience)
 
     @property
     def filesystem(self) -> fsspec.AbstractFileSystem:
@@ -80,19 +87,28 @@ class Location:
     @property
     def is_seekable(self) -> bool:
         """Not every web server sends part of a file."""
-        return not self.url.startswith(("http://", "https://"))
+        return not re.match(r"(\w+::)*https?://", self.url)
 
     @property
     def path_advice(self) -> str:
-        return "Check the path, and that its bucket exists." if is_in_bucket(self.url) else "Check the path."
+        return path_advice(self.url)
+
+    @property
+    def file_names(self) -> list[str]:
+        """For a message about a task that was given this."""
+        return [str(self.beside(file.path)) for file in self.listed] or [str(self)]
 
     def beside(self, path: str) -> Self:
         """Another file in the same store, as `filesystem` spells it."""
-        if self.url.endswith(self.path):
-            other = replace(self, url=self.url.removesuffix(self.path) + path)
-        else:
-            other = replace(self, url=self.filesystem.unstrip_protocol(path))
+        own, rest = stores.first_link(self.url)
+        url = own.removesuffix(self.path) + path if own.endswith(self.path) else self.filesystem.unstrip_protocol(path)
+        other = replace(self, url=url + rest, listed=())
         vars(other)["_resolved"] = (self.filesystem, path)  # resolving takes longer than reading a small file
+        return other
+
+    def as_listed(self, files: Sequence[File]) -> Self:
+        other = replace(self, listed=files)
+        vars(other)["_resolved"] = self._resolved
         return other
 
     @contextmanager
@@ -101,20 +117,28 @@ class Location:
         try:
             yield
         except Exception as error:
-            if not is_from_store(error):
+            if not fault_of(error):
                 raise
-            # Workers log a failure's causes, and a store's own message may quote a signed URL.
-            raise explained(error, verb, self) from (error if str(self) == self.url else None)
+            failure = explained(error, verb, self.url)
+            try:
+                raise failure from None
+            finally:
+                failure.__context__ = None  # a worker would log it and send it along, signed URL and all
 
     def exists(self) -> bool:
         with self.explaining("look for"):
-            if self.is_local or not self.is_seekable:
+            if self.is_local:
                 return bool(self.filesystem.exists(self.path))
             try:
                 self.filesystem.info(self.path)  # fsspec's `exists` would take an outage for absence
             except FileNotFoundError:
                 return False
             return True
+
+    def describe(self) -> File:
+        """This file as it is now."""
+        with self.explaining("read"):
+            return File.of(self.path, stores.current_info(self.filesystem, self.path))
 
     def files(self) -> list[str]:
         """The relative names of all files below this folder, sorted."""
@@ -128,24 +152,54 @@ class Location:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """For reading a file that may be larger than memory."""
-        with self.explaining("read"):
-            if self.is_local:
-                with open(self.path, "rb") as file:
-                    yield file
-            else:
-                with self.filesystem.open(self.path, "rb", block_size=_BLOCK_BYTES * self.is_seekable) as file:
-                    yield file
+        """For reading a file that may be larger than memory. The block fails if the file changes before it ends."""
+        expected, file = self.listed[0] if self.listed else self.describe(), None
+        self._require(expected)
+        try:
+            with self.explaining("read"):
+                if self.is_local:
+                    with open(self.path, "rb") as file:
+                        yield file
+                else:
+                    with self.filesystem.open(self.path, "rb", block_size=_BLOCK_BYTES * self.is_seekable) as file:
+                        yield file
+        except Exception as error:
+            if file or isinstance(error, InputError):  # what looks like damage may be the seam between two versions
+                self._require(expected, has_begun=True)
+            raise
+        self._require(expected, has_begun=True)
+
+    def _require(self, expected: File, has_begun: bool = False) -> None:
+        try:
+            now = self.describe()
+        except RefusedError:
+            if has_begun and not self.is_seekable:
+                return  # a signature may run out during the download that it allowed
+            raise
+        except InputError:
+            now = None
+        if not (now and now.is_same_as(expected)):
+            raise changed(self.url)
 
     def read_many(self, paths: Sequence[str], ranges: Sequence[tuple[int, int]] | None = None) -> list[bytes]:
         """Files in this store, or a range of bytes from each, all at once where the store allows."""
         starts, ends = map(list, zip(*ranges, strict=True)) if ranges else ([None] * len(paths), [None] * len(paths))
         with self.explaining("read"):
             contents = self.filesystem.cat_ranges(list(paths), starts, ends, on_error="return")
+        listed, doubtful = {file.path: file for file in self.listed}, []
         for index, path in enumerate(paths):
             if isinstance(contents[index], Exception):
+                if path in listed:
+                    self.beside(path)._require(listed[path])
                 with self.beside(path).explaining("read"):
                     contents[index] = self.filesystem.cat_file(path, start=starts[index], end=ends[index])
+            # A small file's ETag is often its MD5, which spares a request.
+            if (
+                path in listed
+                and hashlib.md5(contents[index], usedforsecurity=False).hexdigest() not in listed[path].version
+            ):
+                doubtful.append(path)
+        self.side_by_side(lambda path: self.beside(path)._require(listed[path]), doubtful)
         return list(contents)
 
     def write_bytes(self, content: bytes) -> None:
@@ -204,23 +258,47 @@ class Location:
                 os.makedirs(os.path.dirname(target.path), exist_ok=True)
                 self.filesystem.mv(self.path, target.path)
             else:
-                self.filesystem.cp_file(self.path, target.path)
-                self.filesystem.rm_file(self.path)
+                stores.copy_file(self.filesystem, self.path, target.path, self.patience)
+                self._remove_file(self.path)
 
     def remove(self) -> None:
-        """Delete this file or folder, if it is there."""
+        """Delete this file or folder, if it is there. If a file cannot be deleted, the others still are."""
         with self.explaining("delete"), suppress(FileNotFoundError):
-            if self.is_local:
+            if not self.is_local:  # `rm` would read brackets in a name as a pattern
+                self.side_by_side(self._remove_file, self.filesystem.find(self.path))
+                return
+            try:
                 self.filesystem.rm(self.path, recursive=True)
-            else:
-                # `rm` would read brackets in a name as a pattern.
-                self.side_by_side(self.filesystem.rm_file, self.filesystem.find(self.path))
+            except OSError:
+                shutil.rmtree(self.path, ignore_errors=True)
+                self.filesystem.rm(self.path, recursive=True)
+
+    def _remove_file(self, path: str) -> None:
+        with self.beside(path).explaining("delete"), suppress(FileNotFoundError):
+            self.filesystem.rm_file(path)
 
     def side_by_side(self, request: Callable[[str], object], names: Iterable[str]) -> None:
-        """An object store is slow to answer a request, but answers many at once. A failure cancels those to come."""
+        """An object store is slow to answer a request, but answers many at once.
+
+        A failure is raised once the rest have been tried, unless so many fail that the store seems to be down.
+        """
         at_once = _REQUESTS_AT_ONCE if self.filesystem.async_impl else 1  # FTP, for one, has a single connection
+        refusals: list[InputError] = []
+        outages: list[TopicTreeError] = []
+
+        def attempt(name: str) -> None:
+            try:
+                if len(outages) < 2:
+                    request(name)
+            except InputError as error:
+                refusals.append(error)
+            except TopicTreeError as error:
+                outages.append(error)
+
         with ThreadPoolExecutor(at_once, "topictree-requests") as threads:
-            list(threads.map(request, names))
+            list(threads.map(attempt, names))
+        if outages or refusals:
+            raise (outages or refusals)[0]
 
 
 def parquet_bytes(table: pa.Table, dictionaries: bool | list[str] = True) -> bytes:

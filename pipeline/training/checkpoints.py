@@ -13,10 +13,10 @@ import numpy as np
 from topictree.errors import InputError
 from topictree.models.checkpoints import Arrays, Part, Resumed, Snapshot
 from topictree.models.rank import Group, from_first_rank
-from topictree.pipeline.patience import is_forbidden
 from topictree.pipeline.settings import ClusterSettings
 from topictree.pipeline.staging import MANIFEST
 from topictree.pipeline.storage import Location
+from topictree.pipeline.store_errors import RefusedError
 from topictree.pipeline.training.checkpoint_files import CheckpointFolder, Manifest, NotFiniteError, StoredCheckpoint
 from topictree.pipeline.training.member import Member, Regrouping
 
@@ -85,9 +85,9 @@ class StoredCheckpoints:
             checkpoint = StoredCheckpoint.open(self._folder / name)
             for entry in checkpoint.manifest.files[self._group.rank :: self._group.size]:
                 checkpoint.read(entry)
+        except RefusedError:
+            raise  # no reason to delete anything
         except InputError as error:
-            if error.__context__ and is_forbidden(error.__context__):
-                raise  # no reason to delete anything
             return str(error)
         return None
 

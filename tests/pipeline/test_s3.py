@@ -13,6 +13,10 @@ from tests.pipeline.corpus.helpers import jsonl, make_records, run_prepare, writ
 from topictree import InputError, TopicTreeError
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.prepare import prepare
+from topictree.pipeline.corpus.reading.inputs import Inputs
+from topictree.pipeline.corpus.reading.records import Findings
+from topictree.pipeline.corpus.settings import CorpusSettings
+from topictree.pipeline.in_process import InProcess
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
 from topictree.pipeline.storage import Location, parquet_bytes
@@ -94,6 +98,19 @@ def test_wrong_secret_and_missing_bucket_are_explained(tmp_path, cluster, option
     assert "wrong-secret" not in str(refusal.value)
     with pytest.raises(InputError, match=r"s3://absent.*bucket"):
         prepare_on_s3(cluster, options, *(url.replace("s3://bucket", "s3://absent") for url in (source, out)))
+
+
+@pytest.mark.parametrize("names", ["a", "abc"], ids=["divided", "fetched together"])
+def test_an_object_that_is_replaced_after_it_was_found_is_not_read(options, names):
+    folder = Location.of(f"s3://bucket/changing-{names}", options)
+    for name in names:
+        (folder / f"{name}.jsonl").write_bytes(jsonl(RECORDS[:100]).encode())
+    inputs = Inputs.find([folder.url], CorpusSettings(), options)
+    last = inputs.parts(InProcess(), 2000 if names == "a" else 1 << 20)[-1]
+    assert list(inputs.reading.documents(last, Findings()))[-1].id == RECORDS[99]["id"]
+    (folder / "a.jsonl").write_bytes(jsonl(RECORDS[:100]).replace("word", "verb").encode())
+    with pytest.raises(TopicTreeError, match=r"a\.jsonl changed while it was being read"):
+        list(inputs.reading.documents(last, Findings()))
 
 
 def test_store_that_does_not_answer_is_explained(options):

@@ -65,6 +65,12 @@ def test_missing_and_damaged_files_are_named(folder):
         ("abfs://container@account.example/a", "abfs://container@account.example/a"),
         ("https://host:8000/a@b.csv", "https://host:8000/a@b.csv"),
         ("s3://bucket/part-?.csv", "s3://bucket/part-?.csv"),
+        ("abfs://box/a.csv?sv=1&sig=secret", "abfs://box/a.csv"),
+        ("s3://bucket/year=202?/day=1/a", "s3://bucket/year=202?/day=1/a"),
+        ("https://host:8000?sig=a@b", "https://host:8000"),
+        ("zip://a?.csv::https://me:pw@host/a.zip?sig=a@b::c", "zip://a?.csv::https://host/a.zip"),
+        ("zip://a::simplecache::ftp://me:p::w@host/a.zip", "zip://a::simplecache::ftp://host/a.zip"),
+        ("simplecache::gs://bucket/a?X-Goog-Signature=secret", "simplecache::gs://bucket/a"),
         ("/data/a:b@c", "/data/a:b@c"),
     ],
 )

@@ -2,16 +2,18 @@
 
 import uuid
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
+from topictree.errors import InputError
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.reading.parts import PART_BYTES, Part, batch_files, likely_text_bytes
 from topictree.pipeline.corpus.reading.reader import Reading
 from topictree.pipeline.corpus.reading.records import Findings
 from topictree.pipeline.corpus.reading.side_files import locate_side_files
-from topictree.pipeline.corpus.reading.sources import Source, describe_file, find_sources
+from topictree.pipeline.corpus.reading.sources import Source, find_sources
 from topictree.pipeline.corpus.reading.splitting import number_stretches, propose_stretches, survey
 from topictree.pipeline.corpus.settings import CorpusSettings
 from topictree.pipeline.storage import Location
@@ -38,13 +40,16 @@ class Inputs:
         findings, side_files = Findings(), locate_side_files(settings, options)
         locations = [Location.of(url, options) for url in urls]
         sources = find_sources(locations, settings.include, [*left_out, *side_files.values()], findings)
+        for name, location in side_files.items():
+            with suppress(InputError):  # it may be one that is not needed
+                side_files[name] = location.as_listed([location.describe()])
         is_lone_file = sum(len(source.files) for source in sources) == 1
         return cls(sources, Reading(settings, side_files, is_lone_file), findings)
 
     def side_file_versions(self, missing_ok: bool = False) -> list[Any]:
         """They change when a file does, and every time where its store cannot tell."""
         locations = {str(location): location for location in self.reading.side_files.values()}.values()
-        files = [describe_file(location) for location in locations if not missing_ok or location.exists()]
+        files = [one.listed[0] if one.listed else one.describe() for one in locations if one.listed or not missing_ok]
         return [file[1:] if file.version else uuid.uuid4().hex for file in files]
 
     def batches(self, part_bytes: int = PART_BYTES) -> list[Part]:
@@ -54,7 +59,9 @@ class Inputs:
     def parts(self, cluster: Cluster, part_bytes: int = PART_BYTES) -> list[Part]:
         """The same on any number of workers, in the order of the files."""
         batches = self.batches(part_bytes)
-        large = [index for index, part in enumerate(batches) if likely_text_bytes(part.source.files[0]) > part_bytes]
+        # Without a version, workers could not tell whether they all read the same file.
+        firsts = enumerate(part.source.files[0] for part in batches)
+        large = [index for index, file in firsts if file.version and likely_text_bytes(file) > part_bytes]
         proposals = cluster.gather(partial(propose_stretches, self.reading, part_bytes), [batches[i] for i in large])
         divided = {
             index: [Part(batches[index].source, stretch) for stretch in stretches]

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from fsspec.utils import glob_translate
 
@@ -16,19 +16,10 @@ from topictree.errors import InputError
 from topictree.pipeline.corpus.reading.names import is_companion, is_system_file, matches
 from topictree.pipeline.corpus.reading.records import Findings
 from topictree.pipeline.storage import Location
-from topictree.pipeline.stores import without_credentials
+from topictree.pipeline.stores import File as File
+from topictree.pipeline.stores import current_info, without_query, without_signature
 
 _WILDCARD = re.compile(r"[*?\[]")
-_VERSION_KEYS = ("ETag", "etag", "md5Hash", "generation", "mtime", "LastModified", "last_modified", "updated")
-
-
-class File(NamedTuple):
-    path: str
-    """As its filesystem spells it."""
-    size: int
-    """-1 where the store does not say."""
-    version: str
-    """Changes when the file does. Empty where the store cannot tell."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +31,28 @@ class Source:
     """The deepest folder that holds the files of all sources. Documents are named relative to it."""
     files: list[File]
 
+    def __post_init__(self) -> None:
+        vars(self)["location"] = self.location.as_listed(self.files)
+
     def name(self, file: File) -> str:
-        return well_formed(without_credentials(file.path)[len(self.base) :].lstrip("/"))
+        path = _path_shown(self.location) if self._is_itself(file) else file.path
+        return well_formed(path[len(self.base) :].lstrip("/"))
 
     def locate(self, file: File) -> Location:
-        return self.location.beside(file.path)
+        """Reading it fails if it is no longer the version that was found."""
+        return (self.location if self._is_itself(file) else self.location.beside(file.path)).as_listed([file])
+
+    def _is_itself(self, file: File) -> bool:
+        return len(self.files) == 1 and file.path == _identity(self.location)
+
+
+def _identity(location: Location) -> str:
+    """The path of a file that is named outright. It is hashed, so a fresh signature must not change it."""
+    return location.path if location.is_local else without_signature(location.path)
+
+
+def _path_shown(location: Location) -> str:
+    return location.path if location.is_local else without_query(_identity(location))
 
 
 def well_formed(name: str) -> str:
@@ -86,16 +94,12 @@ def find_sources(
     return [replace(source, base=base) for source in sources]
 
 
-def describe_file(location: Location) -> File:
-    with location.explaining("read"):
-        return _file(location.path, location.filesystem.info(location.path))
-
-
 def _list(location: Location, include: Sequence[str], avoided: tuple[str, ...], findings: Findings) -> Source:
     path, filesystem = location.path, location.filesystem
+    filesystem.invalidate_cache()  # Hugging Face's keeps its listings, whatever it is told
     wildcard = _WILDCARD.search(path) if location.is_seekable else None  # on the web, `?` starts a query
     try:
-        info = filesystem.info(path)  # a name that exists is never a pattern, whatever brackets it has
+        info = current_info(filesystem, path)  # a name that exists is never a pattern, whatever brackets it has
     except FileNotFoundError:
         if not wildcard:
             raise InputError(f"{location} does not exist. {location.path_advice}") from None
@@ -104,7 +108,7 @@ def _list(location: Location, include: Sequence[str], avoided: tuple[str, ...], 
         if info["type"] == "other" and not info.get("islink"):
             raise InputError(f"{location} is a pipe or device, which workers cannot read. Save it as a file first.")
         if info["type"] != "directory":
-            return Source(location, posixpath.dirname(without_credentials(path)), [_file(path, info)])
+            return Source(location, posixpath.dirname(_path_shown(location)), [File.of(_identity(location), info)])
         base, found = path, _walk(location, path)
 
     avoided = tuple(prefix for prefix in avoided if not f"{base}/".startswith(prefix))
@@ -133,7 +137,7 @@ def _glob(location: Location) -> tuple[str, Iterator[File]]:
 
     def files() -> Iterator[File]:
         for path, info in found.items():
-            yield from _walk(location, path) if info["type"] == "directory" else [_file(path, info)]
+            yield from _walk(location, path) if info["type"] == "directory" else [File.of(path, info)]
 
     return base, iter(set(files()))
 
@@ -158,7 +162,7 @@ def _walk(location: Location, folder: str) -> Iterator[File]:
     if location.is_local:
         return _walk_local(folder, ())
     found = location.filesystem.find(folder, detail=True)
-    return (_file(path, info) for path, info in found.items() if not path.endswith("/"))
+    return (File.of(path, info) for path, info in found.items() if not path.endswith("/"))
 
 
 def _walk_local(folder: str, above: tuple[str, ...]) -> Iterator[File]:
@@ -184,8 +188,3 @@ def _local_file(path: str, status: os.stat_result) -> File:
 
 def _link_to_nothing(path: str) -> InputError:
     return InputError(f"{path} is a link to nothing. Repair or remove it.")
-
-
-def _file(path: str, info: dict[str, Any]) -> File:
-    version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
-    return File(path, -1 if info.get("size") is None else info["size"], version)

@@ -64,3 +64,12 @@ def joined(victims):
     """The same, as a command with --scheduler sees them."""
     with Cluster(scheduler=victims.client.scheduler.address) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def no_cloud(monkeypatch):
+    """Keeps the stores' clients from any request but those to the endpoint that they are given."""
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
