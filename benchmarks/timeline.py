@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from topictree.models.treelad.classifier.training import FOLDS
-from topictree.models.treelad.schedule import Schedule
+from topictree.models.treelad.settings import Schedule
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.progress import Progress, Step
 from topictree.pipeline.run import Run

@@ -22,8 +22,7 @@ from topictree.models.treelad.cooccurrence import Cooccurrence
 from topictree.models.treelad.model import FittedTreeLAD
 from topictree.models.treelad.moves import Mover
 from topictree.models.treelad.sampler import Sampler
-from topictree.models.treelad.schedule import Schedule
-from topictree.models.treelad.settings import TreeLADSettings
+from topictree.models.treelad.settings import Schedule, TreeLADSettings
 from topictree.models.treelad.training import fit, fitted_topics
 from topictree.models.treelad.tree import LabelTree
 from topictree.models.treelad.tree_rules import build_tree

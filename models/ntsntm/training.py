@@ -14,14 +14,13 @@ from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.batches import BatchStream, Census
 from topictree.models.ntsntm.fitted import FittedNTSNTM
 from topictree.models.ntsntm.network import Network
-from topictree.models.ntsntm.objective import Noise
+from topictree.models.ntsntm.objective import Noise, validation_perplexity
 from topictree.models.ntsntm.position import Position, network_in, restore, save
+from topictree.models.ntsntm.reshaping import Shaper
 from topictree.models.ntsntm.schedule import Schedule
 from topictree.models.ntsntm.settings import NTSNTMSettings
-from topictree.models.ntsntm.shaping import Shaper
 from topictree.models.ntsntm.start import Seeder, random_network
 from topictree.models.ntsntm.step import Learner
-from topictree.models.ntsntm.validation import validation_perplexity
 from topictree.models.rank import Rank, from_first_rank
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from topictree.models.documents import Documents
 from topictree.models.fitted import Placement, Topics
 from topictree.models.treelad.classifier.model import Classifier
-from topictree.models.treelad.prior import DocumentPrior
+from topictree.models.treelad.settings import DocumentPrior
 from topictree.models.treelad.tree import LabelTree
 
 _VECTOR_NODES = 32

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from topictree.models.compiling import bags, frozen
 from topictree.models.documents import Documents
 from topictree.models.rank import Rank
-from topictree.models.treelad.prior import DocumentPrior
 from topictree.models.treelad.sampling_kernel import LOG_UNIT, Workspace, assign_strays, assign_tokens
-from topictree.models.treelad.settings import TreeLADSettings
+from topictree.models.treelad.settings import DocumentPrior, TreeLADSettings
 from topictree.models.treelad.topics import TopicState
 from topictree.models.treelad.tree import LabelTree
 

@@ -21,10 +21,8 @@ from topictree.models.treelad.classifier.training import (
 from topictree.models.treelad.journal import Journal
 from topictree.models.treelad.model import FittedTreeLAD
 from topictree.models.treelad.moves import Mover
-from topictree.models.treelad.prior import DocumentPrior
 from topictree.models.treelad.sampler import Sampler
-from topictree.models.treelad.schedule import Schedule
-from topictree.models.treelad.settings import TreeLADSettings
+from topictree.models.treelad.settings import DocumentPrior, Schedule, TreeLADSettings
 from topictree.models.treelad.threshold import with_thresholds
 from topictree.models.treelad.tree import LabelTree
 

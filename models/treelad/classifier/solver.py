@@ -4,15 +4,15 @@ This is algorithm 1 of Hsieh, Chang, Lin, Keerthi and Sundararajan (2008). The r
 documents: each sees every example, a window at a time and in one order, so their number changes no bit of the result.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
+from topictree.models.checkpoints import Part, Resumed
 from topictree.models.compiling import compiled
 from topictree.models.rank import Rank
 from topictree.models.treelad.classifier.examples import Examples
-from topictree.models.treelad.classifier.solver_state import as_parts, duals_key, restore
 from topictree.models.treelad.journal import Journal
 
 _DENSE_BEYOND = 1 / 8
@@ -123,3 +123,31 @@ def _descend(
             else:
                 for index in range(count):
                     coefficients[feature, changed[index]] += value * steps[changed[index]]
+
+
+def duals_key(window: int) -> str:
+    """In `rank.state`: the cells, of examples × this rank's labels, that are not zero, and their values' bits."""
+    return f"duals-{window}"
+
+
+def as_parts(rank: Rank, coefficients: NDArray[np.float32], windows: int) -> Iterator[Part]:
+    """The solver between two passes, by label, so that any number of ranks can take it up."""
+    own, width = range(rank.group.rank, rank.group.rank + 1), coefficients.shape[1]
+    labels = (rank.group.rank + rank.group.size * np.arange(width)).astype(np.uint32)
+    yield Part("coefficients", own, {"labels": labels, "values": coefficients})
+    for window in range(windows):
+        cells, bits = rank.state[duals_key(window)]
+        examples, columns = np.divmod(cells, np.uint32(max(width, 1)))
+        yield Part("duals", own, {"window": np.array(window), "duals": np.stack([examples, labels[columns], bits])})
+
+
+def restore(saved: Resumed, rank: Rank, coefficients: NDArray[np.float32]) -> None:
+    own, size, width = rank.group.rank, rank.group.size, coefficients.shape[1]
+    savers = range(own, own + 1) if saved.ranks == size else range(saved.ranks)
+    for part in saved.parts("coefficients", savers):
+        is_own = part["labels"] % size == own
+        coefficients[:, part["labels"][is_own] // size] = part["values"][:, is_own]
+    for part in saved.parts("duals", savers):
+        examples, labels, bits = part["duals"][:, part["duals"][1] % size == own]
+        key, duals = duals_key(int(part["window"])), np.stack([examples * width + labels // size, bits])
+        rank.state[key] = np.hstack([rank.state[key], duals]) if key in rank.state else duals

@@ -20,8 +20,7 @@ from topictree.models.treelad.classifier.model import features
 from topictree.models.treelad.classifier.solver import solve
 from topictree.models.treelad.classifier.training import inverse_document_frequencies
 from topictree.models.treelad.model import FittedTreeLAD
-from topictree.models.treelad.schedule import Schedule
-from topictree.models.treelad.settings import TreeLADSettings
+from topictree.models.treelad.settings import Schedule, TreeLADSettings
 
 
 @pytest.fixture(scope="module")
