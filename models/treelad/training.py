@@ -71,7 +71,7 @@ def fit(
             sampler.discard()
         del sampler  # its arrays make room for the classifier's
     if settings.classifier:
-        some = with_at_most(rank, settings.classifier_documents, int(sizes[2]))
+        some = with_at_most(rank, settings.classifier_documents, int(sizes[2]), len(tree.label_nodes))
         model = replace(model, classifier=_fit_classifier(some, model, settings, seed, schedule, meter, journal))
     journal.discard()
     return with_thresholds(model, rank, meter.stay), journal.history

@@ -17,6 +17,7 @@ from topictree.models.treelad.model import FittedTreeLAD
 FOLDS = 3
 _DOCUMENTS_AT_ONCE = 1024
 _MARGIN_FOR_RARITY = 0.2
+_LEAST_EXAMPLES = 10
 
 
 def inverse_document_frequencies(rank: Rank, vocabulary_size: int) -> NDArray[np.float32]:
@@ -30,11 +31,17 @@ def target_margins(rank: Rank, label_count: int) -> NDArray[np.float32]:
 
 def _rarity(rank: Rank, ids_in: Callable[[Documents], NDArray[np.int32]], size: int) -> NDArray[np.float32]:
     """-log of the share of training documents that have each id, smoothed as in scikit-learn's idf."""
+    counts = _document_counts(rank, ids_in, size)
+    return np.asarray(np.log((counts[-1] + 1) / (counts[:-1] + 1)), np.float32)
+
+
+def _document_counts(rank: Rank, ids_in: Callable[[Documents], NDArray[np.int32]], size: int) -> NDArray[np.int64]:
+    """How many training documents have each id, and then how many there are."""
     counts = np.zeros(size + 1, np.int64)
     for block in rank.training:
         counts += np.append(np.bincount(ids_in(block), minlength=size), len(block))
     rank.group.sum_in_place(counts)
-    return np.asarray(np.log((counts[-1] + 1) / (counts[:-1] + 1)), np.float32)
+    return counts
 
 
 def add_cross_fitted(
@@ -59,11 +66,19 @@ def add_cross_fitted(
         del blind  # before the next one is made
 
 
-def with_at_most(rank: Rank, limit: int | None, documents: int) -> Rank:
-    """Every rank reads every example, so their number must not grow with the corpus."""
+def with_at_most(rank: Rank, limit: int | None, documents: int, label_count: int) -> Rank:
+    """Every rank reads every example, so their number must not grow with the corpus. Rare labels keep a few more."""
     if limit is None or documents <= limit:
         return rank
-    return replace(rank, training=_Selection(rank.training, lambda block: block.sampled(limit / documents)))
+    frequencies = _document_counts(rank, lambda block: block.label_ids, label_count)[:-1]
+
+    def sample(block: Documents) -> Documents:
+        shares: Any = np.full(len(block), limit / documents)
+        rows = np.repeat(np.arange(len(block)), np.diff(block.label_starts))
+        np.maximum.at(shares, rows, _LEAST_EXAMPLES / frequencies[block.label_ids])
+        return block.sampled(shares)
+
+    return replace(rank, training=_Selection(rank.training, sample))
 
 
 def _outside(fold: int, block: Documents) -> Documents:

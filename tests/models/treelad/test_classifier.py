@@ -18,7 +18,7 @@ from topictree.models.rank import Rank
 from topictree.models.treelad.classifier.examples import Examples
 from topictree.models.treelad.classifier.model import features
 from topictree.models.treelad.classifier.solver import solve
-from topictree.models.treelad.classifier.training import inverse_document_frequencies
+from topictree.models.treelad.classifier.training import inverse_document_frequencies, with_at_most
 from topictree.models.treelad.model import FittedTreeLAD
 from topictree.models.treelad.settings import Schedule, TreeLADSettings
 
@@ -96,6 +96,14 @@ def test_a_large_corpus_lends_the_classifier_a_sample_whatever_its_blocks():
     np.testing.assert_array_equal(whole.idf, inverse_document_frequencies(Rank([sample]), VOCABULARY_SIZE))
 
 
+def test_the_sample_keeps_about_ten_documents_of_every_label():
+    labels = [[0]] * 4000 + [[0, 1]] * 100 + [[2]] * 3 + [[3]]
+    rank = Rank([Documents.from_matrix(np.ones((len(labels), 1)), labels)])
+    kept = np.bincount(with_at_most(rank, 41, len(labels), 4).training[0].label_ids)
+    assert kept[:2] == pytest.approx([50, 10], abs=2)
+    assert kept[2:].tolist() == [3, 1]
+
+
 def test_threshold_follows_the_validation_documents(model):
     validation = plant(200, seed=1)
     validation.labels = [own[:1] for own in validation.labels]
@@ -127,7 +135,6 @@ def test_blocks_and_storage_do_not_change_the_classifier_and_progress_ends_whole
 
 
 def test_a_model_stored_without_a_classifier_places_documents_as_it_always_did():
-    """The figures are those that the release before the classifier gave for these arrays."""
     arrays = {
         "parents": np.array([-1, 0, 1]),
         "label_nodes": np.array([2, -1, 1]),
@@ -137,6 +144,7 @@ def test_a_model_stored_without_a_classifier_places_documents_as_it_always_did()
         "stop_probability": np.array(0.5),
         "stop_concentration": np.array(2.0),
         "inference_steps": np.array(5),
+        "label_steps": np.array(5),
         "label_threshold": np.array(0.25),
     }
     model = FittedTreeLAD.from_arrays(arrays)

@@ -51,6 +51,17 @@ def test_copies_share_a_split_and_other_documents_keep_theirs(prepared):
     assert [splits[name] for name in alone] == list(map(drawn, alone))
 
 
+@pytest.mark.parametrize("tokenizer", ["words", "shlex:split"])
+def test_counts_are_copies_of_text_and_a_file_may_hold_no_token(tmp_path, prepared, tokenizer):
+    words = write(tmp_path / "words.txt", "\n".join(f"word{number}" for number in range(400)))
+    bags = [Counter(int(word[4:]) + 1 for word in one["text"].split()) for one in RECORDS]
+    lines = ["x " + " ".join(f"{word}:{count}" for word, count in sorted(bag.items())) for bag in bags]
+    files = {"a.jsonl": jsonl(RECORDS), "b.svm": "\n".join(lines), "c.jsonl": jsonl([{"text": ""}] * 999)}
+    sources = [write(tmp_path / "in" / name, content) for name, content in files.items()]
+    splits = prepared(*sources, index_vocabulary=str(words), tokenizer=tokenizer, part_bytes=5000).column("split")
+    assert [splits[one["id"]] for one in RECORDS] == [splits[f"b.svm:{line + 1}"] for line in range(len(RECORDS))]
+
+
 def test_copies_follow_given_splits_which_stay_as_given(prepared):
     mixes = [("test", None), ("train", None), ("train", "train"), ("train", "test"), ("train", "test", None)]
     records = [
