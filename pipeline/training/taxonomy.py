@@ -1,22 +1,19 @@
 """The tree that a user gives TREE-LAD, as a table of parents and children."""
 
-import csv
 import difflib
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple, Self
 
 from topictree.errors import InputError
 from topictree.models.treelad.tree_rules import Taxonomy
-from topictree.pipeline.corpus.reading.containers import Stream
-from topictree.pipeline.corpus.reading.open_file import OpenFile
-from topictree.pipeline.corpus.reading.records import Broken, Findings
+from topictree.pipeline.corpus.reading.formats.tables import cells_of, sniff
+from topictree.pipeline.corpus.reading.side_files import read_text
 from topictree.pipeline.corpus.reading.values import composed
-from topictree.pipeline.corpus.settings import ReadingSettings
 from topictree.pipeline.storage import Location
 
-_DELIMITERS = "\t,;|"
 _CHILD_HEADINGS = ("child", "label", "name", "node", "category", "topic", "id")
 _NO_PARENT = {"", "root", "none", "null", "nan", "na", "n/a", "-", "\\n"}
 _ROOT = ""
@@ -108,12 +105,18 @@ class TaxonomyFile:
 
 def _pairs(file: Location, known: Collection[str]) -> list[tuple[int, str, str]]:
     """Each row's line, parent and child. Labels may hold commas, so the delimiter is the one that finds most."""
-    lines = [(number, composed(line)) for number, line in enumerate(_text(file).split("\n"), 1) if line.strip()]
-    readings = [[(number, _cells(line, delimiter)) for number, line in lines] for delimiter in _DELIMITERS]
-    rows = max(readings, key=lambda rows: sum(2 * (cell in known) + bool(cell) for _, cells in rows for cell in cells))
+    lines = composed(read_text(file, "Save the taxonomy as CSV or TSV")).split("\n")
+    delimiter = sniff(lines, lambda cells: sum(cell in known for cell in cells))
+    rows = [(number, cells_of(line, delimiter)) for number, line in enumerate(lines, 1) if line.strip()]
     rows = [(number, cells) for number, cells in rows if cells[0] in known or not cells[0].startswith(("#", "sep="))]
-    for index, (_, header) in enumerate(rows):
-        if columns := _columns(header, known):  # whatever is above it is a title
+    uses = Counter(cell for cells in {tuple(cells) for _, cells in rows} for cell in cells)
+    names = {*known, *(cell for cell, count in uses.items() if count > 1)}
+    for index, (line, header) in enumerate(rows):
+        if columns := _columns(header, names):
+            if any(any(cells[1:]) and any(cell in known for cell in cells) for _, cells in rows[:index]):
+                raise InputError(
+                    f"{file}, line {line}, looks like a header, but has links above it. Move it to the top."
+                )
             return [_pair(number, cells, columns) for number, cells in rows[index:] if cells != header]
     for number, cells in rows:
         if any(cells[2:]):
@@ -124,33 +127,16 @@ def _pairs(file: Location, known: Collection[str]) -> list[tuple[int, str, str]]
     return [_pair(number, cells, (0, 1)) for number, cells in rows]
 
 
-def _text(file: Location) -> str:
-    with file.open() as content:
-        try:
-            stream = Stream(content.read).decompressed()
-            text = "".join(OpenFile("", str(file), stream, ReadingSettings(), Findings(), lambda name: []).chunks())
-        except Broken as problem:
-            raise InputError(f"{file} {problem}.") from problem
-    if "\0" in text:
-        raise InputError(f"The taxonomy {file} is not a text file. Save it as CSV or TSV.")
-    return text
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-
-
-def _columns(cells: list[str], known: Collection[str]) -> tuple[int, int] | None:
-    """Where a header has its parents and its children."""
-    headings = [cell.casefold() for cell in cells]
+def _columns(cells: list[str], names: Collection[str]) -> tuple[int, int] | None:
+    """Where a header has its parents and its children. `Parenting,Child care` is a link, as its names show."""
+    headings = ["" if cell in names else cell.casefold() for cell in cells]
     parent = next((index for index, heading in enumerate(headings) if "parent" in heading), None)
-    if parent is None or all(cell in known for cell in cells):
+    if parent is None:
         return None
-    for word in _CHILD_HEADINGS:
-        for index, heading in enumerate(headings):
-            if index != parent and heading.startswith(word):
-                return parent, index
-    return None
+    if headings[parent] == "parent":
+        headings = [cell.casefold() for cell in cells]
+    fitting = (at for word in _CHILD_HEADINGS for at, heading in enumerate(headings) if heading.startswith(word))
+    return next(((parent, child) for child in fitting if child != parent), None)
 
 
 def _pair(line: int, cells: list[str], columns: tuple[int, int]) -> tuple[int, str, str]:
@@ -159,16 +145,11 @@ def _pair(line: int, cells: list[str], columns: tuple[int, int]) -> tuple[int, s
 
 
 def _refuse_cycles(file: Location, links: dict[str, Link]) -> None:
-    rooted: set[str] = set()
-    for name in links:
-        path: dict[str, None] = {}
-        while name in links and name not in rooted:
-            if name in path:
-                cycle = [*list(path)[list(path).index(name) :], name]
-                raise InputError(
-                    f"{file} has a cycle: {' is under '.join(map(repr, cycle))}. "
-                    f"Remove one of these links, such as that on line {max(links[part].line for part in cycle)}."
-                )
-            path[name] = None
-            name = links[name].parent
-        rooted.update(path)
+    try:
+        TopologicalSorter({child: [link.parent] for child, link in links.items()}).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        raise InputError(
+            f"{file} has a cycle: {' is under '.join(map(repr, cycle))}. "
+            f"Remove one of these links, such as that on line {max(links[name].line for name in cycle)}."
+        ) from None

@@ -196,7 +196,17 @@ class FieldMap:
         present = [field for field in self._texts if field in values]
         if not present:
             raise Broken(no_text_field(self._settings, _dotted_names(fields)))
-        return "\n".join(filter(None, (" ".join(as_texts(values[field], field)) for field in present)))
+        texts = (" ".join(as_texts(self._decoded(unboxed(values[field]), field), field)) for field in present)
+        return "\n".join(filter(None, texts))
+
+    def _decoded(self, value: Any, field: str) -> Any:
+        if isinstance(value, list):
+            return [self._decoded(inner, field) if isinstance(inner, bytes) else inner for inner in value]
+        encoding = self._settings.encoding or "utf-8"
+        try:
+            return value.decode(encoding) if isinstance(value, bytes) else value
+        except UnicodeError:
+            raise Broken(f"has bytes in {field!r} that are not {encoding} text; set corpus.encoding") from None
 
     @staticmethod
     def _single(value: Any, field: str | None) -> str:

@@ -70,7 +70,7 @@ def read_labels(file: Location) -> dict[str, tuple[str, ...]]:
 def read_columns(location: Location, required: list[str], optional: list[str]) -> list[tuple[int, list[str]]]:
     """Each row's line number and its cells in these columns, of a table whose header names them in any case."""
     complaint = f"{location} should be a table with the header `{','.join(required)}`."
-    with opened_text(location, ReadingSettings(text_field=required[0])) as file:
+    with opened_text(location, ReadingSettings(text_field=required[0], id_field=required[-1])) as file:
         try:
             records = list(read_table(file, tabs=False))
         except InputError:
@@ -84,6 +84,13 @@ def read_columns(location: Location, required: list[str], optional: list[str]) -
             raise InputError(complaint)
         rows.append((line, [str(fields[path[0]]).strip() if path else "" for path in paths]))
     return rows
+
+
+def read_text(location: Location, advice: str) -> str:
+    with opened_text(location, ReadingSettings()) as file:
+        if "\0" in file.opening():
+            raise Broken(f"is not text. {advice}")
+        return "".join(file.chunks())
 
 
 def _lines(location: Location) -> Iterator[tuple[int, str]]:

@@ -8,7 +8,7 @@ from typing import IO
 
 from topictree.pipeline.corpus.reading.containers import Stream
 from topictree.pipeline.corpus.reading.detection import READERS, detect_format
-from topictree.pipeline.corpus.reading.formats import parquet, published, tables
+from topictree.pipeline.corpus.reading.formats import counts, parquet, published, tables
 from topictree.pipeline.corpus.reading.open_file import OpenFile
 from topictree.pipeline.corpus.reading.parts import Part, Stretch
 from topictree.pipeline.corpus.reading.reader import PartReader, Reading
@@ -109,7 +109,7 @@ def survey(reading: Reading, part: Part) -> Survey | None:
 
 def _record_starts(file: OpenFile, kind: FormatName) -> tuple[FirstStart, int]:
     if kind in _RECORD_STARTS:
-        return _RECORD_STARTS[kind], 0
+        return _RECORD_STARTS[kind], counts.leading_comments(file).count("\n") if kind == "svmlight" else 0
     header = tables.find_header(file, [*file.opening().split("\n")], tabs=kind == "tsv")
     return partial(tables.first_row_boundary, header=header, settings=file.settings), header.lines
 

@@ -32,7 +32,8 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def unboxed(value: Any) -> Any:
-    if isinstance(value, pa.TimestampScalar):  # Python's own times have no nanoseconds
+    # Python's own times have no nanoseconds, so only a time that needs them is left to pandas.
+    if isinstance(value, pa.TimestampScalar) and not (value.type.unit == "ns" and (value.value or 0) % 1000):
         value = value.cast(pa.timestamp("us", value.type.tz), safe=False)
     return value.as_py() if isinstance(value, pa.Scalar) else value
 
@@ -47,10 +48,17 @@ def as_text(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, bytes):
-        return value.decode(errors="replace")
+        return _spelt_out(value)
     if isinstance(value, bool | list | dict):
         return json.dumps(plain(value), ensure_ascii=False, default=str)
     return str(value)
+
+
+def _spelt_out(value: bytes) -> str:
+    """Plain text as it is, and other bytes as PostgreSQL shows them, so that no two values become the same."""
+    text = value.decode(errors="surrogateescape")
+    is_plain = text.isprintable() and text == composed(text.strip()) and not text.startswith("\\x")
+    return text if is_plain else f"\\x{value.hex()}"
 
 
 def as_texts(value: Any, field: str) -> list[str]:

@@ -6,6 +6,7 @@ import io
 import re
 from itertools import zip_longest
 
+from topictree.pipeline.corpus.reading.formats.tables import sniff
 from topictree.pipeline.corpus.reading.records import Broken
 from topictree.pipeline.evaluation.topic_files.topic import (
     ID_NAMES,
@@ -36,7 +37,9 @@ def topics_in_lines(text: str) -> list[Topic]:
     rows = _rows(_WEIGHT_IN_BRACKETS.sub("", _NAME_ON_ITS_OWN_LINE.sub(r"\1 ", text)))
     for index, header in enumerate(rows[:_HEADER_WITHIN_ROWS]):
         if topics := _under_header(header, [row for row in rows[index + 1 :] if row != header]):
-            return topics
+            if all(sum(map(bool, above)) < sum(map(bool, header)) or " " in above[0] for above in rows[:index]):
+                return topics
+            raise Broken(f"has full rows above `{' '.join(header):.60}`, which may be a header or a topic")
     return _one_on_each_line([[cell for cell in row if cell] for row in rows])
 
 
@@ -52,12 +55,11 @@ def _printed_by_python(number: int, line: str) -> Topic:
 
 
 def _rows(text: str) -> Rows:
-    """Without empty rows and comments. The delimiter is the one that most lines have outside quotes."""
+    """Without empty rows and comments."""
     lines = [line for line in io.StringIO(text) if not re.match(r'"?(#\s|sep=)', line)]
-    unquoted = re.sub(r'"[^"]*"', "", "".join(lines)).split("\n")
-    if any(line.startswith('"') or re.search(r'[\t;|,]"', line) for line in unquoted):
+    if re.search(r'(^|[\t;|,])"', re.sub(r'"[^"]*"', "", "".join(lines)), re.MULTILINE):
         raise Broken("has a quote that is not closed")
-    delimiter = max("\t;|,", key=lambda mark: sum(mark in line for line in unquoted))
+    delimiter = sniff(lines)
     try:
         rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
     except csv.Error as error:
@@ -74,7 +76,10 @@ def _under_header(header: list[str], rows: Rows) -> list[Topic] | None:
         return next((columns[names.index(name)] for name in wanted if name in names), [])
 
     def numbered(stem: str) -> list[int]:
-        return [index for index, name in enumerate(names) if re.fullmatch(rf"({stem})\d+", name)]
+        """Nothing, if the rows hold such names too: then they are words."""
+        fits = re.compile(rf"({stem})\d+").fullmatch
+        found = [index for index, name in enumerate(names) if fits(name)]
+        return [] if rows and all(fits(header[at]) and fits(columns[at][0]) for at in found) else found
 
     ids = [as_id(name) for name in column(ID_NAMES)]
     if (words := column(_WORD_NAMES + WORDS_NAMES)) and ids and 2 * len(set(ids)) <= len(ids):

@@ -77,6 +77,7 @@ def test_a_hierarchy_is_kept(tmp_path, name, content, ids, parents):
         ("a.csv", "id,words\n0,a b\n1,c d\n0,e f\n", "several topics with the id 0"),
         ("a.csv", "id,parent,words\n0,9,a b\n", "lacks topic 9"),
         ("a.csv", "id,parent,words\n0,1,a b\n1,0,c d\n", "its own ancestor"),
+        ("a.csv", "oil,gas,coal\nw1,w2,tax\nwar,army,navy\n", "full rows above `w1 w2 tax`"),
         ("a.json", '[["a", "b"]', "not valid JSON"),
         ("a.json", "[[1, 2, 3]]", "where a topic's words should be"),
         ("a.json", '{"format": 9, "model_id": "x", "nodes": []}', "format 9"),
@@ -85,3 +86,7 @@ def test_a_hierarchy_is_kept(tmp_path, name, content, ids, parents):
 def test_a_file_that_is_no_list_of_topics_is_refused_by_name(tmp_path, name, content, message):
     with pytest.raises(InputError, match=f"{name} .*{message}"):
         read(tmp_path, name, content)
+
+
+def test_numbered_words_are_not_taken_for_a_header(tmp_path):
+    assert read(tmp_path, "a.csv", "word1,word2\nword7,word3\n").words == [["word1", "word2"], ["word7", "word3"]]

@@ -54,14 +54,25 @@ def test_the_same_links_are_read_however_they_were_saved(tmp_path, content):
         ("Trad,Tariffs\n", "line 1, names 'Trad'.*Did you mean 'Trade'.*if it is a group"),
         ("trade,Tariffs\ntrade,Cafés\n", "names 'trade'.*Did you mean 'Trade'"),
         ("Trade,Tariffs,Cafés\n", "line 1, has more than a parent and a child"),
+        (PLAIN + "parent,child\nTrade,Tariffs\n", "line 3, looks like a header, but has links above it"),
         ("", "is empty"),
         ("parent,child\n", "is empty"),
-        (b"PAR1\x15\x04\x00\x00\x15", "not a text file"),
+        (b"PAR1\x15\x04\x00\x00\x15", "is not text"),
     ],
 )
 def test_a_wrong_file_is_refused_with_its_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         links_in(tmp_path, content)
+
+
+@pytest.mark.parametrize("place", [0, 2])
+def test_a_link_that_resembles_a_header_is_a_link(tmp_path, place):
+    lines = ["Child care,Health", "Child care,Trade", "Parenting,Tariffs"]
+    lines.insert(place, "Parenting,Child care")
+    assert links_in(tmp_path, "\n".join(lines)) == {
+        **{"Parenting": None, "Child care": "Parenting", "Tariffs": "Parenting"},
+        **{"Health": "Child care", "Trade": "Child care"},
+    }
 
 
 def test_groups_and_omitted_labels_are_reported(tmp_path):

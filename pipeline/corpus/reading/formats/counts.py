@@ -11,6 +11,8 @@ from topictree.pipeline.corpus.reading.records import Broken, Damaged, Records
 _MAX_COUNT = 2**31 - 1
 _MAX_EMPTY_IN_A_ROW = 1_000_000
 _LABELLED_LINE = re.compile(r"^[ \t]*[^\s:#]+[ \t]+\S+:", re.MULTILINE)
+_COMMENTS = re.compile(r"(#.*\n)*")
+_STATED_BASE = re.compile(r"^# Column indices are (zero|one)-based", re.MULTILINE)
 
 
 class _Words:
@@ -40,8 +42,14 @@ class _Words:
             counts[word] = int(total)
 
 
+def leading_comments(file: OpenFile) -> str:
+    found = _COMMENTS.match(file.opening())
+    return found[0] if found else ""
+
+
 def read_svmlight(file: OpenFile) -> Records:
-    words = _Words(file, file.settings.first_index)
+    stated = _STATED_BASE.search(leading_comments(file))  # as scikit-learn writes it
+    words = _Words(file, int(stated[1] == "one") if stated else file.settings.first_index)
     # Without a label to hold its place, a document with no words is a blank line.
     blank_is_document = not _LABELLED_LINE.search(file.opening())
     last_filled = file.line

@@ -3,15 +3,18 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from topictree.pipeline.corpus.reading.fields import find_field
+from topictree.pipeline.corpus.reading.fields import find_field, wanted_fields
 from topictree.pipeline.corpus.reading.open_file import OpenFile, too_large
 from topictree.pipeline.corpus.reading.records import Broken, Damaged, Numeral, Records
+from topictree.pipeline.corpus.settings import ReadingSettings
 
 _FAST = msgspec.json.Decoder(float_hook=Numeral)
+_SHALLOW = msgspec.json.Decoder(dict[str, msgspec.Raw])
 # Also takes what other programs write although JSON forbids it: NaN, raw tabs and half a surrogate pair.
 _LENIENT = json.JSONDecoder(parse_float=Numeral, strict=False)
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -19,12 +22,17 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_SPACE = re.compile(r"\S")
 _TOO_DEEP = "is nested too deeply, by about a thousand levels or more"
 _LONGEST_LITERAL = 16
+_FEW_VALUES = 1 << 19
+_TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 
 
 def read_json_lines(file: OpenFile) -> Records:
     for line in file.lines():
         if isinstance(line, Broken):
             yield file.line, line
+            continue
+        if len(line) > _FEW_VALUES and _count_values(line) > _max_values(file.settings):
+            yield file.line, _crowded_record(line.encode(), file.settings)
             continue
         try:
             value = _FAST.decode(line)
@@ -33,6 +41,38 @@ def read_json_lines(file: OpenFile) -> Records:
                 continue
             value = _decode_leniently(stripped)
         yield file.line, value if type(value) is dict else _not_an_object(value)
+
+
+def _count_values(text: str) -> int:
+    """At most, since these marks may be within strings."""
+    return sum(map(text.count, ",[{"))
+
+
+def _max_values(settings: ReadingSettings) -> int:
+    """A value of three characters can take a hundred bytes once it is decoded."""
+    return max(settings.max_characters // 16, _FEW_VALUES)
+
+
+def _crowded_record(content: bytes, settings: ReadingSettings) -> dict[str, Any] | Broken:
+    """Of a record with too many values to hold, only the fields that the settings name."""
+    limit = _max_values(settings)
+
+    def pruned(value: Any, fields: list[str]) -> Any:
+        start = bytes(memoryview(value)[:1])
+        if start == b"{" and all(fields):
+            members, below = _SHALLOW.decode(value), dict[str, list[str]]()
+            for key, inner in filter(None, (find_field(field, members) for field in fields)):
+                below.setdefault(key, []).append(".".join(inner))
+            return {key: pruned(members[key], inner) for key, inner in below.items()}
+        if start != b'"' and _count_values(str(value, "utf-8")) > limit:
+            raise ValueError
+        return _FAST.decode(value)
+
+    with suppress(ValueError, RecursionError):
+        record = pruned(content.lstrip(), wanted_fields(settings)) if content.count(b'":') <= limit // 2 else None
+        if type(record) is dict and any(find_field(field, record) for field in settings.text_fields):
+            return record
+    return Broken(f"has more than {limit:,} values, and so {too_large(settings)}")
 
 
 def _decode_leniently(line: str) -> Any:
@@ -120,7 +160,10 @@ class _Window:
                 if unfinished and len(self._text) - self.at > self._file.settings.max_characters:
                     raise self.damaged(too_large(self._file.settings)) from error
                 if unfinished and self._extend():
-                    continue
+                    if len(self._text) < _FEW_VALUES or _count_values(self._text) <= _max_values(self._file.settings):
+                        continue
+                    value, end = self._take_crowded()
+                    break
                 raise self.damaged(
                     f"starts a record that is not valid JSON ({error.msg.removesuffix(' at')})"
                 ) from error
@@ -133,6 +176,24 @@ class _Window:
             return line, Broken(too_large(self._file.settings))
         return line, value if type(value) is dict else _not_an_object(value)
 
+    def _take_crowded(self) -> tuple[Any, int]:
+        """The record at the start, and its end. msgspec finds that without building any values."""
+        settings = self._file.settings
+        while True:
+            content = self._text.encode()
+            try:
+                msgspec.json.decode(content, type=msgspec.Raw)
+            except (ValueError, RecursionError) as error:
+                if after := _TRAILING.search(str(error)):
+                    content = content[: int(after[1]) - 1]
+                elif "truncated" in str(error) and len(self._text) <= settings.max_characters and self._extend():
+                    continue
+                else:
+                    raise self.damaged(f"starts a record that is not valid JSON, or {too_large(settings)}") from error
+            text = content.decode()
+            is_crowded = _count_values(text) > _max_values(settings)  # or else the records after it were
+            return _crowded_record(content, settings) if is_crowded else _FAST.decode(content), len(text)
+
     def damaged(self, reason: str) -> Damaged:
         self._count_lines()
         return Damaged(f"{reason}, and nothing after this can be read")
@@ -143,14 +204,15 @@ class _Window:
         return self._file.line
 
     def _extend(self) -> bool:
-        """Doubles what is held, so that a long record is parsed only a few times."""
+        """Doubles what is held, so that a long record is parsed only a few times, but adds few enough values."""
         self._count_lines()
-        held = len(self._text) - self.at
-        more, size = [], 0
+        held, settings = len(self._text) - self.at, self._file.settings
+        more, size, values = [], 0, 0
         for chunk in self._chunks:
             more.append(chunk)
             size += len(chunk)
-            if size >= min(held, self._file.settings.max_characters - held):
+            values += _count_values(chunk) if held > _FEW_VALUES // 2 else 0
+            if size >= min(held, settings.max_characters - held) or values > _max_values(settings):
                 break
         if more:
             self._text, self.at, self._counted_to = "".join([self._text[self.at :], *more]), 0, 0

@@ -5,9 +5,11 @@ import gzip
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from sklearn.datasets import dump_svmlight_file
 
 from tests.pipeline.corpus.helpers import jsonl, read, write
 from topictree import InputError
+from topictree.pipeline.corpus.kept import as_type
 
 NESTED = [
     {"key": 7, "title": "A", "post": {"body": "one", "tags": [{"name": "x"}, {"name": "y"}]}, "a.b": "dotted"},
@@ -162,3 +164,33 @@ def test_misspelt_name_below_a_list_or_a_null_is_not_found(tmp_path):
 def test_filter_sees_each_label_in_a_cell_and_times_however_written(tmp_path, condition):
     table = "id,text,labels,time\n1,x,a;b,2020-01-31 15:00:00\n2,x,b,2020-01-31 09:00:00\n"
     assert [one.id for one in read(write(tmp_path / "a.csv", table), filter=condition).documents] == ["1"]
+
+
+def test_binary_values_stay_distinct(tmp_path):
+    values = [b"\xff\x01", b"\xfe\x01", b"\\xff01", "café".encode(), b"a", b"a ", b"\t"]
+    spelt = ["\\xff01", "\\xfe01", "\\x5c7866663031", "café", "a", "\\x6120", "\\x09"]
+    file = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"id": values, "labels": values, "text": ["thé\nvert".encode()] * 7}), file)
+    assert read(file).records == [{"id": name, "text": "thé\nvert", "labels": [name]} for name in spelt]
+    assert [one.id for one in read(file, filter="id = \\xfe01").documents] == ["\\xfe01"]
+    assert as_type(pa.chunked_array([values]), pa.string()).to_pylist() == spelt
+
+
+def test_times_that_differ_by_a_nanosecond_are_different_ids(tmp_path):
+    pq.write_table(pa.table({"id": pa.array([0, 1], pa.timestamp("ns")), "text": ["a", "b"]}), tmp_path / "a.parquet")
+    ids = [one.id for one in read(tmp_path / "a.parquet").documents]
+    assert ids == ["1970-01-01 00:00:00", "1970-01-01 00:00:00.000000001"]
+
+
+def test_binary_text_is_decoded_or_refused(tmp_path):
+    pq.write_table(pa.table({"text": ["привет".encode("cp1251")]}), tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet", encoding="cp1251").texts == ["привет"]
+    with pytest.raises(InputError, match=r"row 1, has bytes in 'text'.*corpus\.encoding"):
+        read(tmp_path / "a.parquet")
+
+
+@pytest.mark.parametrize("zero_based", [True, False])
+def test_svmlight_header_says_where_indices_start(tmp_path, zero_based):
+    file, words = tmp_path / "a.svm", str(write(tmp_path / "words", "a\nb\nc\nd"))
+    dump_svmlight_file([[0, 2, 0, 0], [0, 1, 3, 0]], [0, 1], str(file), zero_based=zero_based, comment="ours")
+    assert [one.counts for one in read(file, vocabulary=words).documents] == [{"b": 2}, {"b": 1, "c": 3}]

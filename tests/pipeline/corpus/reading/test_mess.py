@@ -183,10 +183,42 @@ def test_title_that_is_also_the_name_of_the_text_column(tmp_path, title):
     assert read(write(tmp_path / "b.csv", "text\nvoice, text, data\n")).texts == ["voice, text, data"]
 
 
-def test_row_that_passes_for_the_header_is_reported(tmp_path):
-    file = write(tmp_path / "a.csv", "id,type,body\n1,text,hello\n2,image,there\n")
-    assert "line 2 was taken for the header" in read(file).notes
-    assert not read(file, text_field="body").notes
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("number,body,medium\n1,hello,paper\n2,there,text\n3,again,film\n", "number, body, medium"),
+        ("name,body,medium\n\nann,hello,text\nbob,there,film\n", "name, body, medium"),
+        ("Our survey\nname, body, medium\nann,hello,Text\nbob,there,film\n", "name, body, medium"),
+        ("number,language,medium\n1,id,text\n2,en,film\n", "number, language, medium"),
+        (",body\n0,text\n1,hello\n", "body"),
+        ("body,medium\n1,hello,text\n2,there,film\n", "1, hello, text"),
+        ("name;body\nann;voice,text,data\nbob;a,b,c\n", "name, body"),
+        ('name,body\nann,"we send\nvoice,text,data\nand,much,more"\n', "name, body"),
+        ("body\nhello\ntext\nthere\n", "body"),
+        ("body\n\ntext\n\nthere\n", "body"),
+        ("ann,hello\nbob,text\ncyd,there\n", "ann, hello"),
+    ],
+)
+def test_data_row_never_becomes_the_header(tmp_path, content, columns):
+    with pytest.raises(InputError, match=rf"has no column 'text'.*{columns}\).*If line \d is the header"):
+        read(write(tmp_path / "a.csv", content))
+
+
+@pytest.mark.parametrize(
+    ("title", "table"),
+    [
+        ("Survey results, March 2020\n", "year,text\n2020,hello\n"),
+        ("Exported by,Ann\nDate,2020-01-31\n", "id,text\n1,hello\n"),
+        ("Exported by,Ann,\n,,\n", "year,text,medium\n2020,hello,text\n"),
+        ('"Survey, 2020";\n', "year;text\n2020;hello\n"),
+        ("Survey\n", "text,2019,2020\nhello,1,2\n"),
+        ("Survey\n\n", "text\nhello\n"),
+        ("What our readers say\n", "text\nhello\n"),
+    ],
+)
+def test_title_is_passed_over(tmp_path, title, table):
+    result = read(write(tmp_path / "a.csv", title + table))
+    assert (result.texts, result.notes) == (["hello"], "")
 
 
 def test_column_with_the_exact_name_outranks_a_similar_one(tmp_path):

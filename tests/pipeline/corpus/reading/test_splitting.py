@@ -31,6 +31,7 @@ FILES = {
     "a.tsv": table("\t", [text.replace("word1 ", "\n") for text in TEXTS]),
     "a.parquet": parquet_bytes(pa.table({"text": TEXTS})),
     "a.svm": "".join(f"{number % 3} 1:{number + 1} 2:1\n\n" for number in range(6000)),
+    "zero.svm": "# Column indices are zero-based\n#\n" + "".join(f"1 0:{number + 1} 1:1\n" for number in range(6000)),
     "a.feat": "".join(f"1:{number + 1} 2:1\n" + "\n" * (number % 9) for number in range(6000)),
     "a.sgm": "".join(f"<REUTERS>\n<TEXT>{text}</TEXT>\n</REUTERS>\n" for text in TEXTS),
     "a.tokens": "".join(f" \n = Title = \n \n {text} \n = k = \n x \n" for text in TEXTS),
