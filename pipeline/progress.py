@@ -1,14 +1,11 @@
 """Progress on stderr: a live bar in a terminal, and an occasional plain line in a log."""
 
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
+from rich import progress
 from rich.console import Console
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Table
 from rich.text import Text
 
 from topictree.models.text import printable
@@ -16,49 +13,47 @@ from topictree.models.text import printable
 _SECONDS_BETWEEN_LOG_LINES = 5.0
 
 
+class _Status(progress.ProgressColumn):
+    def render(self, task: progress.Task) -> Text:
+        if not task.speed:
+            return Text("starting")
+        done = f"{task.percentage:.0f}%" if task.total else f"{_short(task.completed)} {task.fields['unit']}"
+        left = f", {timedelta(seconds=task.time_remaining or 0)} left" if task.total else ""
+        return Text(f"{done}, {_short(task.speed)} {task.fields['unit']}/s{left}")
+
+
 class Step:
     """How far one long step has come."""
 
-    def __init__(self, title: str, unit: str, total: float | None, log: Console | None) -> None:
-        self._title, self._unit, self._total, self._log = title, unit, total, log
-        self._done = self._done_before = 0.0
-        self._is_counting = False
-        self._started = self._counting_since = self._logged = time.monotonic()
+    def __init__(self, title: str, unit: str, total: float | None, console: Console) -> None:
+        self.bar = progress.Progress(
+            *(progress.TextColumn("{task.description}", markup=False), progress.BarColumn(24), _Status()),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            speed_estimate_period=3600,  # a sweep may take minutes
+        )
+        self.bar.add_task(title, total=total, unit=unit)
+        (self._task,) = self.bar.tasks
+        self._logged = 0.0
+        self._resumed_at: float | None = None
 
     def advance(self, amount: float) -> None:
-        self._is_counting = True
-        self.update(self._done + amount)
+        self._resumed_at = 0
+        self.update(self._task.completed + amount)
 
     def update(self, done: float, total: float | None = None) -> None:
-        now = time.monotonic()
-        # Set-up time would distort the rate, and so would work that was done before a checkpoint.
-        if done == 0 or done < self._done or not self._is_counting:
-            self._counting_since, self._done_before, self._is_counting = now, done, True
-        self._done, self._total = done, total or self._total
-        if self._log and now - self._logged >= _SECONDS_BETWEEN_LOG_LINES and done > self._done_before:
-            self._logged = now
-            self._log.print(Text(f"{self._title}: {self._status()}"))
-
-    def _rate(self) -> float:
-        return (self._done - self._done_before) / max(time.monotonic() - self._counting_since, 1e-9)
-
-    def _status(self) -> str:
-        if self._done == self._done_before:
-            return "starting"
-        rate = f"{_short(self._rate())} {self._unit}/s"
-        if not self._total:
-            return f"{_short(self._done)} {self._unit}, {rate}"
-        left = timedelta(seconds=round(max(self._total - self._done, 0) / self._rate()))
-        return f"{self._done / self._total:.0%}, {rate}, {left} left"
+        self._resumed_at = done if self._resumed_at is None else self._resumed_at
+        self.bar.update(self._task.id, completed=done, total=total)
+        seconds, console = self._task.elapsed or 0, self.bar.console
+        if not console.is_terminal and seconds - self._logged >= _SECONDS_BETWEEN_LOG_LINES and self._task.speed:
+            self._logged = seconds
+            console.print(Text(f"{self._task.description}: {_Status().render(self._task)}"))
 
     def summary(self) -> str:
-        seconds = time.monotonic() - self._started
-        return f"{self._title}: done in {seconds:.1f} s, {_short(self._rate())} {self._unit}/s"
-
-    def __rich__(self) -> Table:
-        row = Table.grid(padding=(0, 1))
-        row.add_row(Text(self._title), ProgressBar(self._total, self._done, width=24), Text(self._status()))
-        return row
+        task, seconds = self._task, self._task.elapsed or 1e-9
+        rate = (task.completed - (self._resumed_at or 0)) / seconds
+        return f"{task.description}: done in {seconds:.1f} s, {_short(rate)} {task.fields['unit']}/s"
 
 
 class Progress:
@@ -70,12 +65,8 @@ class Progress:
 
     @contextmanager
     def step(self, title: str, unit: str, total: float | None = None) -> Iterator[Step]:
-        if self._console.is_terminal:
-            step = Step(title, unit, total, log=None)
-            with Live(step, console=self._console, transient=True, redirect_stdout=False):
-                yield step
-        else:
-            step = Step(title, unit, total, log=self._console)
+        step = Step(title, unit, total, self._console)
+        with step.bar if self._console.is_terminal else nullcontext():
             yield step
         self.note(step.summary())
 
