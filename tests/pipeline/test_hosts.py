@@ -110,10 +110,17 @@ def local_job(site):
 def test_hosts_share_no_folder(site):
     one, other = site.workers
     one.run("touch", one.home / "mine", "/dev/shm/mine")
+    folders = ["/tmp", "/var/tmp", one.home.parent, ROOT]
+
+    def passing(host, test, *paths):
+        script = f'for path; do if test {test} "$path"; then echo "$path"; fi; done'
+        return host.run("sh", "-c", script, "sh", *paths).stdout.splitlines()
+
+    files = [str(one.home / "mine"), "/dev/shm/mine"]
+    assert passing(one, "-e", *files) == files
     for host in (other, site.scheduler, site.client):
-        host.run("test", "-e", one.home / "mine", "-o", "-e", "/dev/shm/mine", status=1)
-        for folder in ("/tmp", "/var/tmp", one.home.parent, ROOT):
-            host.run("test", "-w", folder, status=1)
+        assert passing(host, "-e", *files) == []
+        assert passing(host, "-w", host.home, *folders) == [str(host.home)]
 
 
 def test_the_job_gives_what_a_local_run_gives(site, job, local_job):
@@ -124,7 +131,7 @@ def test_the_job_gives_what_a_local_run_gives(site, job, local_job):
         tree = json.loads((job.out / "run" / model / "tree.json").read_text())
         assert tree["nodes"] == json.loads((local_job.out / model / "tree.json").read_text())["nodes"]
         assert metrics[model]["npmi"] == expected[model]["npmi"]
-        assert tree["nodes"][-1]["words"][0] in (job.out / "run/report.html").read_text()
+        assert f'"id":"{tree["model_id"]}"' in (job.out / "run/report.html").read_text()
 
 
 @pytest.mark.parametrize("model", MODELS)
