@@ -1,6 +1,7 @@
 """The Dask cluster that a command works on, as its stages see it."""
 
 import operator
+import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -15,7 +16,7 @@ from topictree.pipeline.preflight import UnfitWorkerError, refusal_in, sealer
 from topictree.pipeline.settings import ClusterSettings
 from topictree.pipeline.storage import Location
 from topictree.pipeline.stores import package_for
-from topictree.pipeline.tasks import Binder, Call, Tasks
+from topictree.pipeline.tasks import Binder, Call, Tasks, files_named_by
 from topictree.pipeline.terms import Terms
 from topictree.pipeline.warden import LOST_SCHEDULER, REPLACED, Warden
 
@@ -52,6 +53,7 @@ class Cluster:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._terms.demand.clear()
         self._opened.close()
 
     @cached_property
@@ -81,6 +83,7 @@ class Cluster:
                 raise TopicTreeError(loss) from error
             raise
         finally:
+            self._terms.demand.clear()
             self._terms = before
 
     def require_visible(self, location: Location, proof: Location | None = None) -> None:
@@ -97,6 +100,18 @@ class Cluster:
 
     def usable_workers(self) -> set[str]:
         return set(self.client.nthreads()) - self.warden.leaving - self._terms.unfit
+
+    def least_memory(self) -> int:
+        """In bytes, of the usable worker that may take the least."""
+
+        def limit(dask_worker: Any) -> int:
+            from distributed.system import MEMORY_LIMIT
+
+            return int(dask_worker.memory_manager.memory_limit or MEMORY_LIMIT)
+
+        self._admit()
+        limits = self.client.run(limit, workers=sorted(self.usable_workers()), on_error="ignore")
+        return min(limits.values(), default=sys.maxsize)
 
     def submit_to(
         self, worker: str, name: str, task: Callable[..., Any], *arguments: Any, given: Sequence["Future[Any]"] = ()
@@ -148,7 +163,7 @@ class Cluster:
                 result: Result = tasks.reduce(task, items, combine, report)
                 return result
 
-    def result_of(self, future: "Future[Any]", timeout: float | None = None) -> Any:
+    def result_of(self, future: "Future[Any]", timeout: float | None = None, item: Any = None) -> Any:
         """Explains the failures that are not the task's own."""
         from distributed import KilledWorker
 
@@ -157,6 +172,9 @@ class Cluster:
         except KilledWorker as error:
             task, worker = str(error.task).partition("-")[0], error.last_worker.address
             reason = self.warden.reasons.get(worker, "most likely ran out of memory: give each more, or use fewer")
+            if files := list(dict.fromkeys(files_named_by(item))):
+                task += f", while reading {files[0]}"
+                task += f" or {len(files) - 1:,} other file" * (len(files) > 1) + "s" * (len(files) > 2)
             raise TopicTreeError(
                 f"Workers kept dying in the task {task}. The last, {worker}, {reason}. Run the command again."
             ) from error
@@ -203,7 +221,7 @@ class Cluster:
         wanted = terms.settings.min_workers
         if self.is_local and client.cluster and wanted > (size := len(client.cluster.workers)):
             raise InputError(f"cluster.min_workers is {wanted}, but there are {size}. Lower it, or raise --workers.")
-        terms.wait_for_workers(client)
+        terms.wait_for_workers(client, may_adapt=not self.is_local)
         refusals = [] if self.is_local else terms.check_workers(client)
         if refusals and self._admitted is None:
             raise refusals[0]

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+import psutil
+
 from topictree.pipeline.cluster import Cluster, Item, Result
 
 
@@ -10,6 +12,9 @@ class InProcess(Cluster):
 
     def worker_addresses(self) -> list[str]:
         return ["this process"]
+
+    def least_memory(self) -> int:
+        return psutil.virtual_memory().total
 
     def reduce(
         self,

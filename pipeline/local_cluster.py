@@ -5,10 +5,12 @@ import gc
 import logging
 import os
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
+from multiprocessing import forkserver, parent_process, util
 from typing import TYPE_CHECKING, Any
 
 import psutil
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from distributed import Client, LocalCluster
 
 _CLOSING_SECONDS = 5
+_LONGEST_TMPDIR = 70
+"""The template listens on a socket in it, and a socket's whole path can have 107 bytes."""
 _QUIET: dict[str, Any] = {
     # These feed a dashboard that a local cluster does not have, at the cost of a tenth of a core.
     "distributed.worker.profile.enabled": False,
@@ -45,6 +49,8 @@ def local_client(workers: int | None) -> Iterator["Client"]:
         from distributed import Client, LocalCluster
 
         opened.enter_context(dask.config.set(_QUIET | {"distributed.worker.multiprocessing-method": method}))
+        if not dask.config.get("temporary-directory", None):  # Dask would leave a folder of its own behind
+            opened.enter_context(dask.config.set({"temporary-directory": util.get_temp_dir()}))
         atexit.register(gc.freeze)  # Python would spend a third of a second collecting Dask's modules as it exits
         local = LocalCluster(
             n_workers=workers or CPU_COUNT,
@@ -91,12 +97,13 @@ def _main_script_hidden() -> Iterator[None]:
 
 def _start_worker_template() -> str:
     """Returns how to start workers. The template does its imports while the client does its own."""
-    if sys.platform != "linux":
-        return "spawn"  # elsewhere, system libraries do not survive a fork
-    from multiprocessing import forkserver
-
-    before = {name: os.environ.get(name) for name in _WORKER_ENVIRONMENT}
-    os.environ.update(_WORKER_ENVIRONMENT)
+    # Elsewhere, system libraries do not survive a fork.
+    if sys.platform != "linux" or len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR:
+        return "spawn"
+    # A child of multiprocessing shares this folder with its parent.
+    environment = _WORKER_ENVIRONMENT | {"TOPICTREE_SCRATCH": "" if parent_process() else util.get_temp_dir()}
+    before = {name: os.environ.get(name) for name in environment}
+    os.environ.update(environment)
     try:
         forkserver.set_forkserver_preload(["topictree.pipeline.worker_template"])
         forkserver.ensure_running()

@@ -4,7 +4,7 @@ import operator
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -29,11 +29,19 @@ class Call:
         return self._task(*self._arguments, *more)
 
 
+def files_named_by(item: Any) -> list[str]:
+    """An item names the files that its task reads by having `file_names`, or by holding things that have."""
+    if hasattr(item, "file_names"):
+        return list(item.file_names)
+    held = [getattr(item, one.name) for one in fields(item)] if is_dataclass(item) else item
+    return [name for one in held for name in files_named_by(one)] if type(held) in (list, tuple) else []
+
+
 @dataclass(eq=False)
 class Tasks:
     client: "Client"
     binder: Callable[[Callable[..., Any]], Binder]
-    result_of: Callable[["Future[Any]"], Any]
+    result_of: Callable[..., Any]
     workers: list[str] | None
     """None allows all."""
     _futures: "WeakSet[Future[Any]]" = field(default_factory=WeakSet)
@@ -56,7 +64,8 @@ class Tasks:
                 if submitted < len(indices):
                     ahead = _TASKS_AHEAD_OF_A_THREAD * sum(self.client.nthreads().values())
             future = next(pending)
-            yield index_of.pop(future.key), self.result_of(future)
+            index = index_of.pop(future.key)
+            yield index, self.result_of(future, item=items[index])
 
     def reduce(
         self,
@@ -79,7 +88,7 @@ class Tasks:
             del groups
         for future in finished:
             if future.status != "finished":
-                self.result_of(future)
+                self.result_of(future, item=items[index_of[future.key]])
             on_done(index_of[future.key])
         return self.result_of(level[0])
 

@@ -1,6 +1,7 @@
 """What one stage asks of the cluster, and which workers fall short of it."""
 
 import time
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -10,9 +11,11 @@ from topictree.pipeline.preflight import Check, UnfitWorkerError, check_for
 from topictree.pipeline.settings import ClusterSettings
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
 _POLL_SECONDS = 0.2
+_WAITING_TASKS_FOR_A_THREAD = 10
+"""An adaptive cluster allows 5 s for its tasks, and takes an unknown one to need 0.5 s."""
 
 
 @dataclass
@@ -26,15 +29,24 @@ class Terms:
     """The workers that the stage leaves out."""
     pinned_to: list[str] | None = None
     """The only workers that may run the current tasks. Dask cannot be told which to avoid."""
+    demand: list["Future[int]"] = field(default_factory=list)
+    """Tasks that no worker can run. An adaptive cluster starts and keeps workers only while tasks are waiting."""
 
     def check(self) -> Check:
         return check_for(self.paths, self.store_packages)
 
-    def wait_for_workers(self, client: "Client") -> None:
+    def wait_for_workers(self, client: "Client", may_adapt: bool) -> None:
         wanted, started = self.settings.min_workers, time.monotonic()
         if (present := len(client.nthreads())) < wanted:
             self.note(f"Waiting for workers: {present} of {wanted} have joined.")
-        while (present := len(client.nthreads())) < wanted:
+        while True:
+            threads = client.nthreads()
+            tasks = 1 + _WAITING_TASKS_FOR_A_THREAD * max(threads.values(), default=1) * (wanted - 1)
+            if may_adapt and (missing := range(len(self.demand), tasks)):
+                keys = [f"topictree-demand-{uuid.uuid4().hex}" for _ in missing]
+                self.demand += client.map(int, missing, key=keys, resources={"topictree-demand": 1})
+            if (present := len(threads)) >= wanted:
+                return
             if time.monotonic() - started > self.settings.wait_seconds:
                 raise TopicTreeError(too_few_workers(present, self.settings))
             time.sleep(_POLL_SECONDS)

@@ -1,5 +1,6 @@
 """The command line."""
 
+import signal
 import sys
 
 import typer
@@ -24,7 +25,14 @@ for command in (demo, run, prepare, train, evaluate, report, infer, show, export
     app.command()(command)
 
 
+def _terminate(number: int, _: object) -> None:
+    """Unwinds as Ctrl-C does, so that workers stop, claims are given up and temporary folders go."""
+    signal.signal(number, lambda *_: None)  # `timeout` and Slurm send it more than once
+    sys.exit(128 + number)
+
+
 def main() -> None:
+    signal.signal(signal.SIGTERM, _terminate)
     # A terminal or pipe that is not UTF-8 gets escapes instead of a crash.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
