@@ -12,6 +12,7 @@ from topictree.pipeline.corpus.reading.conditions import Condition
 FormatName = Literal[
     "jsonl", "json", "csv", "tsv", "parquet", "text", "lines", "svmlight", "uci", "reuters", "wikitext", "rcv1"
 ]
+"""The registry of formats. Each is described in the `FORMATS` of a module in `reading/formats`."""
 
 USUAL_LABEL_DELIMITERS = ";|"
 
@@ -57,7 +58,7 @@ class ReadingSettings(Section):
     label_file: str | None = None
     """A file of `label id` lines, such as RCV1-v2's qrels, that gives the documents their labels."""
     encoding: str | None = None
-    """The files' text encoding. By default UTF-8, UTF-16 or UTF-32, and Windows-1252 for lines that are not."""
+    """The files' text encoding. By default it is detected for each file, and a byte-order mark outranks this."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     """What separates a table's columns. By default the comma, semicolon, tab or bar that the header uses."""
     quotes: bool | None = None
@@ -67,7 +68,7 @@ class ReadingSettings(Section):
     index_vocabulary: str | None = None
     """The file of words that the indices in a file of counts refer to. By default `corpus.vocabulary`."""
     first_index: int = Field(1, ge=0, le=1)
-    """The index of the vocabulary file's first word in `index:count` pairs."""
+    """The index of the vocabulary file's first word in `index:count` pairs, unless the file's header gives it."""
     max_document_mb: float = Field(100, gt=0, le=1000)
     """A record larger than this many megabytes is broken."""
 

@@ -1,6 +1,8 @@
 """Cut a kept field into a few dozen bins, chosen from a sample of its values."""
 
 import math
+import re
+import warnings
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -9,14 +11,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-
-from topictree.pipeline.report.dates import DateFormat, date_format_of
+from pandas.tseries.api import guess_datetime_format
 
 MAX_BINS = 40
 _TIME_STEPS = [("h", 1), ("h", 6), ("D", 1), ("D", 7), ("M", 1), ("M", 3)]
 _ROUND_STEPS = (1, 2, 5, 10, 20, 50)
 _OUTLYING_SHARE = 0.01
 _TIMES = np.array(["0001", "9999"], "datetime64[s]").astype(np.float64)
+_SHARE_THAT_MUST_PARSE = 0.9
+_SPELLINGS_GUESSED = 50
+_YEAR = re.compile(r"\b([12]\d{3}|(19|20)\d{6})\b")
+
+DateFormats = tuple[str, ...]
+"""For `strptime`, without the time of day. The first that fits a value reads it."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +47,10 @@ class Ranges:
     edges: list[float]
     """One more than the labels. A bin includes its lower edge. Times are in seconds since 1970."""
     kind: Literal["time", "number"]
-    date_format: DateFormat | None = None
+    date_formats: DateFormats = ()
 
     def assign(self, values: pa.Array) -> NDArray[np.int64]:
-        bins = np.searchsorted(self.edges, _as_numbers(values, self.date_format), side="right") - 1
+        bins = np.searchsorted(self.edges, _as_numbers(values, self.date_formats), side="right") - 1
         return np.where(bins < 0, len(self.labels), bins)
 
 
@@ -73,11 +80,11 @@ def choose_bins(sample: pa.Array) -> Bins | str:
     if not len(sample):
         return "It has no values."
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return _time_ranges(_as_numbers(sample, None), None)
-    if (_is_text(kind) or pa.types.is_integer(kind)) and (written := date_format_of(sample.cast(pa.string()))):
+        return _time_ranges(_as_numbers(sample), ())
+    if (_is_text(kind) or pa.types.is_integer(kind)) and (written := _date_formats(sample.cast(pa.string()))):
         return _time_ranges(_as_numbers(sample, written), written)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return _number_ranges(_as_numbers(sample, None))
+        return _number_ranges(_as_numbers(sample))
     if _is_text(kind) or pa.types.is_boolean(kind):
         return _categories(sample.cast(pa.string()))
     return "It holds neither dates, numbers nor categories."
@@ -87,10 +94,42 @@ def _is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
-def _as_numbers(values: pa.Array, date_format: DateFormat | None) -> NDArray[np.float64]:
+def _without_time(texts: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"[T ,]+\d\d?:\d\d.*", ""))
+
+
+def _parse_dates(texts: pa.Array, formats: DateFormats) -> pa.Array:
+    """Seconds as written, whatever the time zone, and to the hour in ISO 8601. Null where a text is no such date."""
+    days = _without_time(texts)
+    dates = pc.coalesce(*(pc.strptime(days, spelling, "s", error_is_null=True) for spelling in formats))
+    hours = pc.struct_field(pc.extract_regex(texts, r"-\d\d-\d\d[T ](?P<hour>[0-2]\d):"), 0).cast(pa.int64())
+    return pc.add(dates.cast(pa.int64()), pc.multiply(hours.fill_null(0), 3600))
+
+
+def _date_formats(texts: pa.Array) -> DateFormats:
+    """Those that read nearly all of these. None also if they leave open whether the day or the month is first."""
+    days = _without_time(texts).unique()
+    some = pc.utf8_slice_codeunits(days[:: len(days) // _SPELLINGS_GUESSED + 1], 0, 40).to_pylist()
+    with warnings.catch_warnings(action="ignore"):  # pandas warns of a day that is not where it was asked for
+        guesses = {
+            guess_datetime_format(day, first) or "" for day in filter(_YEAR.search, some) for first in (False, True)
+        }
+    usable = sorted(guess for guess in guesses if re.search("%[mbB]", guess) and re.search("%Y(?!.?%d)", guess))
+
+    def count_read(formats: DateFormats) -> int:
+        return len(texts) - _parse_dates(texts, formats).null_count if formats else 0
+
+    day_first, month_first, neither = (
+        tuple(guess for guess in usable if not re.match(other, guess)) for other in ("%m.?%d", "%d.?%m", "%[md].?%[md]")
+    )
+    best = neither if count_read(day_first) == count_read(month_first) else max(day_first, month_first, key=count_read)
+    return best if count_read(best) >= _SHARE_THAT_MUST_PARSE * len(texts) else ()
+
+
+def _as_numbers(values: pa.Array, date_formats: DateFormats = ()) -> NDArray[np.float64]:
     """NaN for a text that is no date, which sorts after every edge."""
-    if date_format is not None:
-        values = date_format.parse(values.cast(pa.string()))
+    if date_formats:
+        values = _parse_dates(values.cast(pa.string()), date_formats)
     if pa.types.is_temporal(values.type):
         values = values.cast(pa.timestamp("s"), safe=False).cast(pa.int64())
     return np.asarray(values.to_numpy(zero_copy_only=False), np.float64)
@@ -134,7 +173,7 @@ def _number_ranges(numbers: NDArray[np.float64]) -> Ranges | str:
     return Ranges(labels, edges, "number")
 
 
-def _time_ranges(seconds: NDArray[np.float64], date_format: DateFormat | None) -> Ranges:
+def _time_ranges(seconds: NDArray[np.float64], date_formats: DateFormats) -> Ranges:
     times = seconds[~np.isnan(seconds)].astype("datetime64[s]")
     span = np.clip(_span(seconds), *_TIMES).astype("datetime64[s]")
     years = int(max(_round_step(int(np.ptp(span.astype("datetime64[Y]").astype(np.int64))) or 1), 1))
@@ -148,7 +187,7 @@ def _time_ranges(seconds: NDArray[np.float64], date_format: DateFormat | None) -
             break
     edges = (np.arange(first, last + 2) * step + origin).astype(f"datetime64[{unit}]")
     labels = [_period(start, end - 1, unit) for start, end in pairwise(edges)]
-    return Ranges(labels, edges.astype("datetime64[s]").astype(np.float64).tolist(), "time", date_format)
+    return Ranges(labels, edges.astype("datetime64[s]").astype(np.float64).tolist(), "time", date_formats)
 
 
 def _period(first: np.datetime64, last: np.datetime64, unit: str) -> str:

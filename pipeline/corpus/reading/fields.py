@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ Path = tuple[str, tuple[str, ...]]
 """A record's own key, and the names to follow within its value."""
 
 _OTHER_NAMES_FOR_LABELS = ("label", "category", "categories", "tags", "tag", "topics", "topic", "subjects", "class")
+_ABSENT = object()
 _MAX_REMEMBERED_LAYOUTS = 256
 _MAX_REMEMBERED_LABEL_LISTS = 10_000
 
@@ -54,44 +56,18 @@ def no_text_field(settings: ReadingSettings, keys: Iterable[str]) -> str:
     return f"has no field {wanted}; set corpus.text_field to one of its fields ({listed(keys)})"
 
 
-class _Absent(Exception):
-    pass
-
-
-def _follow(value: Any, names: tuple[str, ...]) -> Any:
-    """Through a list, a name leads to that field of each element."""
-    if isinstance(value, pa.StructScalar) and names and (path := find_field(".".join(names), list(value))):
-        return _follow(value[path[0]], path[1])  # which keeps its type
+def _follow(value: Any, names: tuple[str, ...], on_arrival: Callable[[], None]) -> Any:
+    """Through a list, a name leads to that field of each element. Below a list or a null, it may not arrive."""
     if not names:
+        on_arrival()
         return value
-    value = unboxed(value)
-    if value is None:
-        return None
+    value = value if isinstance(value, pa.StructScalar) else unboxed(value)  # a struct's fields keep their types
     if isinstance(value, list):
-        return [_follow_or_none(inner, names) if isinstance(inner, dict) else None for inner in value]
-    if isinstance(value, dict) and (path := find_field(".".join(names), value)):
-        return _follow(value[path[0]], path[1])
-    raise _Absent
-
-
-def _follow_or_none(value: Any, names: tuple[str, ...]) -> Any:
-    try:
-        return _follow(value, names)
-    except _Absent:
-        return None
-
-
-def _leads_somewhere(value: Any, names: tuple[str, ...]) -> bool:
-    """Unlike `_follow`, it tells a null from a misspelt name below a list or a null."""
-    if not names:
-        return True
-    if isinstance(value, pa.StructScalar) and (path := find_field(".".join(names), list(value))):
-        return _leads_somewhere(value[path[0]], path[1])
-    value = unboxed(value)
-    if isinstance(value, list):
-        return any(_leads_somewhere(inner, names) for inner in value if isinstance(inner, dict))
-    path = find_field(".".join(names), value) if isinstance(value, dict) else None
-    return path is not None and _leads_somewhere(value[path[0]], path[1])
+        found = (_follow(inner, names, on_arrival) if isinstance(inner, dict) else None for inner in value)
+        return [None if inner is _ABSENT else inner for inner in found]
+    if isinstance(value, dict | pa.StructScalar) and (path := find_field(".".join(names), list(value))):
+        return _follow(value[path[0]], path[1], on_arrival)
+    return None if unboxed(value) is None else _ABSENT
 
 
 class FieldMap:
@@ -162,13 +138,8 @@ class FieldMap:
         for field, (key, inner) in layout:
             if not inner:
                 values[field] = fields[key]
-                continue
-            try:
-                values[field] = _follow(fields[key], inner)
-            except _Absent:
-                continue
-            if field not in self._findings.fields and _leads_somewhere(fields[key], inner):
-                self._findings.fields.add(field)
+            elif (value := _follow(fields[key], inner, partial(self._findings.fields.add, field))) is not _ABSENT:
+                values[field] = value
         return values
 
     def _layout(self, keys: Collection[str]) -> list[tuple[str, Path]]:

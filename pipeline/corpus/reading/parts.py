@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from topictree.pipeline.corpus.reading.detection import is_compressed_format
 from topictree.pipeline.corpus.reading.sources import File, Source
 from topictree.pipeline.corpus.settings import FormatName
 
 PART_BYTES = 16 << 20
 _MAX_FILES = 2000
 _COMPRESSION_RATIO = 4
-_COMPRESSED = (".gz", ".gzip", ".tgz", ".bz2", ".xz", ".zst", ".zstd", ".zip", ".parquet", ".pq")
+_COMPRESSED = (".gz", ".gzip", ".tgz", ".bz2", ".xz", ".zst", ".zstd", ".zip")
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Part:
 
 
 def likely_text_bytes(file: File) -> int:
-    return file.size * (_COMPRESSION_RATIO if file.path.lower().endswith(_COMPRESSED) else 1)
+    is_compressed = file.path.lower().endswith(_COMPRESSED) or is_compressed_format(file.path)
+    return file.size * (_COMPRESSION_RATIO if is_compressed else 1)
 
 
 def batch_files(source: Source, part_bytes: int = PART_BYTES) -> Iterator[Part]:

@@ -11,14 +11,15 @@ from typing import IO
 from topictree.errors import InputError
 from topictree.pipeline.corpus.reading import names
 from topictree.pipeline.corpus.reading.containers import Members, Stream, tar_members, zip_members
-from topictree.pipeline.corpus.reading.detection import NAMED_BY_USER, READERS, detect_format
+from topictree.pipeline.corpus.reading.detection import FORMATS, detect_format
 from topictree.pipeline.corpus.reading.fields import FieldMap
+from topictree.pipeline.corpus.reading.formats import Format
 from topictree.pipeline.corpus.reading.open_file import OpenFile
 from topictree.pipeline.corpus.reading.parts import Part, Stretch
 from topictree.pipeline.corpus.reading.records import Broken, Damaged, Document, Findings, Rejection
 from topictree.pipeline.corpus.reading.side_files import read_index_vocabulary, read_labels
 from topictree.pipeline.corpus.reading.sources import File, is_wanted, well_formed
-from topictree.pipeline.corpus.settings import CorpusSettings, FormatName, ReadingSettings
+from topictree.pipeline.corpus.settings import CorpusSettings, ReadingSettings
 from topictree.pipeline.storage import Location
 
 Outcomes = Iterator[Document | Rejection]
@@ -89,7 +90,7 @@ class PartReader:
         return OpenFile(name, shown, stream, self._settings_for(patterns), self._findings, self._word_list)
 
     def open_stretch(self, name: str, shown: str, content: IO[bytes], stretch: Stretch) -> OpenFile:
-        if stretch.format == "parquet":
+        if FORMATS[stretch.format].row_groups:
             file = self.open(name, shown, Stream(lambda size: b""))
             file.random_access, file.rows = content, range(stretch.start, stretch.stop)
         else:
@@ -133,26 +134,26 @@ class PartReader:
         self, file: OpenFile, stretch: Stretch | None = None, is_lone: bool = False, archive: str = ""
     ) -> Outcomes:
         try:
-            kind = stretch.format if stretch else detect_format(file)
+            kind = FORMATS[stretch.format] if stretch else detect_format(file)
         except Damaged as damage:
             yield self._reject(file.name, file.shown, damage)
             return
-        if is_lone and kind == "text" and file.settings.format == "auto" and "\n" in file.opening().strip():
+        if is_lone and kind.name == "text" and file.settings.format == "auto" and "\n" in file.opening.strip():
             raise InputError(
                 f"{file.shown} could be one document or one on each line. Set corpus.format to text or lines, "
                 "or to its format if it has another, such as csv or svmlight."
             )
         if not stretch or not stretch.lines_skipped:
-            self._findings.formats[kind] = self._findings.formats.get(kind, 0) + 1
+            self._findings.formats[kind.name] = self._findings.formats.get(kind.name, 0) + 1
 
         settings, field_map = file.settings, self._field_map(file.settings, kind)
-        named_split, folder = names.split_and_label(file.name, whole_file=kind == "text")
+        named_split, folder = names.split_and_label(file.name, whole_file=kind.name == "text")
         named_split = named_split if settings.split_field else None
         folder = None if folder == posixpath.basename(archive) else folder
         listed_labels = self._labels(settings.label_file) if settings.label_file else None
         record = stretch.records_skipped if stretch else 0
         try:
-            for line, fields in READERS[kind](file):
+            for line, fields in kind.read(file):
                 record += 1
                 try:
                     if isinstance(fields, Broken):
@@ -175,17 +176,17 @@ class PartReader:
         except Damaged as damage:
             yield self._reject(file.name, file.shown, damage, record + 1, file.line + 1, kind)
 
-    def _field_map(self, settings: ReadingSettings, kind: FormatName) -> FieldMap:
-        key = (id(settings), kind not in NAMED_BY_USER)
+    def _field_map(self, settings: ReadingSettings, kind: Format) -> FieldMap:
+        key = (id(settings), not kind.names_its_fields)
         if key not in self._field_maps:
             self._field_maps[key] = FieldMap(settings, key[1], self._findings)
         return self._field_maps[key]
 
     def _reject(
-        self, name: str, shown: str, problem: Broken, record: int = 0, line: int = 0, kind: FormatName | None = None
+        self, name: str, shown: str, problem: Broken, record: int = 0, line: int = 0, kind: Format | None = None
     ) -> Rejection:
         """Record and line are 0 where the whole file is at fault."""
         if self._settings.on_error == "skip":
             return Rejection(name, record, line, str(problem))
-        where = f", {'row' if kind == 'parquet' else 'line'} {line}," if line else ""
+        where = f", {'row' if kind and kind.magic else 'line'} {line}," if line else ""
         raise InputError(f"{shown}{where} {problem}. To go on without it, set corpus.on_error=skip.")

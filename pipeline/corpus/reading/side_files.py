@@ -88,7 +88,7 @@ def read_columns(location: Location, required: list[str], optional: list[str]) -
 
 def read_text(location: Location, advice: str) -> str:
     with opened_text(location, ReadingSettings()) as file:
-        if "\0" in file.opening():
+        if "\0" in file.opening:
             raise Broken(f"is not text. {advice}")
         return "".join(file.chunks())
 
@@ -109,4 +109,4 @@ def opened_text(location: Location, settings: ReadingSettings) -> Iterator[OpenF
             stream = Stream(content.read).decompressed()
             yield OpenFile("", str(location), stream, settings, Findings(), lambda name: [])
         except Broken as problem:
-            raise InputError(f"{location} {problem}.") from problem
+            raise InputError(f"{location} {str(problem).removesuffix(', or set corpus.encoding')}.") from problem

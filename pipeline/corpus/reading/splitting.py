@@ -1,15 +1,13 @@
 """Divide a large uncompressed file among workers, so that ids and line numbers are those of reading it whole."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 from typing import IO
 
 from topictree.pipeline.corpus.reading.containers import Stream
-from topictree.pipeline.corpus.reading.detection import READERS, detect_format
-from topictree.pipeline.corpus.reading.formats import counts, parquet, published, tables
-from topictree.pipeline.corpus.reading.open_file import OpenFile
+from topictree.pipeline.corpus.reading.detection import FORMATS, detect_format
+from topictree.pipeline.corpus.reading.formats import FirstStart
+from topictree.pipeline.corpus.reading.formats.tables import BAD_QUOTE
 from topictree.pipeline.corpus.reading.parts import Part, Stretch
 from topictree.pipeline.corpus.reading.reader import PartReader, Reading
 from topictree.pipeline.corpus.reading.records import Broken, Damaged, Findings
@@ -19,24 +17,14 @@ _WINDOW_BYTES = 1 << 20
 _WINDOWS_SEARCHED = 64
 _MAX_PARTS_OF_A_ROW_GROUP = 8  # each must decode the group up to its own rows
 
-FirstStart = Callable[[list[str]], int | None]
-"""Among lines from a file's middle, one that starts a record."""
-
-_RECORD_STARTS: dict[FormatName, FirstStart] = {
-    "jsonl": lambda lines: 0,
-    "lines": lambda lines: 0,
-    "svmlight": lambda lines: next((number for number, line in enumerate(lines, 1) if line.strip()), None),
-    "reuters": partial(published.first_start, is_start=published.starts_story),
-    "wikitext": partial(published.first_start, is_start=published.starts_article),
-    "rcv1": partial(published.first_start, is_start=published.starts_rcv1_record),
-}
-
 
 @dataclass(frozen=True)
 class Survey:
     stretch: Stretch
     lines: int
     records: int
+    encoding: str | None
+    """As detected within the stretch."""
 
 
 def propose_stretches(reading: Reading, part_bytes: int, part: Part) -> list[Stretch]:
@@ -52,30 +40,28 @@ def propose_stretches(reading: Reading, part_bytes: int, part: Part) -> list[Str
                 return []
             opened = PartReader(reading, Findings()).open(name, str(location), stream)
             kind = detect_format(opened)
-            if kind == "parquet":
-                return _row_stretches(content, file.size, part_bytes)
+            if kind.row_groups:
+                return _row_stretches(kind.name, kind.row_groups(content), file.size, part_bytes)
         except Damaged:
             return []  # reading it will say why
-    if kind not in (*_RECORD_STARTS, "csv", "tsv") or not opened.is_like_ascii:
+    if not kind.divide or not opened.is_like_ascii:
         return []
     count = -(-file.size // part_bytes)
     offsets = [file.size * index // count for index in range(count + 1)]
-    return [Stretch(kind, start, stop, stop - start) for start, stop in pairwise(offsets)]
+    return [Stretch(kind.name, start, stop, stop - start) for start, stop in pairwise(offsets)]
 
 
-def _row_stretches(content: IO[bytes], size: int, part_bytes: int) -> list[Stretch]:
-    with parquet.open_parquet(content) as opened:
-        groups = [opened.metadata.row_group(index) for index in range(opened.num_row_groups)]
+def _row_stretches(kind: FormatName, groups: list[tuple[int, int]], size: int, part_bytes: int) -> list[Stretch]:
     cuts, rows, waiting_bytes = {0}, 0, 0
-    for group in groups:
-        waiting_bytes += group.total_byte_size
+    for group_rows, group_bytes in groups:
+        waiting_bytes += group_bytes
         if waiting_bytes >= part_bytes:
-            count = min(-(-group.total_byte_size // part_bytes), _MAX_PARTS_OF_A_ROW_GROUP)
-            cuts.update(rows + group.num_rows * index // count for index in range(1, count + 1))
+            count = min(-(-group_bytes // part_bytes), _MAX_PARTS_OF_A_ROW_GROUP)
+            cuts.update(rows + group_rows * index // count for index in range(1, count + 1))
             waiting_bytes = 0
-        rows += group.num_rows
+        rows += group_rows
     return [
-        Stretch("parquet", start, stop, size * (stop - start) // rows, lines_skipped=start, records_skipped=start)
+        Stretch(kind, start, stop, size * (stop - start) // rows, lines_skipped=start, records_skipped=start)
         for start, stop in pairwise(sorted(cuts | {rows}))
     ]
 
@@ -84,10 +70,12 @@ def survey(reading: Reading, part: Part) -> Survey | None:
     """Move both ends of a stretch on to where a record starts, and count what lies between. None if in doubt."""
     (file,), stretch = part.source.files, part.stretch
     assert stretch is not None
+    kind = FORMATS[stretch.format]
+    assert kind.divide is not None
     name, location, reader = part.source.name(file), part.source.locate(file), PartReader(reading, Findings())
     with location.open() as content:
         whole = reader.open(name, str(location), Stream(content.read))
-        first_start, header_lines = _record_starts(whole, stretch.format)
+        first_start, header_lines = kind.divide(whole)
         header_bytes = sum(map(len, whole.stream.head.splitlines(keepends=True)[:header_lines]))
         start = _boundary(content, stretch.start, file.size, whole.encoding, first_start)
         stop = _boundary(content, stretch.stop, file.size, whole.encoding, first_start)
@@ -98,20 +86,13 @@ def survey(reading: Reading, part: Part) -> Survey | None:
         opened = reader.open_stretch(name, str(location), content, stretch)
         records = 0
         try:
-            for _, fields in READERS[stretch.format](opened):
-                if isinstance(fields, Broken) and str(fields) == tables.BAD_QUOTE:
+            for _, fields in kind.read(opened):
+                if isinstance(fields, Broken) and str(fields) == BAD_QUOTE:
                     return None  # the stretch may end within a quoted cell
                 records += 1
         except Damaged:
             return None
-    return Survey(stretch, opened.line - header_lines, records)
-
-
-def _record_starts(file: OpenFile, kind: FormatName) -> tuple[FirstStart, int]:
-    if kind in _RECORD_STARTS:
-        return _RECORD_STARTS[kind], counts.leading_comments(file).count("\n") if kind == "svmlight" else 0
-    header = tables.find_header(file, [*file.opening().split("\n")], tabs=kind == "tsv")
-    return partial(tables.first_row_boundary, header=header, settings=file.settings), header.lines
+    return Survey(stretch, opened.line - header_lines, records, opened.detected)
 
 
 def _boundary(content: IO[bytes], offset: int, size: int, encoding: str, first_start: FirstStart) -> int | None:
@@ -129,7 +110,9 @@ def _boundary(content: IO[bytes], offset: int, size: int, encoding: str, first_s
 
 
 def number_stretches(part: Part, surveys: list[Survey | None]) -> list[Part]:
-    """If any cut is in doubt, the file is read whole, which is always right."""
+    """If any cut or the encoding is in doubt, the file is read whole, which is always right."""
+    if len({surveyed.encoding for surveyed in surveys if surveyed and surveyed.encoding}) > 1:
+        return [part]
     parts, lines, records = [], 0, 0
     for surveyed in surveys:
         if surveyed is None:

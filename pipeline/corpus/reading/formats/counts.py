@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from topictree.errors import InputError
+from topictree.pipeline.corpus.reading.formats import FirstStart, Format
 from topictree.pipeline.corpus.reading.open_file import OpenFile
 from topictree.pipeline.corpus.reading.records import Broken, Damaged, Records
 
 _MAX_COUNT = 2**31 - 1
 _MAX_EMPTY_IN_A_ROW = 1_000_000
 _LABELLED_LINE = re.compile(r"^[ \t]*[^\s:#]+[ \t]+\S+:", re.MULTILINE)
+_PAIR_LINE = re.compile(r"([^\s:]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[\d.]+([ \t]+\d+:[\d.]+)*")
+_UCI_START = re.compile(r"\s*(\d+ *\n){3}\d+[ \t]\d+[ \t]\d+ *(\n|$)")
 _COMMENTS = re.compile(r"(#.*\n)*")
 _STATED_BASE = re.compile(r"^# Column indices are (zero|one)-based", re.MULTILINE)
 
@@ -42,16 +45,16 @@ class _Words:
             counts[word] = int(total)
 
 
-def leading_comments(file: OpenFile) -> str:
-    found = _COMMENTS.match(file.opening())
+def _leading_comments(file: OpenFile) -> str:
+    found = _COMMENTS.match(file.opening)
     return found[0] if found else ""
 
 
 def read_svmlight(file: OpenFile) -> Records:
-    stated = _STATED_BASE.search(leading_comments(file))  # as scikit-learn writes it
+    stated = _STATED_BASE.search(_leading_comments(file))  # as scikit-learn writes it
     words = _Words(file, int(stated[1] == "one") if stated else file.settings.first_index)
     # Without a label to hold its place, a document with no words is a blank line.
-    blank_is_document = not _LABELLED_LINE.search(file.opening())
+    blank_is_document = not _LABELLED_LINE.search(file.opening)
     last_filled = file.line
     for line in file.lines():
         if isinstance(line, str) and not line.strip():
@@ -126,3 +129,21 @@ def _rows(file: OpenFile) -> Iterator[list[str]]:
     for line in file.lines():
         if row := ["unreadable"] if isinstance(line, Broken) else line.split():
             yield row
+
+
+def _has_pairs(file: OpenFile) -> bool:
+    if not file.settings.index_vocabulary:
+        return False  # without one, `10:30` is just text
+    first = next(filter(None, (line.partition("#")[0].strip() for line in file.opening[:4096].split("\n"))), "")
+    return bool(_PAIR_LINE.fullmatch(first) or _PAIR_LINE.fullmatch(first.rpartition(" ")[0]))
+
+
+def _after_a_filled_line(file: OpenFile) -> tuple[FirstStart, int]:
+    header_lines = _leading_comments(file).count("\n")
+    return lambda lines: next((number for number, line in enumerate(lines, 1) if line.strip()), None), header_lines
+
+
+FORMATS = [
+    Format("svmlight", read_svmlight, ("svm", "svmlight", "libsvm", "feat"), _has_pairs, divide=_after_a_filled_line),
+    Format("uci", read_uci, recognises=lambda file: _UCI_START.match(file.opening)),
+]

@@ -9,9 +9,11 @@ from typing import Any
 import msgspec
 
 from topictree.pipeline.corpus.reading.fields import find_field, wanted_fields
+from topictree.pipeline.corpus.reading.formats import Format, at_any_line
+from topictree.pipeline.corpus.reading.names import suffix
 from topictree.pipeline.corpus.reading.open_file import OpenFile, too_large
 from topictree.pipeline.corpus.reading.records import Broken, Damaged, Numeral, Records
-from topictree.pipeline.corpus.settings import ReadingSettings
+from topictree.pipeline.corpus.settings import FormatName, ReadingSettings
 
 _FAST = msgspec.json.Decoder(float_hook=Numeral)
 _SHALLOW = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -23,6 +25,9 @@ _NOT_SPACE = re.compile(r"\S")
 _TOO_DEEP = "is nested too deeply, by about a thousand levels or more"
 _LONGEST_LITERAL = 16
 _FEW_VALUES = 1 << 19
+_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+_OVER_LINES = re.compile(r"\s*(\[\s*(\{|\]\s*$)|\{[ \t]*\n|\{.*[,:\[][ \t]*\n\s*[\"\[])")
+_ONE_LINE_WITH_A_LIST_OF_OBJECTS = re.compile(r'\s*\{(?=.*+\s*\Z).*?": ?\[ ?\{')
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 
 
@@ -217,3 +222,22 @@ class _Window:
         if more:
             self._text, self.at, self._counted_to = "".join([self._text[self.at :], *more]), 0, 0
         return bool(more)
+
+
+def _layout(file: OpenFile) -> FormatName:
+    is_wrapped = suffix(file.name) == "json" and _ONE_LINE_WITH_A_LIST_OF_OBJECTS.match(file.opening)
+    return "json" if is_wrapped or _OVER_LINES.match(file.opening) else "jsonl"
+
+
+FORMATS = [
+    Format(
+        "jsonl",
+        read_json_lines,
+        ("jsonl", "ndjson", "jl", "json"),
+        recognises=lambda file: _START.match(file.opening),
+        variant=_layout,
+        names_its_fields=True,
+        divide=at_any_line,
+    ),
+    Format("json", read_json, names_its_fields=True),
+]

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from topictree.errors import InputError
 from topictree.pipeline.corpus.reading.containers import seekable_copy
 from topictree.pipeline.corpus.reading.fields import find_field, no_text_field, wanted_fields
+from topictree.pipeline.corpus.reading.formats import Format
 from topictree.pipeline.corpus.reading.open_file import OpenFile, too_large
 from topictree.pipeline.corpus.reading.records import Broken, Damaged, Records, WordCounts
 from topictree.pipeline.corpus.reading.values import unboxed
@@ -29,7 +30,7 @@ _SUSPECT_COMPRESSION = 12
 
 
 @contextmanager
-def open_parquet(content: IO[bytes]) -> Iterator[pq.ParquetFile]:
+def _opened(content: IO[bytes]) -> Iterator[pq.ParquetFile]:
     try:
         yield pq.ParquetFile(content, **_STREAMED)
     except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -43,7 +44,7 @@ def read_parquet(file: OpenFile) -> Records:
     settings = file.settings
     with ExitStack() as opened:
         content = file.random_access or opened.enter_context(seekable_copy(file.stream))
-        parquet = opened.enter_context(open_parquet(content))
+        parquet = opened.enter_context(_opened(content))
         names = parquet.schema_arrow.names
         file.findings.other_fields = file.findings.other_fields or names[:100]
 
@@ -60,10 +61,8 @@ def read_parquet(file: OpenFile) -> Records:
         rows = range(parquet.metadata.num_rows) if file.rows is None else file.rows
         for batch in _batches(content, parquet, wanted, rows, settings.max_characters):
             if isinstance(batch, range):
-                problem = Broken(
-                    f"is in a row group where a value or page {too_large(settings)}, or write smaller groups"
-                )
-                yield from ((row + 1, problem.with_traceback(None)) for row in batch)
+                reason = f"is in a row group where a value or page {too_large(settings)}, or write smaller groups"
+                yield from ((row + 1, Broken(reason)) for row in batch)
                 file.line = batch.stop
                 continue
             values = [list(batch[name]) if name in typed else batch[name].to_pylist() for name in wanted]
@@ -125,7 +124,7 @@ def _batches(
         if any(_is_too_large(content, chunk, group.num_rows, limit) for chunk in chunks):
             yield range(max(at, rows.start), min(end, rows.stop))
             continue
-        decoded = sum(_decoded_bytes(undecoded, index, chunk) for chunk in chunks)
+        decoded = sum(_decoded_bytes(content, undecoded, index, chunk) for chunk in chunks)
         size = min(max(_BATCH_BYTES * group.num_rows // max(decoded, 1), 1), _MAX_BATCH_ROWS)
         for batch in parquet.iter_batches(size, [index], columns, use_threads=False):
             first, last = max(rows.start - at, 0), min(rows.stop - at, len(batch))
@@ -136,15 +135,17 @@ def _batches(
                 return
 
 
-def _decoded_bytes(undecoded: pq.ParquetFile, group: int, chunk: pq.ColumnChunkMetaData) -> int:
+def _decoded_bytes(content: IO[bytes], undecoded: pq.ParquetFile, group: int, chunk: pq.ColumnChunkMetaData) -> int:
     """At most. A repeated value is stored once, so the stored size alone says little."""
     stored, count = chunk.total_uncompressed_size, chunk.num_values
     repeated = 0
     if "DELTA_BYTE_ARRAY" in chunk.encodings:
         repeated = min(stored, max(_USUAL_PAGE_BYTES, stored * _MAX_BATCH_ROWS // count))
     elif "BYTE_ARRAY" in chunk.physical_type and any("DICTIONARY" in name for name in chunk.encodings):
-        repeated = stored
-        if stored * min(count, _MAX_BATCH_ROWS) > _BATCH_BYTES:
+        content.seek(chunk.dictionary_page_offset or chunk.data_page_offset)
+        if _thrift_numbers(content)[-2:-1] != [
+            count
+        ]:  # the dictionary's entries; with one for each value, none repeats
             first_row = next(undecoded.iter_batches(1, [group], [chunk.path_in_schema], use_threads=False))
             repeated = _longest_entry(first_row.column(0))
     return int(stored + count * (repeated + _BYTES_OF_AN_OBJECT))
@@ -176,11 +177,11 @@ def _is_too_large(content: IO[bytes], chunk: pq.ColumnChunkMetaData, rows: int, 
 
 
 def _thrift_numbers(content: IO[bytes], depth: int = 0) -> list[int]:
-    """The integers at the top level of a page's header, which Arrow does not show."""
+    """The integers in a page's header, which Arrow does not show."""
     numbers = []
     while depth < 4 and (kind := int.from_bytes(content.read(1)) & 15):
         if kind == _THRIFT_STRUCT:
-            _thrift_numbers(content, depth + 1)
+            numbers += _thrift_numbers(content, depth + 1)
         elif kind not in _THRIFT_BOOLEANS:
             value = 0
             for shift in range(0, 70, 7):
@@ -192,3 +193,14 @@ def _thrift_numbers(content: IO[bytes], depth: int = 0) -> list[int]:
             else:
                 numbers.append(value >> 1 & 0xFFFFFFFF)
     return numbers
+
+
+def _row_groups(content: IO[bytes]) -> list[tuple[int, int]]:
+    with _opened(content) as parquet:
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        return [(group.num_rows, group.total_byte_size) for group in groups]
+
+
+FORMATS = [
+    Format("parquet", read_parquet, ("parquet", "pq"), magic=b"PAR1\x15", names_its_fields=True, row_groups=_row_groups)
+]

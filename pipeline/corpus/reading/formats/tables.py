@@ -5,14 +5,16 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 from topictree.errors import InputError
 from topictree.pipeline.corpus.reading.fields import canonical, find_field, listed, wanted_fields
+from topictree.pipeline.corpus.reading.formats import FirstStart, Format
 from topictree.pipeline.corpus.reading.open_file import OpenFile, too_large
 from topictree.pipeline.corpus.reading.records import Broken, Numeral, Records
-from topictree.pipeline.corpus.settings import ReadingSettings
+from topictree.pipeline.corpus.settings import FormatName, ReadingSettings
 
 BAD_QUOTE = "has a quote that is not closed or not doubled; if quotes are text, set corpus.quotes=false"
 
@@ -75,7 +77,7 @@ def read_table(file: OpenFile, tabs: bool) -> Records:
             opening.append(line)
             if isinstance(line, Broken):
                 break  # its end may never come
-    header = find_header(file, opening, tabs)
+    header = _find_header(file, opening, tabs)
     _refuse_repeated_columns(file, header.names)
     settings = file.settings
     typed = {path[0] for field in settings.kept_columns.values() if (path := find_field(field, header.names))}
@@ -90,7 +92,7 @@ def read_table(file: OpenFile, tabs: bool) -> Records:
             yield number, fields
 
 
-def find_header(file: OpenFile, opening: list[str | Broken], tabs: bool) -> Header:
+def _find_header(file: OpenFile, opening: list[str | Broken], tabs: bool) -> Header:
     """The first line that names a text field, if only titles are above it."""
     settings = file.settings
     texts = [line[:100_000] if isinstance(line, str) else "" for line in opening[:_HEADER_WITHIN_LINES]]
@@ -189,14 +191,19 @@ def _refuse_repeated_columns(file: OpenFile, names: list[str]) -> None:
             raise InputError(f"{file.shown} has two columns that {field!r} could mean. Rename one.")
 
 
-def first_row_boundary(lines: list[str], header: Header, settings: ReadingSettings) -> int | None:
-    """A likely start of a row among lines from a file's middle, which may begin within a quoted cell."""
-    good = 0
-    for number, cells in Rows(header, lines, settings, first_line=0):
-        if good >= _ROWS_THAT_PROVE_A_BOUNDARY:
-            return number
-        good = 0 if isinstance(cells, Broken) else good + 1
-    return None
+def _divide(file: OpenFile, tabs: bool) -> tuple[FirstStart, int]:
+    header = _find_header(file, [*file.opening.split("\n")], tabs)
+
+    def first_start(lines: list[str]) -> int | None:
+        """The lines may begin within a quoted cell, so only several good rows make a start likely."""
+        good = 0
+        for number, cells in Rows(header, lines, file.settings, first_line=0):
+            if good >= _ROWS_THAT_PROVE_A_BOUNDARY:
+                return number
+            good = 0 if isinstance(cells, Broken) else good + 1
+        return None
+
+    return first_start, header.lines
 
 
 class Rows:
@@ -209,6 +216,8 @@ class Rows:
         self._sources = [iter(lines)]
         """The last is read first: the lines that a broken row has given back."""
         self._width, self._named_width = len(header.names), _width(header.names)
+        self._most_cells = self._width + _MAX_SPARE_CELLS
+        self._dialect = csv.reader([], delimiter=header.delimiter, skipinitialspace=True, strict=True).dialect
 
     def __iter__(self) -> Iterator[tuple[int, list[str] | Broken]]:
         while (line := self._next()) is not None:
@@ -225,22 +234,20 @@ class Rows:
 
     def _row(self, line: str) -> list[str] | Broken:
         delimiter, quotes = self._header.delimiter, self._header.quotes
-        literal = None
-        if not quotes or '"' not in line:
-            literal = self._fitted(line.split(delimiter, self._width + _MAX_SPARE_CELLS))
-            if quotes is False or '"' not in line:
-                return literal
+        if '"' not in line or quotes is False:
+            return self._fitted(line.split(delimiter, self._most_cells))
+        literal = None if quotes else self._fitted(line.split(delimiter, self._most_cells))
         taken = io.BytesIO()  # a list of short lines would take many times their size
         lines = self._continuation(line, taken, isinstance(literal, list))
         try:
-            cells = self._fitted(next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)))
+            cells = self._fitted(next(csv.reader(lines, self._dialect)))
             if isinstance(cells, list) or not isinstance(literal, list):
                 self._number += taken.getvalue().count(b"\n")
                 return cells
         except csv.Error:
             cells = Broken(BAD_QUOTE)
         except Broken as problem:
-            cells = problem.with_traceback(None)
+            cells = Broken(*problem.args)  # without the traceback, which would hold the lines
         taken.seek(0)
         self._sources.append(map(bytes.decode, taken))
         return literal if isinstance(literal, list) else cells
@@ -258,7 +265,7 @@ class Rows:
                 return  # two whole rows: the quote that seems to join them is a stray one
             if room < 0:
                 raise Broken(f"has a quote that is not closed, or {too_large(self._settings)}")
-            if '"' in more and '"' in more.replace('""', ""):
+            if '"' in more and more.count('"') > 2 * more.count('""'):
                 taken.seek(given)
                 yield taken.read().decode()
                 given = taken.tell()
@@ -272,3 +279,17 @@ class Rows:
         return Broken(
             f"does not have the header's {self._width} cells, but {len(cells)}; check its quotes and corpus.delimiter"
         )
+
+
+def _is_unicode_text(file: OpenFile) -> bool:
+    """Excel saves a table with tabs as a `.txt` file."""
+    header = file.opening.partition("\n")[0].split("\t")
+    return len(header) > 1 and any(find_field(field, header) for field in file.settings.text_fields)
+
+
+def _format(name: FormatName, suffixes: tuple[str, ...], tabs: bool) -> Format:
+    read, divide = partial(read_table, tabs=tabs), partial(_divide, tabs=tabs)
+    return Format(name, read, suffixes, _is_unicode_text if tabs else None, names_its_fields=True, divide=divide)
+
+
+FORMATS = [_format("csv", ("csv",), tabs=False), _format("tsv", ("tsv", "tab"), tabs=True)]

@@ -1,6 +1,7 @@
 """Files as people save them read as the clean file does; broken ones are named by line."""
 
 import json
+import re
 import unicodedata
 
 import pytest
@@ -118,12 +119,41 @@ def test_one_column_and_headerless_tables(tmp_path):
     ]
 
 
-def test_guessed_encoding_is_reported_and_can_be_set(tmp_path):
-    file = write(tmp_path / "a.csv", "text\nпривет\n".encode("cp1251"))
-    assert "corpus.encoding" in read(file).notes
-    assert read(file, encoding="cp1251").texts == ["привет"]
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((text, "cp1252") for text in ("café", "naïve", "it\u2019s good", "à la", "£5", "20°C", "perché così però")),
+        *((text, "cp1251") for text in ("привет", "Москва is large")),
+        *((text, "gbk") for text in ("你好", "今天天气很好")),
+        ("Příliš žluťoučký kůň", "cp1250"),
+        ("こんにちは世界", "cp932"),
+    ],
+)
+@pytest.mark.parametrize("rows_before", [0, 3000])
+def test_encoding_is_detected_however_late_ascii_ends(tmp_path, text, encoding, rows_before):
+    texts = ["some plain English " * 10 + "words"] * rows_before + [text, "the end"]
+    result = read(write(tmp_path / "a.csv", "\n".join(["text", *texts]).encode(encoding)))
+    assert result.texts == texts
+    assert re.fullmatch(r"a\.csv: not UTF-8, so read as \w+\. If that is wrong, set corpus\.encoding\.", result.notes)
+
+
+def test_encoding_can_be_set(tmp_path):
+    file = write(tmp_path / "a.csv", "text\ncrème\n".encode("mac-roman"))
+    assert (read(file, encoding="mac-roman").texts, read(file, encoding="mac-roman").notes) == (["crème"], "")
     with pytest.raises(InputError, match="line 2, is not valid utf-8"):
         read(file, encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("first", "other", "rows_between"),
+    [("utf-8", "cp1251", 0), ("utf-8", "cp1251", 9000), ("cp1252", "utf-8", 9000), ("cp1252", "cp1251", 9000)],
+)
+def test_line_in_another_encoding_is_refused(tmp_path, first, other, rows_between):
+    texts = ["café"] * 9 + ["plain words"] * rows_between
+    file = write(tmp_path / "a.csv", "\n".join(["text", *texts, ""]).encode(first) + "привет".encode(other))
+    with pytest.raises(InputError, match=rf"line {len(texts) + 2}, is not valid {first} text.*corpus\.encoding"):
+        read(file)
+    assert read(file, on_error="skip").texts == texts
 
 
 def test_lone_text_file_is_ambiguous(tmp_path):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from typing import get_args
 from xml.sax.saxutils import escape
 
 import pyarrow as pa
@@ -13,7 +14,8 @@ from hypothesis import strategies as st
 
 from tests.pipeline.corpus.helpers import read, seeded, write
 from topictree import InputError
-from topictree.pipeline.corpus.reading.detection import READERS
+from topictree.pipeline.corpus.reading.detection import FORMATS
+from topictree.pipeline.corpus.settings import FormatName
 
 characters = st.characters(exclude_categories=["Cs", "Cc"], exclude_characters="\ufeff") | st.sampled_from(
     '"\n,;\t\\{]'
@@ -127,6 +129,10 @@ def test_rcv1(tmp_path, bodies):
     assert (result.texts, result.documents[0].id) == (bodies, "2286")
 
 
+def test_every_name_in_the_registry_has_one_format():
+    assert sorted(FORMATS) == sorted(get_args(FormatName))
+
+
 FRAGMENTS = [
     *(b'{"text": "a"}', b'{"text":', b"[", b"]", b"{", b"}", b"null", b"1e999", b'"\\ud800"', b"id,text", b"text"),
     *(b"\n", b"\r", b"\t", b",", b'"', b" ", b"\0", b"\xff\xfe", b"\xe9", b"\x1f\x8b", b"PAR1", b"sep=", b'sep="\n'),
@@ -134,7 +140,7 @@ FRAGMENTS = [
 ]
 
 
-@pytest.mark.parametrize("kind", ["auto", *READERS])
+@pytest.mark.parametrize("kind", ["auto", *FORMATS])
 @seeded
 @given(content=st.lists(st.sampled_from(FRAGMENTS) | st.binary(max_size=3), max_size=14).map(b"".join))
 def test_any_bytes_give_documents_rejections_or_an_explanation(tmp_path, kind, content):

@@ -28,6 +28,7 @@ FILES = {
     .replace("word7 ", '"}\n\n{"text": "'),
     "a.csv": table(",", [text.replace("word1 ", '\n"x", y\n') for text in TEXTS]),
     "windows.csv": table(";", TEXTS)[1:].encode("cp1252"),
+    "late.csv": table(",", [text[:-5] for text in TEXTS] + ["привет, мир"])[1:].encode("cp1251"),
     "a.tsv": table("\t", [text.replace("word1 ", "\n") for text in TEXTS]),
     "a.parquet": parquet_bytes(pa.table({"text": TEXTS})),
     "a.svm": "".join(f"{number % 3} 1:{number + 1} 2:1\n\n" for number in range(6000)),
@@ -57,6 +58,13 @@ def test_cell_that_looks_like_rows_is_never_cut(tmp_path, cluster):
     texts = [*TEXTS[:50], "2021,not a row\n" * 4000 + "end", *TEXTS[:50]]
     file = write(tmp_path / "a.csv", table(",", texts))
     assert read(file, cluster=cluster, part_bytes=PART_BYTES).texts == texts
+
+
+def test_parts_that_suggest_different_encodings_are_read_as_one(tmp_path, cluster):
+    content = jsonl({"text": text} for text in TEXTS)
+    file = write(tmp_path / "a.jsonl", content.encode() + content.encode("cp1252"))
+    divided = read(file, cluster=cluster, part_bytes=PART_BYTES, on_error="skip")
+    assert (divided.texts, len(divided.rejections)) == (TEXTS, len(TEXTS))
 
 
 def test_line_longer_than_a_part_and_utf16(tmp_path, cluster):
