@@ -172,10 +172,10 @@ from topictree.pipeline.cluster import Cluster
 
 how, function, result_of = int(sys.argv.pop(1)), sys.argv.pop(1), Cluster.result_of
 
-def fatal(*arguments):
+def fatal(*arguments, **keywords):
     if any(frame.name == function for frame in traceback.extract_stack()):
         signal.raise_signal(how)
-    return result_of(*arguments)
+    return result_of(*arguments, **keywords)
 
 Cluster.result_of = fatal
 main()
