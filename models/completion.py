@@ -68,14 +68,14 @@ def split_tokens(documents: Documents) -> tuple[Documents, Documents]:
     A hash gives 64 coins. Of a word that is repeated more often, each further 64 tokens are halved exactly.
     """
     positions = np.repeat(documents.positions.astype(np.uint64), np.diff(documents.word_starts))
-    coins = _scrambled(_scrambled(positions) + documents.word_ids.astype(np.uint64))
+    coins = scrambled(scrambled(positions) + documents.word_ids.astype(np.uint64))
     tossed = documents.counts % 64
     heads = np.bitwise_count(coins & ((np.uint64(1) << tossed.astype(np.uint64)) - np.uint64(1)))
     seen = ((documents.counts - tossed) // 2 + heads).astype(np.int32)
     return _with_counts(documents, seen), _with_counts(documents, documents.counts - seen)
 
 
-def _scrambled(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def scrambled(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """One step of SplitMix64."""
     values = values + np.uint64(0x9E3779B97F4A7C15)
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

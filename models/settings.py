@@ -13,6 +13,12 @@ class Section(BaseModel):
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
     """For each value of the section's `preset` field, the defaults that it replaces."""
 
+    def chosen(self, include: set[str] | None = None, exclude: set[str] | None = None) -> str:
+        """For fingerprints: what differs from the defaults, so that a setting which a release adds changes none."""
+        values = self.model_dump(mode="json", include=include, exclude=exclude)
+        defaults = type(self)().model_dump(mode="json")
+        return repr([(name, values[name]) for name in sorted(values) if repr(values[name]) != repr(defaults[name])])
+
     @field_validator("*", mode="before")
     @classmethod
     def _refuse_truth_as_number(cls, value: Any, field: ValidationInfo) -> Any:

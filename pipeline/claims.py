@@ -24,7 +24,6 @@ FORMAT = 1
 _FOLDER = ".writers"
 _BEATS_IN_A_LEASE = 6
 _CLOCK_SKEW_SECONDS = 900
-_TRIES = 3
 
 _held: dict[tuple[str, int], Location] = {}
 """This process's claims, by folder and thread."""
@@ -42,9 +41,16 @@ class Writer(BaseModel, frozen=True):
     lease_seconds: float
     renewed: float
 
+    def is_running(self) -> bool:
+        """For a writer in this process table."""
+        return (started := _start_of(self.process)) is not None and abs(started - self.started) < 1
+
+    def is_recent(self) -> bool:
+        return time.time() - self.renewed <= self.lease_seconds + _CLOCK_SKEW_SECONDS
+
 
 @contextmanager
-def claim(folder: Location, lease_seconds: float, note: Callable[[str], None]) -> Iterator[Location]:
+def claim(folder: Location, lease_seconds: float, note: Callable[[str], None], tries: int = 3) -> Iterator[Location]:
     """Keep other writers out of `folder`, or refuse to be one. Yields the claim's file. A thread may nest claims."""
     key = (folder.url, threading.get_ident())
     if key in _held:
@@ -56,7 +62,7 @@ def claim(folder: Location, lease_seconds: float, note: Callable[[str], None]) -
     renewal = threading.Thread(target=_renew, args=(file, lease_seconds, stop), name="topictree-claim", daemon=True)
     _held[key] = file
     try:
-        _take(folder, file, lease_seconds, note)
+        _take(folder, file, lease_seconds, note, tries)
         renewal.start()
         yield file
     finally:
@@ -82,11 +88,26 @@ def confirm_claim(folder: Location) -> None:
         )
 
 
-def _take(folder: Location, file: Location, lease_seconds: float, note: Callable[[str], None]) -> None:
-    for tries_left in reversed(range(_TRIES)):
+def is_claimed(folder: Location) -> bool:
+    """Without waiting: a writer on another host counts as living until its claim is long out of date."""
+    for content in filter(None, map(_read, _claims_in(folder))):
+        try:
+            writer = Writer.model_validate_json(content)
+        except ValidationError:
+            return True
+        if writer.is_running() if writer.process_table == _process_table() else writer.is_recent():
+            return True
+    return False
+
+
+def _claims_in(folder: Location) -> list[Location]:
+    return [folder / _FOLDER / name for name in (folder / _FOLDER).files() if name.endswith(".json")]
+
+
+def _take(folder: Location, file: Location, lease_seconds: float, note: Callable[[str], None], tries: int) -> None:
+    for tries_left in reversed(range(tries)):
         _write(file, lease_seconds)
-        claims = [folder / _FOLDER / name for name in (folder / _FOLDER).files() if name.endswith(".json")]
-        rivals = (_living_writer(other, lease_seconds, note) for other in claims if other != file)
+        rivals = (_living_writer(other, lease_seconds, note) for other in _claims_in(folder) if other != file)
         rival = next(filter(None, rivals), None)
         if rival is None:
             return
@@ -112,8 +133,7 @@ def _living_writer(file: Location, own_lease: float, note: Callable[[str], None]
         if writer.process_table == _process_table():
             is_alive = _is_running(file, writer)
         else:
-            is_recent = time.time() - writer.renewed <= writer.lease_seconds + _CLOCK_SKEW_SECONDS
-            is_alive = is_recent and _is_renewed(file, content, writer.lease_seconds, who, note)
+            is_alive = writer.is_recent() and _is_renewed(file, content, writer.lease_seconds, who, note)
     if is_alive:
         return who
     file.remove()
@@ -123,7 +143,7 @@ def _living_writer(file: Location, own_lease: float, note: Callable[[str], None]
 def _is_running(file: Location, writer: Writer) -> bool:
     if writer.process == os.getpid():
         return any(Path(own.url).name == Path(file.url).name for own in list(_held.values()))
-    return (started := _start_of(writer.process)) is not None and abs(started - writer.started) < 1
+    return writer.is_running()
 
 
 def _is_renewed(file: Location, content: bytes, lease_seconds: float, who: str, note: Callable[[str], None]) -> bool:

@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -10,12 +11,17 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from topictree.errors import InputError
+from topictree.errors import Cure, InputError, Setting
 from topictree.pipeline.settings import NEVER_STORED, Settings
 from topictree.pipeline.storage import Location, require_format
 from topictree.pipeline.stores import without_credentials
 
 FORMAT = 1
+_FILES_OF_A_READING = ("index_vocabulary", "label_file")
+_FILE_SETTINGS = {
+    *(f"corpus.{name}" for name in ("vocabulary", "stop_words_file", *_FILES_OF_A_READING)),
+    *("treelad.taxonomy", "evaluate.reference"),
+}
 
 Given = dict[str, Any]
 """Values by dotted name, such as `{"ntsntm.epochs": 20}`."""
@@ -32,7 +38,7 @@ def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> Iter
 def resolve(given: Given) -> Settings:
     """Defaults, then presets, then what is given."""
     try:
-        return Settings.model_validate(_nest(given))
+        return Settings.model_validate(nested(given))
     except ValidationError as error:
         raise InputError(_explain(error)) from None  # pydantic's own message would quote credentials
 
@@ -67,7 +73,7 @@ def parse_config(file: Location, written_by_run: bool = False) -> Given:
         raise InputError(f"{file} should hold settings as `name: value` lines, grouped by section.")
     if not written_by_run and "given" not in content:
         return flatten(content, str(file))
-    require_format(content, FORMAT, file)
+    require_format(content if "given" in content else None, FORMAT, file)
     chosen = content.pop("given", None) or []
     try:
         given = flatten({key: reduce(getitem, key.split("."), content) for key in chosen}, str(file))
@@ -81,19 +87,41 @@ def parse_config(file: Location, written_by_run: bool = False) -> Given:
     return given | {key: value for key, value in flatten(content, str(file)).items() if value != implied.get(key)}
 
 
-def render_config(settings: Settings, given: Given) -> str:
+def with_absolute_paths(given: Given) -> Given:
+    """So that they mean the same to a later command in another working folder."""
+    return with_files(given, lambda name: name if "://" in name.removeprefix("file://") else Location.of(name).url)
+
+
+def with_files(given: Given, change: Callable[[str], str]) -> Given:
+    """A copy in which every path or URL has been through `change`."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(changed, value))
+        return change(value) if isinstance(value, str) and value else value
+
+    result = {key: changed(value) if key in _FILE_SETTINGS else value for key, value in given.items()}
+    with suppress(AttributeError, KeyError):  # validation explains a malformed value
+        result["corpus.per_source"] = {
+            pattern: {name: changed(value) if name in _FILES_OF_A_READING else value for name, value in own.items()}
+            for pattern, own in given["corpus.per_source"].items()
+        }
+    return result
+
+
+def render_config(given: Given) -> str:
     chosen = {_setting_of(key) or key for key in given if key.partition(".")[0] not in NEVER_STORED}
-    in_force = _scrubbed(settings.model_dump(mode="json", exclude=NEVER_STORED))
+    in_force = scrubbed(resolve(given).model_dump(mode="json", exclude=NEVER_STORED))
     content = {"format": FORMAT, "given": sorted(chosen), **in_force}
     header = "# Every setting in force. Later commands reuse those listed under `given`; change them with --set.\n"
     return header + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
 
 
-def _scrubbed(value: Any) -> Any:
+def scrubbed(value: Any) -> Any:
     if isinstance(value, dict):
-        return {_scrubbed(key): _scrubbed(inner) for key, inner in value.items()}
+        return {scrubbed(key): scrubbed(inner) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_scrubbed(inner) for inner in value]
+        return [scrubbed(inner) for inner in value]
     is_url = isinstance(value, str) and re.match(r"[\w+.:-]+://", value)
     return without_credentials(value) if is_url else value
 
@@ -115,7 +143,7 @@ def _typed(key: str, text: str) -> Any:
 
 def _fits(key: str, value: Any) -> bool:
     try:
-        Settings.model_validate(_nest({key: value}))
+        Settings.model_validate(nested({key: value}))
     except ValidationError as error:
         return all(len(problem["loc"]) <= key.count(".") for problem in error.errors())  # only rules across settings
     return True
@@ -134,7 +162,7 @@ def _require_known(key: str, origin: str) -> None:
     names = list(setting_names())
     same_ending = [name for name in names if name.endswith("." + key.rpartition(".")[2])]
     nearest = difflib.get_close_matches(key, same_ending or names, n=1, cutoff=0)[0]
-    raise InputError(f"Unknown setting {key!r} in {origin}. Did you mean {nearest}?")
+    raise InputError(f"Unknown setting {key!r} in {origin}.", Cure("Did you mean {}?", Setting(nearest)))
 
 
 def flatten(values: Mapping[Any, Any], origin: str, prefix: str = "") -> Given:
@@ -150,7 +178,7 @@ def flatten(values: Mapping[Any, Any], origin: str, prefix: str = "") -> Given:
     return flat
 
 
-def _nest(given: Given) -> dict[str, Any]:
+def nested(given: Given) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for key, value in given.items():
         *sections, name = key.split(".")

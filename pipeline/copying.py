@@ -1,47 +1,122 @@
-"""Copy a trained model into another run folder, where it replaces any model of its kind."""
+"""Put a model in the place of another, which is kept: after training, from another run folder, or back again."""
 
-from topictree.errors import InputError
+from dataclasses import replace
+
+from topictree.errors import Cure, InputError, Option
+from topictree.pipeline.configuration import Given, flatten, resolve
+from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.evaluation.stored import drop_stale_metrics, read_metrics, write_metrics
 from topictree.pipeline.node_names import NAMES, set_names_aside
 from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
+from topictree.pipeline.run import Run, sections_of_model
+from topictree.pipeline.staging import PREVIOUS, Staging
 from topictree.pipeline.storage import Location
-from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel, make_way_for
+from topictree.pipeline.training.stored import MODEL_NAMES, ModelManifest, StoredModel
 from topictree.pipeline.writing import writing
 
+_OVERWRITE = Cure("Add {} to replace it, or choose another folder.", Option("overwrite", True))
 
-def copy_model(source: Run, model: StoredModel, target: Run, with_documents: bool) -> None:
+
+def publish_model(staging: Staging, model_id: str, progress: Progress) -> None:
+    """A different model that was there moves to `previous`, with its documents, names and scores."""
+    old, previous = StoredModel.find(staging.run, staging.name), staging.previous
+    if old is not None and old.manifest.model_id == model_id:
+        staging.publish()
+        return
+    names = set_names_aside(staging.result)  # they outlast `previous`, which the next training replaces
+    if old is None:
+        (staging.result / NAMES).remove()
+        staging.publish()
+    else:
+        previous.own_files()
+        if set_names_aside(previous.result):
+            (previous.result / NAMES).remove()
+        staging.publish([*staging.own_files(), NAMES])
+        _copy_scores(staging.run, previous.run, old.manifest)
+        progress.note(f"The model that this one replaces is kept in {previous.result}.")
+    if names:
+        progress.warn(f"The new model has other nodes, so your names are now in {names}.")
+
+
+def copy_model(source: Run, model: StoredModel, target: Run, with_documents: bool, overwrite: bool) -> None:
     """`with_documents` adds its placed documents, and its corpus if that lies in the same run folder."""
-    if model.folder not in (target.folder, target.folder / model.manifest.model):
-        with writing(target, Progress(quiet=True)):
-            _copy(source, model, target, with_documents)
+    manifest, progress = model.manifest, Progress(quiet=True)
+    if model.folder in (target.folder, target.folder / manifest.model):
+        return
+    with writing(target, progress):
+        model.verify()
+        for other in filter(None, (StoredModel.find(target.folder, name) for name in MODEL_NAMES)):
+            if other.manifest.model == manifest.model:
+                if other.manifest.model_id != manifest.model_id and not overwrite:
+                    raise InputError(f"{other.folder} holds another trained model.", _OVERWRITE)
+            elif other.manifest.corpus_fingerprint != manifest.corpus_fingerprint:
+                raise InputError(
+                    f"{other.folder} comes from other documents or corpus settings. Choose another folder."
+                )
+        theirs = Corpus.find(target.folder)
+        if theirs and theirs.manifest.fingerprint != manifest.corpus_fingerprint and not overwrite:
+            raise InputError(f"{theirs.folder} holds another prepared corpus.", _OVERWRITE)
+        target.staging(manifest.model).own_files(), read_metrics(target.folder)  # refuse before anything is written
+        if with_documents and manifest.corpus_run is None and model.find_corpus(source):
+            _drafted(source.folder / "corpus", target.staging("corpus"), with_documents).publish()
+        there = StoredModel.find(target.folder, manifest.model)
+        if there and there.manifest.model_id == manifest.model_id and not there.missing_files():
+            with_documents = with_documents or not model.missing_files()  # those that are there must not go
+        _replace_model(model, source.folder, target, with_documents, progress)
+        target.save_settings()
 
 
-def _copy(source: Run, model: StoredModel, target: Run, with_documents: bool) -> None:
-    name, model_id = model.manifest.model, model.manifest.model_id
-    model.verify()
-    for other in (StoredModel.find(target.folder, kind) for kind in MODEL_NAMES if kind != name):
-        if other and other.manifest.corpus_fingerprint != model.manifest.corpus_fingerprint:
-            raise InputError(f"{other.folder} comes from other documents or corpus settings. Save to another folder.")
-    if with_documents and model.manifest.corpus_run is None and model.find_corpus(source):
-        _replace(source.folder / "corpus", target, "corpus", "")
-    make_way_for(model_id, target.folder, name)
-    ours, theirs = model.folder / NAMES, target.folder / name / NAMES
+def restore_model(run: Run, name: str | None, progress: Progress) -> StoredModel:
+    """Exchange a model with the one that it replaced. The run's settings follow, so that `train` leaves it alone."""
+    with writing(run, progress):
+        for kind in MODEL_NAMES:
+            run.staging(kind)
+        if not any(StoredModel.find(run.folder / PREVIOUS, kind) for kind in ([name] if name else MODEL_NAMES)):
+            raise InputError(f"{run.folder} keeps no previous {name or 'trained'} model, as none has been replaced.")
+        model = StoredModel.choose(run.folder / PREVIOUS, name)
+        model.verify()
+        _replace_model(model, run.folder / PREVIOUS, run, True, progress)
+        own = sections_of_model(model.manifest.model)
+        given = {key: value for key, value in run.given.items() if not key.startswith(own)}
+        replace(run, given=given | _settings_behind(model.manifest, run.given)).save_settings("train")
+        return StoredModel.open(run.folder, model.manifest.model)
+
+
+def _replace_model(model: StoredModel, source: Location, target: Run, with_documents: bool, progress: Progress) -> None:
+    manifest, scores = model.manifest, read_metrics(source).get(model.manifest.model)
+    staging = _drafted(model.folder, target.staging(manifest.model), with_documents)
+    ours, theirs = model.folder / NAMES, staging.result / NAMES
     if ours.exists() and theirs.exists() and ours.read_bytes() != theirs.read_bytes():
-        set_names_aside(target.folder / name)
-    _replace(model.folder, target, name, "" if with_documents else "documents/")
-    drop_stale_metrics(target.folder, name, model_id)
-    if scores := read_metrics(source.folder).get(name):
-        write_metrics(target.folder, read_metrics(target.folder) | {name: scores})
-    target.save_settings()
+        set_names_aside(staging.result)
+    publish_model(staging, manifest.model_id, progress)
+    drop_stale_metrics(target.folder, manifest.model, manifest.model_id)
+    if scores and scores.get("model_id") == manifest.model_id:
+        write_metrics(target.folder, read_metrics(target.folder) | {manifest.model: scores})
 
 
-def _replace(folder: Location, target: Run, name: str, left_out: str) -> None:
-    staging = target.staging(name)
+def _drafted(folder: Location, staging: Staging, with_documents: bool) -> Staging:
+    """A file of the user's comes along, unless it would replace another of theirs."""
     staging.discard()
+    theirs = set(staging.result.files()) - {*staging.own_files(), NAMES}
     for file in folder.files():
-        if not (left_out and file.startswith(left_out)):
+        if file not in theirs and (with_documents or not file.startswith("documents/")):
             (staging.draft / file).write_bytes((folder / file).read_bytes())
-    staging.publish()
-    if left_out:
-        (staging.result / left_out).remove()  # an earlier model's
+    return staging
+
+
+def _copy_scores(source: Location, target: Location, manifest: ModelManifest) -> None:
+    drop_stale_metrics(target, manifest.model, manifest.model_id)
+    if (scores := read_metrics(source).get(manifest.model, {})).get("model_id") == manifest.model_id:
+        write_metrics(target, read_metrics(target) | {manifest.model: scores})
+
+
+def _settings_behind(manifest: ModelManifest, current: Given) -> Given:
+    """The fewest that give the model's own. A manifest has a taxonomy's hash in place of its path."""
+    name = manifest.model
+    wanted = {"seed": manifest.seed} | {f"{name}.{key}": value for key, value in manifest.settings.items()}
+    wanted |= {f"documents.{key}": value for key, value in manifest.document_settings.items()}
+    if wanted.get("treelad.taxonomy"):
+        wanted["treelad.taxonomy"] = (current | (manifest.given or {})).get("treelad.taxonomy")
+    preset = {f"{name}.preset": manifest.settings["preset"]}
+    implied = flatten(resolve(preset).model_dump(mode="json"), "")
+    return preset | {key: value for key, value in wanted.items() if value != implied[key]}

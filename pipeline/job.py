@@ -10,10 +10,14 @@ from topictree.pipeline.corpus.provenance import Provenance
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.evaluation.evaluate import EvaluateSummary, evaluate
 from topictree.pipeline.evaluation.evaluate import is_up_to_date as is_evaluated
+from topictree.pipeline.evaluation.stored import read_metrics
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.report.report import ReportSummary, is_reported, report
+from topictree.pipeline.report_file import REPORT, earlier_report
 from topictree.pipeline.run import Run
+from topictree.pipeline.staging import MANIFEST
 from topictree.pipeline.training.order import Order
+from topictree.pipeline.training.stored import MODEL_NAMES
 from topictree.pipeline.training.train import TrainSummary, train
 from topictree.pipeline.writing import writing
 
@@ -47,11 +51,21 @@ def models_for(prepared: PrepareSummary) -> list[str]:
 
 def run_job(run: Run, sources: Sequence[str], cluster: Cluster, progress: Progress) -> JobSummary:
     with writing(run, progress):
+        _refuse_foreign_files(run)
         prepared = prepare(run, sources, cluster, progress)
         for note in () if prepared.skipped else prepared.notes:
             progress.note(f"Note: {note}")  # the summary repeats it, but by then the training is spent
         trained = {name: train(run, name, cluster, progress) for name in models_for(prepared)}
         return JobSummary(prepared, trained, evaluate(run, cluster, progress), report(run, cluster, progress))
+
+
+def _refuse_foreign_files(run: Run) -> None:
+    """Each stage would, but only after the earlier ones had written to a folder that may never have been a run."""
+    earlier_report(run.folder / REPORT)
+    read_metrics(run.folder)
+    for name in MODEL_NAMES:
+        if not ((staging := run.staging(name)).result / MANIFEST).exists():
+            staging.own_files()
 
 
 def dry_run(run: Run, sources: Sequence[str], prepare_only: bool = False) -> DryRun:

@@ -42,11 +42,12 @@ def write_names(tree: TopicTree, folder: Location, changes: Mapping[int, str | N
 
 
 def set_names_aside(folder: Location) -> Location | None:
-    """Returns where the file went, if there was one."""
+    """Copy the file to a name of its own, which is returned if there was one."""
     if not (folder / NAMES).exists():
         return None
-    kept = folder / f"names-{hashlib.sha256((folder / NAMES).read_bytes()).hexdigest()[:8]}.csv"
-    (folder / NAMES).move_to(kept)
+    content = (folder / NAMES).read_bytes()
+    kept = folder / f"names-{hashlib.sha256(content).hexdigest()[:8]}.csv"
+    kept.write_bytes(content)
     return kept
 
 

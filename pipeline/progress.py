@@ -1,6 +1,6 @@
 """Progress on stderr: a live bar in a terminal, and an occasional plain line in a log."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
@@ -8,6 +8,7 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from topictree.errors import Cure, TopicTreeError
 from topictree.models.text import printable
 
 _SECONDS_BETWEEN_LOG_LINES = 5.0
@@ -57,11 +58,19 @@ class Step:
 
 
 class Progress:
-    def __init__(self, quiet: bool = False) -> None:
+    def __init__(self, quiet: bool = False, on_warning: Callable[[str, Cure | None], None] | None = None) -> None:
+        self._on_warning = on_warning
         self._console = Console(stderr=True, quiet=quiet, soft_wrap=True, highlight=False)
 
     def note(self, message: str) -> None:
         self._console.print(Text(printable(message)))
+
+    def warn(self, cause: str, cure: Cure | None = None) -> None:
+        """A note about the input or the result, which must reach a user who has turned progress off."""
+        if self._on_warning:
+            self._on_warning(cause, cure)
+        else:
+            self.note(f"Note: {TopicTreeError(cause, cure)}")
 
     @contextmanager
     def step(self, title: str, unit: str, total: float | None = None) -> Iterator[Step]:

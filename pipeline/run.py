@@ -3,16 +3,35 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from topictree.errors import InputError
-from topictree.pipeline.configuration import Given, flatten, parse_config, parse_overrides, render_config, resolve
+from topictree.pipeline.configuration import (
+    Given,
+    flatten,
+    parse_config,
+    parse_overrides,
+    render_config,
+    resolve,
+    with_absolute_paths,
+)
 from topictree.pipeline.settings import Settings
 from topictree.pipeline.staging import Staging
 from topictree.pipeline.storage import Location
 
-_CONFIG = "config.yaml"
+CONFIG = "config.yaml"
+_SECTIONS_OF_STAGES = {
+    "prepare": ("corpus.",),
+    "train": ("seed", "ntsntm.", "treelad.", "documents."),
+    "evaluate": ("evaluate.",),
+    "report": ("report.",),
+}
+
+
+def sections_of_model(name: str) -> tuple[str, ...]:
+    """The starts of the names of the settings that training this model reads."""
+    return "seed", f"{name}.", "documents."
 
 
 @dataclass(frozen=True)
@@ -29,23 +48,25 @@ class Run:
         config: str | None = None,
         overrides: Sequence[str] | Mapping[str, Any] = (),
         forgetting: tuple[str, ...] = (),
+        replacing: tuple[str, ...] = ("",),
     ) -> Self:
-        """Layer overrides on a settings file or, without one, on what this folder was given earlier.
+        """Layer a settings file, and then overrides, on what this folder was given earlier.
 
-        Earlier settings whose names start with one of `forgetting` are left out.
+        Earlier settings are left out if their names start with one of `forgetting` or, where there is a settings
+        file, with one of `replacing`.
         """
         latest = flatten(overrides, "the settings") if isinstance(overrides, Mapping) else parse_overrides(overrides)
-        base = {} if config is None else parse_config(Location.of(config))
-        storage = resolve({key: value for key, value in (base | latest).items() if key.startswith("storage.")}).storage
+        latest = with_absolute_paths(({} if config is None else parse_config(Location.of(config))) | latest)
+        storage = resolve({key: value for key, value in latest.items() if key.startswith("storage.")}).storage
         folder = Location.of(url, storage.options)
-        stored = folder / _CONFIG
-        if stored.exists():
-            earlier = parse_config(stored, written_by_run=True)  # also refuses to overwrite someone else's file
-            if config is None:
-                base = {key: value for key, value in earlier.items() if not key.startswith(forgetting)}
-        elif folder.is_local and folder.filesystem.isfile(folder.path):
+        if folder.is_local and folder.filesystem.isfile(folder.path):
             raise InputError(f"{folder} is a file. Name a folder for the run.")
-        return cls(folder, resolve(base | latest), base | latest)
+        dropped = forgetting if config is None else forgetting + replacing
+        given = {key: value for key, value in stored_settings(folder).items() if not key.startswith(dropped)} | latest
+        return cls(folder, resolve(given), given)
+
+    def with_defaults(self, defaults: Given) -> Self:
+        return replace(self, settings=resolve(defaults | self.given), given=defaults | self.given)
 
     def locate(self, url: str) -> Location:
         """Any other path or URL, with this run's storage options."""
@@ -56,9 +77,21 @@ class Run:
         staging.finish_publishing()
         return staging
 
-    def save_settings(self) -> None:
-        """All of them, for later stages too. A stage calls this only on success, so its failure changes nothing."""
-        (self.folder / _CONFIG).write_bytes(render_config(self.settings, self.given).encode())
+    def settings_to_store(self, stage: str) -> Given:
+        """Those of this stage and the later ones. Those of earlier stages stay as their results were made."""
+        stages = list(_SECTIONS_OF_STAGES)
+        settled = tuple(start for name in stages[: stages.index(stage)] for start in _SECTIONS_OF_STAGES[name])
+        earlier = {key: value for key, value in stored_settings(self.folder).items() if key.startswith(settled)}
+        return earlier | {key: value for key, value in self.given.items() if not key.startswith(settled)}
+
+    def save_settings(self, stage: str = "prepare") -> None:
+        """A stage calls this only on success, so its failure changes nothing."""
+        (self.folder / CONFIG).write_bytes(render_config(self.settings_to_store(stage)).encode())
+
+
+def stored_settings(folder: Location) -> Given:
+    """What a run folder was given. Someone else's config.yaml is refused, lest it be overwritten."""
+    return parse_config(folder / CONFIG, written_by_run=True) if (folder / CONFIG).exists() else {}
 
 
 def fingerprint(*parts: Any) -> str:

@@ -1,5 +1,8 @@
-"""Replace a stage's result only once the new one is complete, on stores that cannot rename a folder."""
+"""Replace a stage's result only once the new one is complete, and never at the cost of a file of the user's."""
 
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -7,12 +10,39 @@ from pydantic import BaseModel, ValidationError
 
 from topictree.errors import InputError
 from topictree.pipeline.claims import confirm_claim
+from topictree.pipeline.report_file import mark_report_stale
 from topictree.pipeline.storage import Location, require_format
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
 MANIFEST = "manifest.json"
+PREVIOUS = "previous"
+"""The folder, within a run, of the models that were replaced last."""
 _JOURNAL = "publishing.json"
+_JOURNAL_FORMAT = 2
+_PART = re.compile(r"\w+/\d{5,}\.parquet")
+_HIDDEN_PART = re.compile(r"\w+/\.[^/]*")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    parts: str
+    """The subfolder that holds a numbered file for each shard, and nothing else."""
+    tables: tuple[str, ...]
+    marks: dict[str, str]
+    """Its JSON files, each with a key by which topictree's is told from another program's."""
+
+
+_CORPUS = _Layout(
+    "shards/",
+    ("vocabulary.parquet", "labels.parquet", "rejected.parquet"),
+    {MANIFEST: "split_sizes", "provenance.json": "inputs_fingerprint"},
+)
+_MODEL = _Layout(
+    "documents/",
+    ("vocabulary.parquet", "labels.parquet", "nodes.parquet", "model.safetensors"),
+    {MANIFEST: "weights_sha256", "history.json": "history", "tree.json": "model_id"},
+)
 
 
 @dataclass(frozen=True)
@@ -25,10 +55,6 @@ class Staging:
     @property
     def result(self) -> Location:
         return self.run / self.name
-
-    @property
-    def _work(self) -> Location:
-        return self.run / f".work-{self.name}"
 
     @property
     def draft(self) -> Location:
@@ -45,6 +71,10 @@ class Staging:
         """Like `scratch`, but for training."""
         return self._work / "checkpoints"
 
+    @property
+    def previous(self) -> "Staging":
+        return Staging(self.run / PREVIOUS, self.name)
+
     def read_manifest(self, schema: type[Schema], newest_format: int) -> Schema | None:
         """None if there is no result. Readers must never move files, because the writer may be at work."""
         manifest = read_manifest(self.result, schema, newest_format)
@@ -55,34 +85,72 @@ class Staging:
             )
         return manifest
 
-    def publish(self) -> None:
-        """Make the draft, which must hold a manifest, the result."""
+    def own_files(self) -> list[str]:
+        """Those of the present result. Refuses a folder in which a new one would replace, or join, anyone else's."""
+        layout = self._layout
+        names = [name for name in self.result.files() if not _HIDDEN_PART.fullmatch(name)]
+        taken = [name for name in names if name.startswith(layout.parts) or name in (*layout.tables, *layout.marks)]
+        is_ours = any(_has_key(self.result / name, key) for name, key in layout.marks.items() if name in taken)
+        if foreign := [name for name in taken if not is_ours or ("/" in name and not _PART.fullmatch(name))]:
+            raise InputError(
+                f"{self.result / foreign[0]} was not written by topictree, and lies where a result would go. "
+                "Move it away, or choose another folder for the run."
+            )
+        return taken
+
+    def publish(self, kept_as_previous: Sequence[str] = ()) -> None:
+        """Make the draft, which must hold a manifest, the result. Those files of the old one move to `previous`."""
         confirm_claim(self.run)
-        (self._work / _JOURNAL).write_json({"format": 1, "files": self.draft.files()})
+        self.own_files()
+        mark_report_stale(self.run)
+        self._write_journal(self.draft.files(), kept_as_previous)
         self.finish_publishing()
 
     def finish_publishing(self) -> None:
         """For the stage's writer: complete a publication that was interrupted, if there is one."""
-        journal = self._work / _JOURNAL
-        if not journal.exists():
+        if not (self._work / _JOURNAL).exists():
             return
+        journal = (self._work / _JOURNAL).read_json()
+        require_format(journal, _JOURNAL_FORMAT, self._work / _JOURNAL)
+        if kept := journal.get("kept_as_previous"):
+            self._move_to_previous(kept)
+            self._write_journal(journal["files"], ())
         waiting = self.draft.files()
         if MANIFEST in waiting:
             (self.result / MANIFEST).remove()
             waiting.remove(MANIFEST)
-            self.run.side_by_side(lambda name: (self.draft / name).move_to(self.result / name), waiting)
-            self._remove_stale(set(journal.read_json()["files"]))
+            move_files(waiting, self.draft, self.result)
+            parts = {name for name in self.result.files() if name.startswith(self._layout.parts)}
+            stale = filter(_PART.fullmatch, parts.difference(journal["files"]))
+            self.run.side_by_side(lambda name: (self.result / name).remove(), stale)
             (self.draft / MANIFEST).move_to(self.result / MANIFEST)
         self.discard()
 
     def discard(self) -> None:
         self._work.remove()
 
-    def _remove_stale(self, current: set[str]) -> None:
-        """Only the subfolders that the stage fills are swept: a user's file beside them stays."""
-        subfolders = {name.partition("/")[0] for name in current if "/" in name}
-        stale = [name for name in self.result.files() if name not in current and name.partition("/")[0] in subfolders]
-        self.run.side_by_side(lambda name: (self.result / name).remove(), stale)
+    @property
+    def _work(self) -> Location:
+        return self.run / f".work-{self.name}"
+
+    @property
+    def _layout(self) -> _Layout:
+        return _CORPUS if self.name == "corpus" else _MODEL
+
+    def _write_journal(self, files: list[str], kept: Sequence[str]) -> None:
+        (self._work / _JOURNAL).write_json({"format": _JOURNAL_FORMAT, "files": files, "kept_as_previous": list(kept)})
+
+    def _move_to_previous(self, names: list[str]) -> None:
+        previous = self.previous
+        previous.finish_publishing()
+        present = set(self.result.files()).intersection(names)
+        for batch in (present & {MANIFEST}, present - {MANIFEST}):
+            move_files(sorted(batch), self.result, previous.draft)
+        previous.publish()
+
+
+def move_files(names: Sequence[str], source: Location, target: Location) -> None:
+    target.side_by_side(lambda name: (source / name).move_to(target / name), names)
 
 
 def read_manifest(folder: Location, schema: type[Schema], newest_format: int) -> Schema | None:
@@ -95,3 +163,9 @@ def read_manifest(folder: Location, schema: type[Schema], newest_format: int) ->
         return schema.model_validate(stored)
     except ValidationError as error:
         raise InputError(f"{file} is damaged. Delete it and run its stage again.") from error
+
+
+def _has_key(file: Location, key: str) -> bool:
+    with suppress(InputError):
+        return isinstance(stored := file.read_json(), dict) and {"format", key} <= stored.keys()
+    return False

@@ -143,8 +143,17 @@ class Location:
     def files(self) -> list[str]:
         """The relative names of all files below this folder, sorted."""
         with self.explaining("list"):
-            names = (found[len(self.path) + 1 :] for found in self.filesystem.find(self.path))
+            names = (found[len(self.path) + 1 :] for found in self.listing())
             return sorted(name for name in names if not _UNFINISHED.search(name))
+
+    def listing(self) -> dict[str, Any]:
+        """The store's record of each file below this folder, by path. A link to a folder counts as that folder."""
+        found: dict[str, Any] = self.filesystem.find(self.path, detail=True)
+        for path in [path for path in found if self.is_local and os.path.isdir(path)]:
+            del found[path]
+            if not f"{os.path.realpath(os.path.dirname(path))}/".startswith(f"{os.path.realpath(path)}/"):  # a loop
+                found |= Location(path).listing()
+        return found
 
     def read_bytes(self) -> bytes:
         with self.explaining("read"):

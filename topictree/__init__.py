@@ -4,14 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from topictree.api.estimators import NTSNTM, TreeLAD
-from topictree.errors import InputError, NotFittedError, TopicTreeError
+from topictree.errors import InputError, NotFittedError, TopicTreeError, TopicTreeWarning
 
 if TYPE_CHECKING:
     from topictree.api.tree import Tree
     from topictree.models.comparison import Comparison
     from topictree.models.tree import Node
 
-__all__ = ["NTSNTM", "Comparison", "InputError", "Node", "NotFittedError", "TopicTreeError", "Tree", "TreeLAD"]
+__all__ = [
+    "NTSNTM",
+    "Comparison",
+    "InputError",
+    "Node",
+    "NotFittedError",
+    "TopicTreeError",
+    "TopicTreeWarning",
+    "Tree",
+    "TreeLAD",
+]
 
 _ON_FIRST_USE = {"Comparison": "models.comparison", "Node": "models.tree", "Tree": "api.tree"}
 """They need NumPy, which `topictree --help` should not wait for."""

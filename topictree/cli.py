@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from topictree.commands.build import demo, prepare, run, train
+from topictree.commands.build import demo, prepare, restore, run, train
 from topictree.commands.compare import compare
 from topictree.commands.evaluate import evaluate
 from topictree.commands.export import export
@@ -21,7 +21,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, credentials among them
 )
-for command in (demo, run, prepare, train, evaluate, report, infer, show, export, compare):
+for command in (demo, run, prepare, train, evaluate, report, infer, show, export, compare, restore):
     app.command()(command)
 
 

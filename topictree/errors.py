@@ -1,8 +1,79 @@
-"""Failures that are explained in a sentence instead of a traceback."""
+"""Errors and warnings. What to do about one is data, which the command line and Python each put in their own terms."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Dialect = Literal["shell", "python"]
+
+_CLASSES = {"ntsntm": "NTSNTM", "treelad": "TreeLAD"}
+
+
+@dataclass(frozen=True)
+class Option:
+    """A flag of a command, or a keyword of a method."""
+
+    name: str
+    value: str | bool | None = None
+
+    def worded(self, dialect: Dialect) -> str:
+        if dialect == "python":
+            return f"`{self.name}`" if self.value is None else f"{self.name}={self.value!r}"
+        return f"--{self.name.replace('_', '-')}" + (f" {self.value}" if isinstance(self.value, str) else "")
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    value: object = ...
+
+    def worded(self, dialect: Dialect) -> str:
+        if dialect == "shell":
+            return self.name if self.value is ... else f"--set {self.name}={self.value}"
+        section, _, name = self.name.rpartition(".")
+        taker = (_CLASSES | {"corpus": "fit"}).get(section)
+        value = "..." if self.value is ... else repr(self.value)
+        keyword = f"{taker}({name}={value})" if taker else f"settings={{{self.name!r}: {value}}}"
+        return f"fit(X, y) or {keyword}" if self.name == "corpus.label_field" else keyword
+
+
+@dataclass(frozen=True)
+class Training:
+    """Training a model, or both, in a run folder."""
+
+    folder: str
+    model: str | None = None
+
+    def worded(self, dialect: Dialect) -> str:
+        if dialect == "python":
+            return f"`{_CLASSES[self.model or 'ntsntm']}(out={self.folder!r}).fit(...)`"
+        return f"`topictree train {self.folder}{f' --model {self.model}' if self.model else ''}`"
+
+
+class Cure:
+    """A sentence with a `{}` for each thing that the user should give or run."""
+
+    def __init__(self, sentence: str, *parts: Option | Setting | Training) -> None:
+        self.sentence, self.parts = sentence, parts
+
+    def worded(self, dialect: Dialect) -> str:
+        return self.sentence.format(*(part.worded(dialect) for part in self.parts))
 
 
 class TopicTreeError(Exception):
-    """A failure whose message names the cause and the way out. The command line exits with 1."""
+    """A failure that is explained in a sentence instead of a traceback. The command line exits with 1."""
+
+    dialect: Dialect = "shell"
+
+    def __init__(self, cause: str, cure: Cure | None = None) -> None:
+        """A cure that reads the same in both dialects may simply end `cause`."""
+        super().__init__(cause)
+        self.cause, self.cure = cause, cure
+
+    def worded(self, dialect: Dialect) -> str:
+        return f"{self.cause} {self.cure.worded(dialect)}" if self.cure else self.cause
+
+    def __str__(self) -> str:
+        return self.worded(self.dialect)
 
 
 class InputError(TopicTreeError, ValueError):
@@ -11,3 +82,7 @@ class InputError(TopicTreeError, ValueError):
 
 class NotFittedError(InputError, AttributeError):
     """A model was used before `fit` or `load`. As in scikit-learn, `hasattr(model, "tree_")` is then false."""
+
+
+class TopicTreeWarning(UserWarning):
+    """What the command line prints as a note: something about the input or the result that is worth a look."""

@@ -33,6 +33,7 @@ from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run, fingerprint
 from topictree.pipeline.staging import MANIFEST, Staging
 from topictree.pipeline.storage import parquet_bytes
+from topictree.pipeline.training.content import record_content
 from topictree.pipeline.writing import files_among, working, writing
 
 __all__ = ["PrepareSummary", "prepare"]
@@ -48,8 +49,10 @@ def prepare(
         if summary := current_summary(staging.result, recipe):
             summary = replace(summary, skipped=True)
         else:
+            staging.own_files()  # refuse before the work is spent
             with working(run, cluster, progress, files_among(recipe.inputs)):
                 summary = _Build(recipe, staging, cluster, progress).run(part_bytes)
+                record_content(run.folder, cluster, progress)
             staging.publish()
         run.save_settings()
     return summary

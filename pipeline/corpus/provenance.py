@@ -49,7 +49,7 @@ class Provenance(msgspec.Struct, kw_only=True):
         Those of the words and labels come first, then the newest. A worker checks any shard that it reads.
         """
         with folder.explaining("list"):
-            listing = folder.filesystem.find(folder.path, detail=True)
+            listing = folder.listing()
         found = {path[len(folder.path) + 1 :]: info for path, info in listing.items()}
         if any(name.startswith("shards/") and name.endswith(".parquet") and name not in self.files for name in found):
             return False

@@ -18,9 +18,9 @@ from topictree.pipeline.corpus.reading.sources import Source
 from topictree.pipeline.corpus.text.tokenizer import Tokenizer
 from topictree.pipeline.run import Run, fingerprint
 
-_RULES_VERSION = 1
-"""Raise this when the same input and settings come to give other blocks or shards."""
-_STAGE_RESULTS = ("corpus", "ntsntm", "treelad", "config.yaml", "metrics.json", "report.html")
+RULES_VERSION = 2
+"""Raise this when the same input and given settings come to give other blocks or shards, as a new default does."""
+_STAGE_RESULTS = ("corpus", "ntsntm", "treelad", "previous", "config.yaml", "metrics.json", "report.html")
 _REPLACED_FILES = ("shards/", "vocabulary.parquet", "labels.parquet", "rejected.parquet")
 _APPLIED_AFTER_READING = {
     *("vocabulary_size", "min_df", "max_df", "min_label_count", "max_labels"),
@@ -52,8 +52,8 @@ class Recipe:
         tokenizer = Tokenizer.of(settings, stop_words, wanted=words or ())
         tokenizer.require_packages()
         reading = fingerprint(
-            _RULES_VERSION,
-            settings.model_dump_json(exclude=_APPLIED_AFTER_READING),
+            RULES_VERSION,
+            settings.chosen(exclude=_APPLIED_AFTER_READING),
             tokenizer.to_stored(),
             _code_of(tokenizer),
             inputs.side_file_versions(),
@@ -62,7 +62,7 @@ class Recipe:
 
     @property
     def fingerprint(self) -> str:
-        later = self.inputs.reading.settings.model_dump_json(include=_APPLIED_AFTER_READING)
+        later = self.inputs.reading.settings.chosen(include=_APPLIED_AFTER_READING)
         return fingerprint(self.reading_fingerprint, later, [_files_hash(source) for source in self.inputs.sources])
 
     def part_fingerprint(self, part: Part, *more: Any) -> str:

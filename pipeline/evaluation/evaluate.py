@@ -22,18 +22,18 @@ from topictree.pipeline.evaluation.conventions import model_conventions, word_co
 from topictree.pipeline.evaluation.counting import ShardPass, held_out_split
 from topictree.pipeline.evaluation.labels import score_labels
 from topictree.pipeline.evaluation.reference import Counted, ReferenceCorpus
-from topictree.pipeline.evaluation.scratch import clear_abandoned_scratch
 from topictree.pipeline.evaluation.stored import FORMAT, Metrics, read_metrics, write_metrics
 from topictree.pipeline.evaluation.summary import EvaluateSummary
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run, fingerprint
+from topictree.pipeline.scratch import clear_abandoned_scratch
 from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
 from topictree.pipeline.writing import working, writing
 
 __all__ = ["EvaluateSummary", "evaluate", "evaluate_word_lists", "is_up_to_date"]
 
-_RULES_VERSION = 1
-"""Raise this when the same model, reference and settings come to give another entry."""
+_RULES_VERSION = 2
+"""Raise this when the same model, reference and given settings come to give another entry, as a new default does."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class _Subject:
 
     @cached_property
     def fingerprint(self) -> str:
-        manifest, settings = self.model.manifest, self.reference.settings.model_dump(mode="json")
+        manifest, settings = self.model.manifest, self.reference.settings.chosen()
         corpora = manifest.corpus_fingerprint, self.reference.version
         return fingerprint(_RULES_VERSION, manifest.model_id, corpora, settings)
 
@@ -61,14 +61,14 @@ class _Subject:
 def evaluate(run: Run, cluster: Cluster, progress: Progress) -> EvaluateSummary:
     """Score each of the run's models, unless its entry is up to date."""
     with writing(run, progress):
-        clear_abandoned_scratch(run, progress)
+        clear_abandoned_scratch(run.folder)
         return _evaluate(run, cluster, progress)
 
 
 def _evaluate(run: Run, cluster: Cluster, progress: Progress) -> EvaluateSummary:
     earlier, (subjects, complaints) = read_metrics(run.folder), _subjects(run)
     for complaint in complaints:
-        progress.note(f"Not scored: {complaint}")
+        progress.warn(f"Not scored: {complaint.cause}", complaint.cure)
     by_corpus: dict[str, list[_Subject]] = {}
     for subject in subjects:
         if not subject.is_scored_in(earlier):
@@ -81,7 +81,7 @@ def _evaluate(run: Run, cluster: Cluster, progress: Progress) -> EvaluateSummary
     metrics = {subject.name: entries[subject.name] for subject in subjects}
     if metrics != earlier:
         write_metrics(run.folder, metrics)
-    run.save_settings()
+    run.save_settings("evaluate")
     return EvaluateSummary(metrics, skipped=metrics == earlier)
 
 

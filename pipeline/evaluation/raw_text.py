@@ -24,10 +24,10 @@ from topictree.pipeline.corpus.stored import SPLITS, Corpus
 from topictree.pipeline.corpus.text.tokenizer import Tokenizer
 from topictree.pipeline.corpus.tokenising import Job, PartResult, tokenise_part
 from topictree.pipeline.evaluation.counting import deal
-from topictree.pipeline.evaluation.scratch import scratch_folder
 from topictree.pipeline.evaluation.settings import EvaluateSettings
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
+from topictree.pipeline.scratch import scratch_folder
 from topictree.pipeline.storage import Location
 
 _NOT_FOR_OTHER_SOURCES: dict[str, object] = {

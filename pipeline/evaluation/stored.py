@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from topictree.pipeline.report_file import mark_report_stale
 from topictree.pipeline.storage import Location, require_format
 
 FORMAT = 1
@@ -20,6 +21,7 @@ def read_metrics(run: Location) -> Metrics:
 
 
 def write_metrics(run: Location, metrics: Metrics) -> None:
+    mark_report_stale(run)
     (run / _FILE).write_json(metrics)
 
 

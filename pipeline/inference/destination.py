@@ -5,13 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from topictree.errors import InputError
+from topictree.errors import Cure, InputError, Option
+from topictree.pipeline.run import fingerprint
 from topictree.pipeline.storage import Location, require_format
 
 FORMAT = 1
 MANIFEST = "_manifest.json"
+_REQUEST_DIGITS = 12
 _WORK = "_topictree-work"
 _OWN_FILE = re.compile(r"(?:part-|_rejected/)([0-9a-f]{16})(?:-\d+)?\.parquet")
+
+
+def job_id(request: Any, rules: Any) -> str:
+    """The same request under other rules is done again, and may replace its earlier result."""
+    return fingerprint(request)[:_REQUEST_DIGITS] + fingerprint(rules)[_REQUEST_DIGITS:]
 
 
 def result_parts(folder: Location) -> list[Location]:
@@ -56,11 +63,11 @@ class Destination:
         """Nothing of an earlier result is lost until `publish`."""
         unfinished = self._read(self.work / "job.json")
         latest = unfinished or self._manifest
-        if latest and latest["job"] != self.job and not overwrite:
+        if latest and latest["job"][:_REQUEST_DIGITS] != self.job[:_REQUEST_DIGITS] and not overwrite:
             state = "an unfinished job" if unfinished else "the results"
             raise InputError(
-                f"{self.folder} holds {state} of another model, other documents or other settings. "
-                "Add --overwrite to replace that, or choose another folder."
+                f"{self.folder} holds {state} of another model, other documents or other settings.",
+                Cure("Add {} to replace that, or choose another folder.", Option("overwrite", True)),
             )
         earlier = {found["job"] for found in (unfinished, self._manifest) if found}
         earlier.update(unfinished["replaces"] if unfinished else ())

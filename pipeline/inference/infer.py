@@ -10,21 +10,24 @@ from functools import partial
 
 import pyarrow.compute as pc
 
-from topictree.errors import InputError
+from topictree.errors import Cure, InputError, Option
 from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.recipe import RULES_VERSION
 from topictree.pipeline.corpus.rejections import write_rejections
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.corpus.summary import counted
-from topictree.pipeline.inference.destination import Destination
+from topictree.pipeline.inference.destination import Destination, job_id
 from topictree.pipeline.inference.feeds import Piece, PreparedFeed, RawFeed
 from topictree.pipeline.inference.predictor import Predictor
 from topictree.pipeline.inference.summary import InferSummary
 from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run, fingerprint
+from topictree.pipeline.run import Run
+from topictree.pipeline.staging import PREVIOUS
 from topictree.pipeline.storage import Location
-from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
+from topictree.pipeline.training.stored import MODEL_NAMES, PLACING_RULES, StoredModel
 from topictree.pipeline.writing import files_among, working
 
+_ELSEWHERE = Cure("Choose another folder for {}.", Option("out"))
 ONLY_FOR_TRAINING = ("corpus.filter", "corpus.sample")
 """These chose the training documents. Unless they are given again, every new document is placed."""
 
@@ -43,19 +46,19 @@ def infer(
 
     `content_id` stands for the sources and their reading, where they are files that are written anew for each call.
     """
-    for reserved in (run.folder / "corpus", *(run.folder / name for name in MODEL_NAMES), model.folder):
+    for reserved in (*(run.folder / name for name in ("corpus", PREVIOUS, *MODEL_NAMES)), model.folder):
         if out == run.folder or f"{out.url}/".startswith(f"{reserved.url}/"):
-            raise InputError(f"{out} belongs to the run, which infer only reads. Choose another folder for --out.")
+            raise InputError(f"{out} belongs to the run, which infer only reads.", _ELSEWHERE)
     corpus = Corpus.find(run.locate(sources[0])) if len(sources) == 1 else None
     feed: RawFeed | PreparedFeed
     if corpus is None:
         feed = RawFeed.find(run, model, sources, [out, run.folder])
         if any(source.location == out for source in feed.recipe.inputs.sources):
-            raise InputError(f"{out} is also a source. Choose another folder for --out.")
+            raise InputError(f"{out} is also a source.", _ELSEWHERE)
     else:
         feed = PreparedFeed(corpus, model.manifest.tokenizer)
-    job = fingerprint(model.manifest.model_id, content_id or feed.fingerprint, run.settings.documents.model_dump())
-    destination = Destination(out, job)
+    request = model.manifest.model_id, content_id or feed.fingerprint, run.settings.documents.chosen()
+    destination = Destination(out, job_id(request, (RULES_VERSION, PLACING_RULES[model.manifest.model])))
     if manifest := destination.finished():
         return replace(InferSummary(**manifest["summary"]), skipped=True)
     inputs = files_among(feed.recipe.inputs) if isinstance(feed, RawFeed) else [feed.corpus.folder]
@@ -109,7 +112,7 @@ def _place_all(
         tokens=totals["tokens"],
         unknown_tokens=totals["unknown_tokens"],
         unknown_share=totals["unknown_tokens"] / max(totals["tokens"], 1),
-        training_unknown_share=model.unknown_share(run),
+        training_unknown_share=model.manifest.unknown_share,
         notes=notes,
         resumed_parts=read.reused + totals["reused"],
     )

@@ -9,6 +9,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
+from topictree.pipeline.report_file import closing_line
 from topictree.pipeline.run import fingerprint
 
 _STYLES = ("base", "picture", "outline", "explorer", "detail", "sections")
@@ -29,13 +30,8 @@ def _parts() -> dict[str, str]:
     return {"page": joined(("page",), "html"), "style": joined(_STYLES, "css"), "script": joined(_SCRIPTS, "js")}
 
 
-def _closing(inputs: str) -> str:
-    """The last line, so that it also shows the file to be whole."""
-    return f"<!-- topictree report, format 1, made from {fingerprint(inputs, _parts())} -->\n"
-
-
 def is_made_from(page: bytes, inputs: str) -> bool:
-    return page.endswith(_closing(inputs).encode())
+    return page.endswith(closing_line(fingerprint(inputs, _parts())))
 
 
 def render(content: dict[str, Any], inputs: str) -> bytes:
@@ -45,4 +41,5 @@ def render(content: dict[str, Any], inputs: str) -> bytes:
     data = json.dumps(content, ensure_ascii=False, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
     script_hash = base64.b64encode(hashlib.sha256(parts["script"].encode()).digest()).decode()
     page = Template(parts["page"]).substitute(parts, title=escape(content["title"]), data=data, script_hash=script_hash)
-    return (page + _closing(inputs)).encode(errors="backslashreplace")  # which JSON reads back as a lone surrogate
+    # JSON reads an escape back as the lone surrogate that it stands for.
+    return page.encode(errors="backslashreplace") + closing_line(fingerprint(inputs, parts))

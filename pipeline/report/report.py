@@ -11,10 +11,9 @@ from topictree.pipeline.progress import Progress
 from topictree.pipeline.report.content import model_content
 from topictree.pipeline.report.page import is_made_from, render
 from topictree.pipeline.report.survey import Survey
+from topictree.pipeline.report_file import REPORT, earlier_report
 from topictree.pipeline.run import Run
 from topictree.pipeline.writing import working, writing
-
-_FILE = "report.html"
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def report(run: Run, cluster: Cluster, progress: Progress) -> ReportSummary:
 
 
 def _report(run: Run, cluster: Cluster, progress: Progress) -> ReportSummary:
-    survey, file = Survey.of(run), run.folder / _FILE
+    survey, file = Survey.of(run), run.folder / REPORT
     inputs, skipped = survey.fingerprint(), _is_written(run, survey)
     notes = {model.stored.manifest.model: model.missing for model in survey.models}
     if not skipped:
@@ -45,9 +44,15 @@ def _report(run: Run, cluster: Cluster, progress: Progress) -> ReportSummary:
             inputs = ""  # workers met damage that the survey cannot see repaired, so this page is never up to date
         notes = {model["name"]: model["missing"] for model in models}
         title = run.settings.report.title or str(run.folder).rpartition("/")[2]
-        shared = {"corpora": survey.corpora, "settings": survey.settings, "missing": survey.missing}
+        for model in models:
+            model |= survey.without_folders({key: model[key] for key in ("missing", "metrics")})
+        shared = {
+            "corpora": survey.corpora,
+            "settings": survey.settings,
+            "missing": survey.without_folders(survey.missing),
+        }
         file.write_bytes(render({"title": title, "models": models, **shared}, inputs))
-    run.save_settings()
+    run.save_settings("report")
     missing = [f"{name}: {note}" for name, own in notes.items() for note in own]
     return ReportSummary(str(file), survey.missing + missing, skipped)
 
@@ -57,5 +62,4 @@ def is_reported(run: Run) -> bool:
 
 
 def _is_written(run: Run, survey: Survey) -> bool:
-    file = run.folder / _FILE
-    return file.exists() and is_made_from(file.read_bytes(), survey.fingerprint())
+    return is_made_from(earlier_report(run.folder / REPORT), survey.fingerprint())

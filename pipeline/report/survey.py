@@ -10,7 +10,7 @@ import yaml
 from topictree.errors import InputError
 from topictree.models.fitted import History
 from topictree.models.tree import TopicTree
-from topictree.pipeline.configuration import render_config
+from topictree.pipeline.configuration import flatten, nested, render_config, with_files
 from topictree.pipeline.corpus.provenance import Provenance
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.evaluation.stored import read_metrics
@@ -47,8 +47,6 @@ class ModelSurvey:
             survey.corpus = stored.corpus(run)
         with noting_absence("scores", survey.missing):
             survey.metrics = _current_metrics(run, stored)
-            if "by_node" not in survey.metrics:
-                survey.missing.append(f"No scores for each node: metrics.json predates them. {_SCORING_ADVICE}")
         with noting_absence("training curves", survey.missing):
             survey.history = stored.history()
         return survey
@@ -61,6 +59,8 @@ class Survey:
     """By fingerprint: a model may have been trained on another run's."""
     settings: dict[str, Any]
     missing: list[str]
+    places: dict[str, str]
+    """What the page, which people pass around, says in place of each path or URL that a note or a score may quote."""
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -76,7 +76,18 @@ class Survey:
         if len(models) < len(MODEL_NAMES) and not missing and any(corpus["labels"] for corpus in corpora.values()):
             (absent,) = set(MODEL_NAMES) - {models[0].stored.manifest.model}
             missing.append(f"No {absent} tree: it is not trained. Run `topictree train RUN --model {absent}`.")
-        return cls(models, corpora, _settings(run, models), missing)
+        others = [url for model in models for url in (model.stored.manifest.corpus_run, *_references(model)) if url]
+        places = {url: _file_name(url) for url in others} | {str(run.folder): "RUN"}
+        return cls(models, corpora, _settings(run, models), missing, places)
+
+    def without_folders(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self.without_folders(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return list(map(self.without_folders, value))
+        for url in sorted(self.places, key=len, reverse=True) if isinstance(value, str) else ():
+            value = value.replace(url, self.places[url])
+        return value
 
     def fingerprint(self) -> str:
         models = [
@@ -94,6 +105,14 @@ def _current_metrics(run: Run, model: StoredModel) -> dict[str, Any]:
     return entry
 
 
+def _references(model: ModelSurvey) -> list[str]:
+    return (model.metrics and model.metrics["reference"]["corpus"]) or []
+
+
+def _file_name(url: str) -> str:
+    return url.rstrip("/").rpartition("/")[2]
+
+
 def _describe(corpus: Corpus) -> dict[str, Any]:
     manifest = corpus.manifest
     described = {
@@ -104,13 +123,18 @@ def _describe(corpus: Corpus) -> dict[str, Any]:
         "keptFields": manifest.kept_fields,
     }
     if provenance := Provenance.read(corpus.folder):
-        described |= {"sources": provenance.sources, "prepared": asdict(provenance.summary)}
+        described |= {"sources": list(map(_file_name, provenance.sources)), "prepared": asdict(provenance.summary)}
     return described
 
 
 def _settings(run: Run, models: list[ModelSurvey]) -> dict[str, Any]:
     """As config.yaml has them, and so without credentials; but for each model, those that it was trained with."""
-    stored: dict[str, Any] = yaml.safe_load(render_config(run.settings, run.given))
-    for name in ("format", *MODEL_NAMES):
+    stored: dict[str, Any] = yaml.safe_load(render_config(run.settings_to_store("report")))
+    given = stored.pop("given")
+    for name in ("format", "seed", *MODEL_NAMES):
         del stored[name]
-    return stored | {model.stored.manifest.model: model.stored.manifest.settings for model in models}
+    shown = nested(with_files(flatten(stored, ""), _file_name))
+    manifests = [model.stored.manifest for model in models]
+    seeds = {manifest.model: manifest.seed for manifest in manifests}
+    seed = manifests[0].seed if len(set(seeds.values())) == 1 else seeds
+    return {"given": given, "seed": seed, **shown, **{manifest.model: manifest.settings for manifest in manifests}}

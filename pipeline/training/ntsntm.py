@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from topictree.errors import InputError
+from topictree.errors import Cure, InputError, Option, Setting
 from topictree.models.fitted import FittedModel, History
 from topictree.models.ntsntm.schedule import planned_epochs
 from topictree.models.ntsntm.settings import NTSNTMSettings
@@ -16,6 +16,7 @@ from topictree.pipeline.settings import Settings
 from topictree.pipeline.training.stored import StoredModel
 from topictree.pipeline.training.trainer import Fit, Trainer
 
+_INIT_FROM = Option("init_from")
 _ARCHITECTURE = ("preset", "depth", "embedding_size", "hidden_size", "level_latent_size", "encoder", "links")
 
 
@@ -37,17 +38,17 @@ def _plan_warm_start(model: StoredModel, corpus: Corpus, settings: Settings) -> 
     for name in _ARCHITECTURE:
         if (old := getattr(before, name)) != getattr(now, name):
             raise InputError(
-                f"{model.folder} has ntsntm.{name}={old}, but this run has {getattr(now, name)}. "
-                f"Add --set ntsntm.{name}={old}, or leave out --init-from."
+                f"{model.folder} has ntsntm.{name}={old}, but this run has {getattr(now, name)}.",
+                Cure("Use {}, or leave out {}.", Setting(f"ntsntm.{name}", old), _INIT_FROM),
             )
     widths = model.arrays()["tree.widths"]
     if (widths > now.level_widths()).any():
         raise InputError(
-            f"{model.folder} has levels of {widths[1:].tolist()} topics, more than ntsntm.max_widths allows. "
-            "Raise it, or leave out --init-from."
+            f"{model.folder} has levels of {widths[1:].tolist()} topics, more than ntsntm.max_widths allows.",
+            Cure("Raise it, or leave out {}.", _INIT_FROM),
         )
     if set(model.words()).isdisjoint(corpus.vocabulary()["word"].to_pylist()):
-        raise InputError(f"{model.folder} knows no word of {corpus.folder}. Leave out --init-from.")
+        raise InputError(f"{model.folder} knows no word of {corpus.folder}.", Cure("Leave out {}.", _INIT_FROM))
     return partial(_fit, corpus, settings, earlier=model)
 
 

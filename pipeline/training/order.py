@@ -6,18 +6,25 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from topictree.errors import InputError
+from topictree.errors import Cure, InputError, Option
 from topictree.models.settings import Section
 from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.configuration import Given, resolve, scrubbed
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run, fingerprint
+from topictree.pipeline.run import Run, fingerprint, stored_settings
 from topictree.pipeline.storage import Location
 from topictree.pipeline.training import ntsntm, treelad
-from topictree.pipeline.training.stored import StoredModel
+from topictree.pipeline.training.stored import PLACING_RULES, TRAINING_RULES, StoredModel
 from topictree.pipeline.training.trainer import Fit, Trainer
 
 _TRAINERS = {"ntsntm": ntsntm.TRAINER, "treelad": treelad.TRAINER}
+_CARRIED_SETTINGS = (
+    *(f"corpus.{name}" for name in ("format", "text_field", "id_field", "keep_fields", "per_source", "include")),
+    *(f"corpus.{name}" for name in ("encoding", "delimiter", "quotes", "columns", "max_document_mb")),
+    *(f"corpus.{name}" for name in ("vocabulary", "index_vocabulary", "first_index", "label_delimiters")),
+    *("documents.min_weight", "documents.max_labels", "treelad.taxonomy"),
+)
 
 
 def models_for(corpus: Corpus) -> list[str]:
@@ -33,12 +40,15 @@ class Order:
     corpus_run: Location | None = None
     """Where the corpus is, if not in the run folder."""
     init_from: Location | None = None
+    content: str | None = None
+    """A hash of what the model would learn from. It takes a pass over the corpus, so at first it is unknown."""
 
     def __post_init__(self) -> None:
         if self.name not in _TRAINERS:
             raise InputError(f"There is no model {self.name!r}. Choose {' or '.join(_TRAINERS)}.")
         if self.init_from is not None and self.trainer.plan_warm_start is None:
-            raise InputError(f"{self.trainer.title} cannot start from an earlier model. Leave out --init-from.")
+            cure = Cure("Leave out {}.", Option("init_from"))
+            raise InputError(f"{self.trainer.title} cannot start from an earlier model.", cure)
 
     @property
     def trainer(self) -> Trainer:
@@ -57,25 +67,42 @@ class Order:
         return None if self.corpus_run is None else str(self.corpus_run)
 
     @property
+    def carried_settings(self) -> Given:
+        """The manifest's `given`. How documents were read is as the corpus's own run has stored it."""
+        read = {
+            key: value
+            for key, value in stored_settings(self.corpus_run or self.run.folder).items()
+            if key.startswith("corpus.")
+        }
+        given = read | {
+            key: value for key, value in self.run.given.items() if key.startswith(("documents.", self.name))
+        }
+        if "corpus.per_source" in given:
+            given["corpus.per_source"] = resolve(read).corpus.everywhere({"filter": []}).per_source
+        return dict(scrubbed({key: given[key] for key in _CARRIED_SETTINGS if key in given}))
+
+    @property
     def job(self) -> str:
         """A hash of all that the weights depend on, including the models from which training may go on."""
         earlier = [model and model.manifest.model_id for model in (self._predecessor, self._ancestor)]
         settings = self.settings.model_dump(mode="json")
-        return fingerprint(self.corpus.manifest.fingerprint, settings, self.run.settings.seed, earlier)
+        return fingerprint(
+            TRAINING_RULES[self.name], self.corpus.manifest.fingerprint, settings, self.run.settings.seed, earlier
+        )
 
     @property
     def sufficient_model(self) -> StoredModel | None:
         """The folder's, if training would only give its weights again."""
         model = self._predecessor
-        if model is None or not _is_same(self.trainer.when_unrecorded | model.manifest.settings, self.settings):
-            return None
-        return model
+        return model if model is not None and _is_same(model.manifest.settings, self.settings) else None
 
     def is_filled(self) -> bool:
         model = self.sufficient_model
         return (
             model is not None
             and _is_same(model.manifest.document_settings, self.run.settings.documents)
+            and model.manifest.placing_rules == PLACING_RULES[self.name]
+            and model.manifest.corpus_fingerprint == self.corpus.manifest.fingerprint
             and model.manifest.corpus_run == self.corpus_url
             and not model.missing_files()
         )
@@ -96,17 +123,20 @@ class Order:
 
     @cached_property
     def _predecessor(self) -> StoredModel | None:
-        """The folder's model, if it is sound and comes from the same corpus, seed and ancestor."""
+        """The folder's model, if it is sound and comes from the same documents, rules, seed and ancestor."""
         model = StoredModel.find(self.run.folder, self.name)
         if model is None:
             return None
         was = model.manifest
-        if (was.corpus_fingerprint, was.seed) != (self.corpus.manifest.fingerprint, self.run.settings.seed):
+        has_same_content = self.content is not None and self.content == was.content
+        if not has_same_content and was.corpus_fingerprint != self.corpus.manifest.fingerprint:
             return None
-        if self._ancestor is not None and self._ancestor.manifest.model_id not in (was.init_from, was.model_id):
+        if (was.training_rules, was.seed) != (TRAINING_RULES[self.name], self.run.settings.seed):
+            return None
+        if (self._ancestor and self._ancestor.manifest.model_id) not in (was.init_from, was.model_id):
             return None
         try:
-            model.arrays()
+            model.verify()
             model.history()
         except InputError:
             return None

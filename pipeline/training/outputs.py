@@ -14,7 +14,16 @@ from topictree.pipeline.corpus.stored import Corpus, Shard
 from topictree.pipeline.settings import DocumentSettings
 from topictree.pipeline.storage import Location
 from topictree.pipeline.training.placement import Placer
-from topictree.pipeline.training.stored import FORMAT, HISTORY, TREE, WEIGHTS, load_model, model_id_of, read_arrays
+from topictree.pipeline.training.stored import (
+    HISTORY,
+    TREE,
+    WEIGHTS,
+    WEIGHTS_FORMAT,
+    StoredModel,
+    load_model,
+    model_id_of,
+    read_arrays,
+)
 
 _NODE_SCHEMA = pa.schema(
     {
@@ -45,14 +54,20 @@ class ModelWriter:
 
     def write_model(self, model: FittedModel, history: History) -> Identity:
         arrays = {name: np.array(array, order="C", copy=None) for name, array in model.to_arrays().items()}
-        weights = safetensors.numpy.save(arrays, metadata={"topictree_format": str(FORMAT)})
+        weights = safetensors.numpy.save(arrays, metadata={"topictree_format": str(WEIGHTS_FORMAT)})
         (self.folder / WEIGHTS).write_bytes(weights)
-        (self.folder / HISTORY).write_json({"format": FORMAT, "history": history})
+        (self.folder / HISTORY).write_json({"format": WEIGHTS_FORMAT, "history": history})
         vocabulary, labels = self.corpus.vocabulary(), self.corpus.labels()
         (self.folder / "vocabulary.parquet").write_table(vocabulary)
         (self.folder / "labels.parquet").write_table(labels)
         checksum = hashlib.sha256(weights).hexdigest()
         return Identity(model_id_of(checksum, vocabulary["word"], labels["label"]), checksum)
+
+    def copy_model(self, model: StoredModel) -> Identity:
+        """Byte for byte, so that it keeps its id, and with that the user's names."""
+        for name in (WEIGHTS, HISTORY, "vocabulary.parquet", "labels.parquet"):
+            (self.folder / name).write_bytes((model.folder / name).read_bytes())
+        return Identity(model.manifest.model_id, model.manifest.weights_sha256)
 
     def holds(self, identity: Identity) -> bool:
         """Whether all that `write_model` wrote is still sound. A file that cannot be read raises an InputError."""

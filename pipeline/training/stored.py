@@ -1,6 +1,7 @@
 """A trained model's folder, which holds all that is needed to place new documents."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,23 +10,32 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from topictree.errors import InputError
+from topictree.errors import Cure, InputError, Option, Training
 from topictree.models import tree
 from topictree.models.fitted import FittedModel, History
 from topictree.models.tree import TopicTree
-from topictree.pipeline.corpus.provenance import Provenance
+from topictree.pipeline.claims import claim
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.corpus.text.tokenizer import Tokenizer
-from topictree.pipeline.node_names import set_names_aside, with_names
-from topictree.pipeline.run import Run, fingerprint
-from topictree.pipeline.staging import Staging, read_manifest
+from topictree.pipeline.node_names import with_names, write_names
+from topictree.pipeline.progress import Progress
+from topictree.pipeline.report_file import mark_report_stale
+from topictree.pipeline.run import CONFIG, Run, fingerprint
+from topictree.pipeline.staging import MANIFEST, Staging, read_manifest
 from topictree.pipeline.storage import Location, require_format
 
-FORMAT = 1
+FORMAT = 2
+WEIGHTS_FORMAT = 1
+"""Of model.safetensors and history.json."""
 MODEL_NAMES = ("ntsntm", "treelad")
 WEIGHTS = "model.safetensors"
 TREE = "tree.json"
 HISTORY = "history.json"
+TRAINING_RULES = {"ntsntm": 1, "treelad": 1}
+"""Raise a model's when the same documents, settings and seed come to give a better model."""
+PLACING_RULES = {"ntsntm": 1, "treelad": 2}
+"""Raise a model's when the same weights and settings come to give other rows for the same documents."""
+_TRIES_TO_NAME = 30
 
 
 class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
@@ -34,6 +44,12 @@ class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
     model_id: str
     weights_sha256: str
     corpus_fingerprint: str
+    content: str | None = None
+    """A hash of what it learned from in that corpus. Format 1 lacks this, the rules and `given`."""
+    training_rules: int = 1
+    placing_rules: int = 1
+    given: dict[str, Any] | None = None
+    """The user's settings that its folder needs in order to stand alone, such as the field that holds the text."""
     corpus_run: str | None
     """The run folder whose shards it was trained on, if not its own."""
     tokenizer: dict[str, Any]
@@ -43,7 +59,7 @@ class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
     init_from: str | None
     """The id of the model from which training started, if any."""
     ranks: int
-    unknown_share: float | None = None
+    unknown_share: float | None
     """The share of its corpus's tokens that its vocabulary lacks."""
     files: list[str]
 
@@ -57,14 +73,17 @@ class StoredModel:
     def open(cls, run: Location, name: str) -> Self:
         model = cls.find(run, name)
         if model is None:
-            raise InputError(f"{run} holds no {name} model. Run `topictree train {run} --model {name}` first.")
+            cure = Cure("Check the path, or run {} first.", Training(str(run), name))
+            raise InputError(f"{run} holds no {name} model.", cure)
         return model
 
     @classmethod
     def open_all(cls, run: Location) -> list[Self]:
         models = [model for name in MODEL_NAMES if (model := cls.find(run, name))]
         if not models:
-            raise InputError(f"{run} holds no trained model. Check the path, or run `topictree train {run}` first.")
+            raise InputError(
+                f"{run} holds no trained model.", Cure("Check the path, or run {} first.", Training(str(run)))
+            )
         return models
 
     @classmethod
@@ -80,7 +99,8 @@ class StoredModel:
     def choose(cls, folder: Location, name: str | None) -> Self:
         models = cls.open_some(folder, name)
         if len(models) > 1:
-            raise InputError(f"{folder} holds both models. Add --model {' or --model '.join(MODEL_NAMES)}.")
+            cure = Cure("Add {} or {}.", *(Option("model", name) for name in MODEL_NAMES))
+            raise InputError(f"{folder} holds both models.", cure)
         return models[0]
 
     @classmethod
@@ -95,8 +115,8 @@ class StoredModel:
         corpus = Corpus.open(run.folder if elsewhere is None else run.locate(elsewhere))
         if corpus.manifest.fingerprint != self.manifest.corpus_fingerprint:
             raise InputError(
-                f"{self.folder} was trained before {corpus.folder} was prepared differently. Delete it, "
-                f"or run `topictree train {run.folder} --model {self.manifest.model}` again."
+                f"{self.folder} was trained before {corpus.folder} was prepared differently.",
+                Cure("Delete it, or run {} again.", Training(str(run.folder), self.manifest.model)),
             )
         return corpus
 
@@ -105,6 +125,14 @@ class StoredModel:
             return self.corpus(run)
         except InputError:
             return None
+
+    def staleness(self, run: Run) -> InputError | None:
+        """Why it no longer fits its run's corpus. A model that was copied on its own is not stale."""
+        try:
+            self.corpus(run)
+        except InputError as complaint:
+            return complaint if (run.folder / "corpus").exists() else None
+        return None
 
     def for_tasks(self) -> Self:
         """Without the list of files, which would be sent once for each of them."""
@@ -141,16 +169,33 @@ class StoredModel:
         self.verified_names()
         self.arrays()
 
-    def unknown_share(self, run: Run) -> float | None:
-        """Where the manifest lacks it, the corpus may still say."""
-        if self.manifest.unknown_share is None and (corpus := self.find_corpus(run)):
-            return unknown_share_of(corpus)
-        return self.manifest.unknown_share
+    def amend(self, **entries: Any) -> None:
+        """For the run's writer: change what the manifest says of the model's origin."""
+        (self.folder / MANIFEST).write_json(self.manifest.model_dump(mode="json") | entries | {"format": FORMAT})
+
+    def as_trained(self, run: Run) -> Run:
+        """With the model's own way of reading documents, as far as the run's settings leave that open."""
+        own = self.manifest.given or {}
+        return run.with_defaults(
+            {key: value for key, value in own.items() if key.startswith(("corpus.", "documents."))}
+        )
+
+    def rename(self, changes: Mapping[int, str | None], run: Run, progress: Progress) -> None:
+        """None takes a name away. Naming is brief, so another who names nodes just now is waited for."""
+        above = replace(self.folder, url=self.folder.url.rpartition("/")[0])
+        is_in_run = self.folder != run.folder or (
+            self.folder == above / self.manifest.model and (above / CONFIG).exists()
+        )
+        owner = above if is_in_run else self.folder
+        with claim(owner, run.settings.storage.claim_seconds, progress.note, _TRIES_TO_NAME):
+            self.require_current()
+            write_names(self.tree(), self.folder, changes)
+            mark_report_stale(owner)
 
     def history(self) -> History:
         file = self.folder / HISTORY
         stored = file.read_json()
-        require_format(stored, FORMAT, file)
+        require_format(stored, WEIGHTS_FORMAT, file)
         return list(stored["history"])
 
     def words(self) -> list[str]:
@@ -172,12 +217,6 @@ class StoredModel:
             raise InputError(f"{file} is damaged. Delete it and train the model again.") from error
 
 
-def make_way_for(model_id: str, run: Location, name: str) -> Location | None:
-    """Set the user's names aside, since another model's nodes have the same ids. Returns where they went."""
-    old = StoredModel.find(run, name)
-    return None if old and old.manifest.model_id == model_id else set_names_aside(run / name)
-
-
 def load_model(name: str, arrays: dict[str, NDArray[Any]]) -> FittedModel:
     """Imports torch only for the model that needs it."""
     if name == "ntsntm":
@@ -191,11 +230,6 @@ def load_model(name: str, arrays: dict[str, NDArray[Any]]) -> FittedModel:
 
 def model_id_of(weights_sha256: str, words: pa.Array, labels: pa.Array) -> str:
     return fingerprint(weights_sha256, words.to_pylist(), labels.to_pylist())
-
-
-def unknown_share_of(corpus: Corpus) -> float | None:
-    made = Provenance.read(corpus.folder)
-    return None if made is None else made.summary.unknown_share
 
 
 def read_arrays(folder: Location, sha256: str) -> dict[str, NDArray[Any]]:

@@ -14,8 +14,10 @@ from pathlib import Path
 from topictree.errors import InputError
 from topictree.models.rank import Rank
 from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.copying import publish_model
+from topictree.pipeline.corpus.provenance import Provenance
 from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.evaluation.stored import drop_stale_metrics
+from topictree.pipeline.evaluation.stored import drop_stale_metrics, read_metrics
 from topictree.pipeline.memory import release_freed_memory
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
@@ -24,12 +26,13 @@ from topictree.pipeline.staging import MANIFEST, Staging
 from topictree.pipeline.storage import Location
 from topictree.pipeline.summing import sum_over_shards
 from topictree.pipeline.training.checkpoints import StoredCheckpoints
+from topictree.pipeline.training.content import content_of
 from topictree.pipeline.training.feed import ArrayCache, load_share
 from topictree.pipeline.training.gang import Gang, GangSummary
 from topictree.pipeline.training.member import Member
 from topictree.pipeline.training.order import Order
 from topictree.pipeline.training.outputs import ModelWriter
-from topictree.pipeline.training.stored import ModelManifest, StoredModel, make_way_for, unknown_share_of
+from topictree.pipeline.training.stored import PLACING_RULES, TRAINING_RULES, ModelManifest, StoredModel
 from topictree.pipeline.training.trainer import Fit
 from topictree.pipeline.training.unfinished import Trained, Unfinished
 from topictree.pipeline.writing import working, writing
@@ -73,10 +76,15 @@ def _train(
     staging = run.staging(name)
     skipped, gang = order.is_filled(), None
     if not skipped:
+        staging.own_files(), staging.previous.own_files(), read_metrics(run.folder)  # refuse before the work is spent
         with working(run, cluster, progress, filter(None, (corpus_run, init_from))):
+            order = replace(order, content=content_of(corpus, name, cluster, progress))
             gang = _train_and_publish(order, staging, cluster, progress)
-    run.save_settings()
-    tree = StoredModel.open(run.folder, name).unnamed_tree()
+    run.save_settings("train")
+    model = StoredModel.open(run.folder, name)
+    if model.manifest.given not in (None, order.carried_settings):
+        model.amend(given=order.carried_settings)
+    tree = model.unnamed_tree()
     drop_stale_metrics(run.folder, name, tree.model_id)
     levels = Counter(node.level for node in tree.nodes)
     return TrainSummary(name, tree.model_id, [levels[level] for level in sorted(levels)], skipped, gang)
@@ -90,7 +98,7 @@ def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progres
         progress.note(f"The stopped run had finished training {trainer.title}; only its results need writing.")
     elif kept := order.sufficient_model:
         progress.note(f"Keeping the weights of {kept.folder}; only its results need writing again.")
-        trained = cluster.call(partial(_copy_weights, writer), kept)
+        trained = Trained(cluster.call(writer.copy_model, kept), kept.manifest.ranks, kept.manifest.init_from)
     else:
         trained, gang = _run_training(order, unfinished, writer, cluster, progress)
     identity = trained.identity
@@ -104,6 +112,10 @@ def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progres
         model_id=identity.model_id,
         weights_sha256=identity.weights_sha256,
         corpus_fingerprint=corpus.manifest.fingerprint,
+        content=order.content,
+        training_rules=TRAINING_RULES[order.name],
+        placing_rules=PLACING_RULES[order.name],
+        given=order.carried_settings,
         corpus_run=order.corpus_url,
         tokenizer=corpus.manifest.tokenizer,
         seed=settings.seed,
@@ -111,18 +123,12 @@ def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progres
         document_settings=settings.documents.model_dump(mode="json"),
         init_from=trained.init_from,
         ranks=trained.ranks,
-        unknown_share=unknown_share_of(corpus),
+        unknown_share=made.summary.unknown_share if (made := Provenance.read(corpus.folder)) else None,
         files=staging.draft.files(),
     )
     (staging.draft / MANIFEST).write_json(manifest.model_dump(mode="json"))
-    if retired := make_way_for(identity.model_id, order.run.folder, order.name):
-        progress.note(f"The new model has other nodes, so your names are now in {retired}.")
-    staging.publish()
+    publish_model(staging, identity.model_id, progress)
     return gang
-
-
-def _copy_weights(writer: ModelWriter, model: StoredModel) -> Trained:
-    return Trained(writer.write_model(model.load(), model.history()), model.manifest.ranks, model.manifest.init_from)
 
 
 def _run_training(

@@ -1,8 +1,7 @@
 """What the train stage needs to know about a model. Each model's module defines one `TRAINER`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from topictree.models.fitted import FittedModel, History
 from topictree.models.rank import Rank
@@ -33,5 +32,3 @@ class Trainer:
     """Starts from a model of any corpus."""
     pin_files: Callable[[Corpus, Settings], Section] | None = None
     """Its settings with a hash of each file's content in place of the path, as the model's manifest records them."""
-    when_unrecorded: dict[str, Any] = field(default_factory=dict)
-    """What a manifest that lacks a setting means by that, where it is not the default."""

@@ -96,5 +96,4 @@ TRAINER = Trainer(
     uses_gpu=False,
     plan=_plan,
     pin_files=_pin_taxonomy,
-    when_unrecorded={"classifier": False, "placement_concentration": None},
 )

@@ -14,15 +14,15 @@ def test_errors_advise_keywords_instead_of_flags(neural, labelled, tmp_path):
     (tmp_path / "neural" / "ntsntm").rename(both / "ntsntm")
     labelled.infer(texts[:1], placed)
     slips = {
-        "the labels as y": lambda: TreeLAD().fit(texts),
-        "Leave out init_from": lambda: TreeLAD().fit(texts, labels, init_from=both),
-        "Check the path and the class": lambda: NTSNTM.load(tmp_path / "absent"),
-        "save() it there": lambda: Tree.load(tmp_path / "absent"),
-        'Add model="ntsntm" or model="treelad"': lambda: Tree.load(both),
+        "fit(X, y) or fit(label_field=...)": lambda: TreeLAD().fit(texts),
+        "Leave out `init_from`": lambda: TreeLAD().fit(texts, labels, init_from=both),
+        "or run `NTSNTM(out=": lambda: NTSNTM.load(tmp_path / "absent"),
+        ").fit(...)` first": lambda: Tree.load(tmp_path / "absent"),
+        "Add model='ntsntm' or model='treelad'": lambda: Tree.load(both),
         "Add overwrite=True": lambda: labelled.infer(texts[:2], placed),
         "another folder for `out`": lambda: TreeLAD.load(both).infer(texts, both),
-        "'min_df' for a model. Give it to fit()": lambda: NTSNTM(min_df=2).fit(texts),
-        "give it to that model's class": lambda: TreeLAD().fit(texts, labels, sweeps=2),
+        "Did you mean fit(min_df=...)?": lambda: NTSNTM(min_df=2).fit(texts),
+        "Did you mean TreeLAD(sweeps=...)?": lambda: TreeLAD().fit(texts, labels, sweeps=2),
     }
     for advice, slip in slips.items():
         with pytest.raises(InputError, match=re.escape(advice)) as raised:

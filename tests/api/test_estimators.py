@@ -174,7 +174,7 @@ def test_saving_neither_inherits_from_a_folder_nor_harms_its_other_model(labelle
     assert sorted(titled.classes_) == ["a", "b"]
     titled.save(tmp_path)
     earlier = TreeLAD.load(tmp_path)
-    labelled.save(tmp_path)
+    labelled.save(tmp_path, overwrite=True)
     records = [{"text": text, "title": "red"} for text in NEW_TEXTS]
     assert TreeLAD.load(tmp_path).predict(records) == labelled.predict(NEW_TEXTS)
     with pytest.raises(InputError, match="replaced"):

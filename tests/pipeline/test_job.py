@@ -1,6 +1,7 @@
 """The stages together: what a run folder holds, and what running again does to it."""
 
 import math
+import re
 import shutil
 from itertools import combinations
 from statistics import fmean
@@ -99,14 +100,14 @@ def test_a_changed_setting_redoes_only_its_stage(copy, cluster):
     assert dry_run(Run.open(str(folder)), sources).stages_to_run == []
     run = Run.open(str(folder), overrides=["treelad.sweeps=6"])
     assert dry_run(run, sources).stages_to_run == ["train treelad", "evaluate", "report"]
-    (folder / "treelad/documents/left-over.parquet").touch()
+    (folder / "treelad/documents/00007.parquet").touch()
     (folder / "treelad/notes.txt").touch()
 
     model_id = train(run, "treelad", cluster, QUIET).model_id
     assert list(read_json(folder / "metrics.json")) == ["ntsntm"]
     assert all(model.skipped for model in run_job(Run.open(str(folder)), sources, cluster, QUIET).train.values())
     assert read_json(folder / "metrics.json")["treelad"]["model_id"] == model_id
-    assert not (folder / "treelad/documents/left-over.parquet").exists()
+    assert not (folder / "treelad/documents/00007.parquet").exists()
     assert (folder / "treelad/notes.txt").exists()
 
 
@@ -183,9 +184,7 @@ def test_a_model_trained_on_another_runs_shards_is_scored_on_them(finished, tmp_
 @pytest.mark.parametrize("file", ["config.yaml", "corpus/provenance.json", "ntsntm/manifest.json", "metrics.json"])
 def test_a_later_format_is_refused_and_left_alone(copy, cluster, file):
     folder, sources = copy
-    (folder / file).write_text(
-        (folder / file).read_text().replace('"format": 1', '"format": 9').replace("format: 1", "format: 9")
-    )
+    (folder / file).write_text(re.sub(r'(format"?): \d', r"\1: 9", (folder / file).read_text()))
     before = contents(folder)
     with pytest.raises(InputError, match=r"format 9.*Upgrade"):
         run_job(Run.open(str(folder)), sources, cluster, QUIET)

@@ -6,8 +6,9 @@ from topictree.errors import TopicTreeError
 from topictree.pipeline.staging import Staging
 from topictree.pipeline.storage import Location
 
-OLD = {"manifest.json": b"old", "a": b"old", "parts/1": b"old", "parts/2": b"old"}
-NEW = {"manifest.json": b"new", "a": b"new", "parts/1": b"new", "z": b"new"}
+OLD = {"manifest.json": b'{"format": 1, "weights_sha256": "old"}', "a": b"old"}
+OLD |= {"documents/00001.parquet": b"old", "documents/00002.parquet": b"old"}
+NEW = {"manifest.json": b"new", "a": b"new", "documents/00001.parquet": b"new", "z": b"new"}
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Run folders as releases wrote them from docs.jsonl, which is generated text. Never rewrite one: add another."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.commands import command
 from tests.pipeline.runs import contents, read_json
 from topictree import NTSNTM, TreeLAD
 from topictree.models.metrics import METRICS
@@ -55,3 +57,40 @@ def test_a_stored_run_opens_infers_evaluates_and_reports_as_it_did(release, name
     model.report(tmp_path / "report.html")
     assert nodes[1]["words"][0] in (tmp_path / "report.html").read_text()
     assert contents(run / name) == contents(HERE / release / name)
+
+
+@pytest.mark.parametrize("release", RUNS)
+@pytest.mark.parametrize("model", ["ntsntm", "treelad"])
+def test_every_command_opens_a_stored_run_whole(release, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(HERE)
+    run, chosen = shutil.copytree(HERE / release, tmp_path / "run"), f"--model={model}"
+    nodes, (name,) = read_json(run / model / "tree.json")["nodes"], pd.read_csv(run / model / "names.csv")["name"]
+    name, stored = name.removeprefix("'"), pd.read_parquet(run / model / "documents").set_index("id")
+
+    assert (shown := command("show", run, chosen)).count("\n") == 1 + len(nodes)
+    command("export", run, chosen, "--out", tmp_path / "tree.json")
+    exported = read_json(tmp_path / "tree.json")["nodes"]
+    assert [{key: node[key] for key in nodes[0]} for node in exported] == nodes
+    assert len(json.loads(command("compare", run, HERE / release, chosen, "--json"))[model]["stayed"]) == len(nodes)
+    command("infer", run, "docs.jsonl", chosen, "--out", run / "placed", "--overwrite")
+    placed = pd.read_parquet(run / "placed").set_index("id").loc[stored.index]
+    assert list(map(list, placed["path"])) == list(map(list, stored["path"]))
+    assert placed["year"].equals(stored["year"])
+    command("evaluate", run), command("report", run)
+    assert all(name in text for text in (shown, str(exported), (run / "report.html").read_text()))
+    assert json.loads(command("train", run, chosen, "--json"))["gang"] is None
+
+    command("train", run, chosen, "--seed=1"), command("restore", run)
+    assert command("show", run, chosen) == shown
+
+
+@pytest.mark.parametrize("release", RUNS)
+@pytest.mark.parametrize("fields", ["[year]", "[]"])
+def test_running_a_stored_run_again_trains_nothing(release, fields, tmp_path, monkeypatch):
+    monkeypatch.chdir(HERE)
+    run = shutil.copytree(HERE / release, tmp_path / "run")
+    shown = command("show", run)
+    summary = json.loads(command("run", "docs.jsonl", "--out", run, f"--set=corpus.keep_fields={fields}", "--json"))
+    assert [model["gang"] for model in summary["train"].values()] == [None, None]
+    assert command("show", run) == shown
+    assert ("year" in pd.read_parquet(run / "ntsntm/documents")) == ("year" in fields)

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from topictree.api.advice import python_advice
-from topictree.api.workplace import Home, Path, Workplace, decided_by
+from topictree.api.workplace import Home, Path, Workplace, decided_by, in_python, warn
 from topictree.errors import InputError, NotFittedError
 
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ class _Estimator:
         self.set_params(**model_settings)
         self._home: Home | None = None
 
+    @in_python()
     def fit(self, X: Any, y: Any = None, *, init_from: Path | None = None, **reading: Any) -> Self:
         """Prepare the documents and train on them.
 
@@ -61,10 +62,9 @@ class _Estimator:
         own = {f"{self._name}.{key}": value for key, value in self.get_params().items() if key not in _OWN_DEFAULTS}
         y = None if self._name == "ntsntm" and self.out is None else y  # labels would serve only a TreeLAD beside it
         given = {**(self.settings or {}), **own, **({} if self.seed is None else {"seed": self.seed})}
-        with python_advice():
-            home = fit(self._name, X, y, reading, given, self.config, self.out, init_from, self._workplace)
-        return self._live_in(home)
+        return self._live_in(fit(self._name, X, y, reading, given, self.config, self.out, init_from, self._workplace))
 
+    @in_python()
     def transform(self, X: Any, **reading: Any) -> "NDArray[np.float32]":
         """Documents × nodes, in the input's order. A row sums to 1, or to 0 if the document has no known word."""
         import numpy as np
@@ -82,6 +82,7 @@ class _Estimator:
         X = list(X) if isinstance(X, Iterator) else X
         return self.fit(X, y, **keywords).transform(X)
 
+    @in_python()
     def place(self, X: Any, **reading: Any) -> "DataFrame":
         """A row for each document, in the input's order, with the columns that `topictree infer` writes."""
         import pandas as pd
@@ -89,56 +90,88 @@ class _Estimator:
         tables = [rows.to_pandas() for rows in self._placed(X, reading, {})]
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
+    @in_python()
     def infer(self, X: Any, out: Path, *, overwrite: bool = False, **reading: Any) -> "InferSummary":
         """Like `place`, but into Parquet files in the folder `out`, for results that would not fit in memory."""
         from topictree.api.placing import infer_into
 
         return infer_into(self._fitted, X, reading, {}, os.fspath(out), overwrite, self._workplace)
 
+    @in_python()
     def evaluate(self, **settings: Any) -> dict[str, Any]:
         """This model's entry of metrics.json. Keywords are `evaluate` settings."""
         from topictree.pipeline.evaluation.evaluate import evaluate
 
         home = self._fitted
         run = home.reopened({f"evaluate.{key}": value for key, value in settings.items()}, ("evaluate.",))
-        with python_advice(), home.cluster(self._workplace) as cluster:
+        with home.cluster(self._workplace) as cluster:
             home.model.corpus(run)
-            return evaluate(run, cluster, self._workplace.progress()).metrics[self._name]
+            scores = evaluate(run, cluster, self._workplace.progress()).metrics[self._name]
+        if missing := scores["missing_words"]:
+            warn(f"The reference lacks {len(missing):,} of the top words, such as {missing[0]!r}, which score 0.")
+        return scores
 
-    def report(self, path: Path, **settings: Any) -> None:
+    @in_python()
+    def report(self, path: Path, *, overwrite: bool = False, **settings: Any) -> None:
         """Write the HTML report, with the latest scores or else new ones. Keywords are `report` settings."""
         from topictree.pipeline.evaluation.stored import read_metrics
+        from topictree.pipeline.exporting import OVERWRITE, refuse_run_file
         from topictree.pipeline.report.report import report
+        from topictree.pipeline.report_file import REPORT, earlier_report
 
         home = self._fitted
+        refuse_run_file(file := home.run.locate(os.fspath(path)))
+        if not overwrite:
+            earlier_report(file, OVERWRITE)
         if self._name not in read_metrics(home.run.folder) and home.model.find_corpus(home.run):
             self.evaluate()
         run = home.reopened({f"report.{key}": value for key, value in settings.items()}, ("report.",))
-        with python_advice(), home.cluster(self._workplace) as cluster:
-            report(run, cluster, self._workplace.progress())
-        run.locate(os.fspath(path)).write_bytes((run.folder / "report.html").read_bytes())
+        with home.cluster(self._workplace) as cluster:
+            summary = report(run, cluster, self._workplace.progress())
+        file.write_bytes((run.folder / REPORT).read_bytes())
+        for note in summary.missing:
+            warn(note)
 
-    def save(self, path: Path, *, documents: bool = True) -> None:
+    @in_python()
+    def save(self, path: Path, *, documents: bool = True, overwrite: bool = False) -> None:
         """As a run folder, which the command line reads too. Without `documents` it is only what `transform` needs."""
         from topictree.pipeline.copying import copy_model
         from topictree.pipeline.run import Run
 
         home = self._fitted
         target = Run.open(os.fspath(path), None, home.run.given, decided_by(self._name))
-        copy_model(home.run, home.model, target, documents)
+        copy_model(home.run, home.model, target, documents, overwrite)
+
+    @in_python()
+    def restore(self) -> Self:
+        """Go back to the model that this one replaced in its run folder. Doing so again brings this one back."""
+        from topictree.pipeline.copying import restore_model
+
+        home = self._fitted
+        restore_model(home.run, self._name, self._workplace.progress())
+        access = {key: value for key, value in home.run.given.items() if key.startswith(("storage.", "cluster."))}
+        where = {name: getattr(self, name) for name in ("out", "workers", "client", "verbose")}
+        restored = self.load(home.run.folder.url, settings=access, **where)
+        vars(self).clear()
+        vars(self).update(vars(restored), _home=replace(restored._fitted, scratch=home.scratch))
+        return self
 
     @classmethod
+    @in_python()
     def load(cls, path: Path, **parameters: Any) -> Self:
         """From a run folder or a model's own. It is read as needed, so leave it in place. Keywords go to the class."""
+        from topictree.api.handover import plain
         from topictree.pipeline.run import Run
         from topictree.pipeline.training.stored import StoredModel
 
         estimator = cls(**parameters)
         config = None if estimator.config is None else os.fspath(estimator.config)
-        run = Run.open(os.fspath(path), config, estimator.settings or {})
-        with python_advice():
-            model = StoredModel.choose(run.folder, cls._name)
+        run = Run.open(os.fspath(path), config, plain(estimator.settings or {}), replacing=())
+        model = StoredModel.choose(run.folder, cls._name)
         model.verify()
+        if complaint := model.staleness(run):
+            warn(complaint.cause, complaint.cure)
+        run = model.as_trained(run)
         own = {key.partition(".")[2]: value for key, value in run.given.items() if key.startswith(f"{cls._name}.")}
         estimator.set_params(**own | parameters)
         reading = {key: value for key, value in run.given.items() if key.startswith(("corpus.", "documents."))}
@@ -241,6 +274,7 @@ class TreeLAD(_Estimator):
 
     _name = "treelad"
 
+    @in_python()
     def predict(self, X: Any, **reading: Any) -> list[list[str]]:
         """Each document's labels that score above the threshold, best first. `place` gives the scores."""
         return [labels for rows in self._placed(X, reading, {}) for labels in rows["predicted_labels"].to_pylist()]

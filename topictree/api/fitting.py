@@ -1,24 +1,27 @@
 """`fit`: from whatever the Python API is given to the prepare and train stages."""
 
 import os
-import warnings
+import re
 from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from topictree.api.handover import handed_over, is_small, plain
-from topictree.api.workplace import Home, Path, ScratchFolder, Workplace, decided_by
+from topictree.api.workplace import Home, Path, ScratchFolder, Workplace, decided_by, warn
 from topictree.errors import InputError
 from topictree.pipeline.corpus.prepare import prepare
+from topictree.pipeline.corpus.provenance import Provenance
 from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.corpus.text.language import KEPT_STOP_WORDS
 from topictree.pipeline.given import urls_in
-from topictree.pipeline.run import Run
+from topictree.pipeline.run import Run, stored_settings
 from topictree.pipeline.storage import Location
 from topictree.pipeline.training.stored import StoredModel
 from topictree.pipeline.training.train import train
 from topictree.pipeline.writing import writing
 
 _GIVEN_DATA = "given-data"
+_SPOOLED = re.compile(r"(\d{6}/)?[0-9a-f]{16}\.(parquet|txt)")
 
 
 def fit(
@@ -35,13 +38,12 @@ def fit(
     scratch = ScratchFolder() if out is None else None
     folder = scratch.path if scratch else os.fspath(out or ".")
 
-    def opened(more: Mapping[str, Any]) -> Run:
-        return Run.open(
-            folder, plain(config), plain({**settings, **more}), forgetting=(*decided_by(name), "evaluate.", "report.")
-        )
+    def opened(more: Mapping[str, Any], forgetting: tuple[str, ...] = decided_by(name)) -> Run:
+        return Run.open(folder, plain(config), plain({**settings, **more}), forgetting, replacing=())
 
     run, progress = opened({}), workplace.progress()
-    with writing(run, progress):
+    with writing(run, progress), ExitStack() as finally_:
+        finally_.callback(_forget_unused_data, run.folder)
         if corpus_run := _prepared_run(run, data):
             run, sources = opened(_settings_of_prepared(run, corpus_run, labels, reading)), [corpus_run.url]
         else:
@@ -49,17 +51,27 @@ def fit(
         with workplace.cluster(is_small(run, sources)) as cluster:
             if corpus_run is None:
                 prepared = prepare(run, sources, cluster, progress)
-                for line in prepared.as_text().splitlines():
+                for line in replace(prepared, notes=[]).as_text().splitlines():
                     progress.note(line)
                 for note in prepared.notes:
-                    if note.startswith(KEPT_STOP_WORDS) and not workplace.verbose:
-                        warnings.warn(note, stacklevel=3)
+                    warn(note)
             earlier = None if init_from is None else run.locate(os.fspath(init_from))
             train(run, name, cluster, progress, corpus_run, earlier)
     for other in StoredModel.open_all(run.folder):
         if other.find_corpus(run) is None:
-            warnings.warn(f"{other.folder} has lost its corpus. Give each corpus its own `out`.", stacklevel=3)
-    return Home(run, StoredModel.open(run.folder, name), scratch)
+            warn(f"{other.folder} has lost its corpus. Give each corpus its own `out`.")
+    # The folder keeps what its later stages were given, but the estimator follows its own parameters alone.
+    own = {key: value for key, value in run.given.items() if not key.startswith(("evaluate.", "report."))}
+    return Home(opened(own, forgetting=("",)), StoredModel.open(run.folder, name), scratch)
+
+
+def _forget_unused_data(run: Location) -> None:
+    """Of what was handed over from memory, only what the stored corpus was made from stays."""
+    folder, made = run / _GIVEN_DATA, Provenance.read(run / "corpus")
+    used = [*(made.sources if made else ()), str(stored_settings(run).get("corpus.vocabulary"))]
+    for name in filter(_SPOOLED.fullmatch, folder.files()):
+        if not any(url.endswith((f"/{_GIVEN_DATA}/{name}", f"/{_GIVEN_DATA}")) for url in used):
+            (folder / name).remove()
 
 
 def _prepared_run(run: Run, data: Any) -> Location | None:

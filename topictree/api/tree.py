@@ -8,8 +8,7 @@ from dataclasses import asdict
 from operator import index
 from typing import TYPE_CHECKING, Any
 
-from topictree.api.advice import python_advice
-from topictree.api.workplace import Home, Path, Workplace
+from topictree.api.workplace import Home, Path, Workplace, in_python, warn
 from topictree.errors import InputError
 from topictree.models import exports
 from topictree.models.tree import Node, TopicTree
@@ -33,14 +32,17 @@ class Tree:
         self._typical: dict[int, DataFrame] = {}
 
     @classmethod
+    @in_python()
     def load(cls, path: Path, model: str | None = None, *, settings: Mapping[str, Any] | None = None) -> "Tree":
         """From a run folder. `model` is `"ntsntm"` or `"treelad"`, and is needed if it holds both."""
         from topictree.pipeline.run import Run
         from topictree.pipeline.training.stored import StoredModel
 
         run = Run.open(os.fspath(path), overrides=settings or {})
-        with python_advice():
-            return cls(Home(run, StoredModel.choose(run.folder, model)), Workplace())
+        stored = StoredModel.choose(run.folder, model)
+        if complaint := stored.staleness(run):
+            warn(complaint.cause, complaint.cure)
+        return cls(Home(run, stored), Workplace())
 
     @property
     def model_id(self) -> str:
@@ -135,38 +137,37 @@ class Tree:
         columns = ["id", "parent", "level", "name", "label", "share", "branch_share", "words", "weights"]
         return pd.DataFrame(rows, columns=columns).astype({"parent": "Int64"})
 
+    @in_python()
     def document_table(self, columns: list[str] | None = None) -> "DataFrame":
         """A row for each document of the corpus, all in memory. They are in shuffled order: join them by `id`."""
         import pyarrow as pa
 
         from topictree.pipeline.placed import placed_files
 
-        model = self._current_model
-        with python_advice():
-            rows = pa.concat_tables(file.read_table(columns) for file in placed_files(model))
+        rows = pa.concat_tables(file.read_table(columns) for file in placed_files(self._current_model))
         if unknown := set(columns or ()).difference(rows.column_names):
             raise InputError(f"The documents have no column {min(unknown)!r}.")
         return rows.to_pandas()
 
+    @in_python()
     def typical_documents(self, node: NodeKey, count: int = 5) -> "DataFrame":
         """The id, weight and excerpt of the documents that show the node best."""
         from topictree.pipeline.typical import typical_documents
 
         home = self._home
         if max(self._typical, default=-1) < count:
-            with python_advice(), home.cluster(self._workplace) as cluster:
+            with home.cluster(self._workplace) as cluster:
                 corpus = home.model.find_corpus(home.run)
                 table = typical_documents(self._current_model, corpus, cluster, self._workplace.progress(), count)
             self._typical = {count: table.to_pandas()}  # one pass serves every node
         (found,) = self._typical.values()
         return found[found["node_id"] == self[node].id].drop(columns="node_id").head(count).reset_index(drop=True)
 
+    @in_python()
     def rename(self, names: Mapping[Any, str | None]) -> None:
         """Give nodes names of your own, which are kept in the model's names.csv. None takes a name away."""
-        from topictree.pipeline.node_names import write_names
-
-        model = self._current_model
-        write_names(model.tree(), model.folder, {self[node].id: name for node, name in names.items()})
+        model, changes = self._current_model, {self[node].id: name for node, name in names.items()}
+        model.rename(changes, self._home.run, self._workplace.progress())
         self._tree = model.tree()
 
     def compare(self, newer: "Tree", threshold: float | None = None) -> "Comparison":
@@ -179,25 +180,26 @@ class Tree:
         """What `topictree show` prints."""
         return "\n".join(self._tree.outline(words, depth))
 
-    def to_json(self, path: Path | None = None) -> str:
-        return self._export("json", path)
+    def to_json(self, path: Path | None = None, *, overwrite: bool = False) -> str:
+        return self._export("json", path, overwrite)
 
-    def to_csv(self, path: Path | None = None) -> str:
-        return self._export("csv", path)
+    def to_csv(self, path: Path | None = None, *, overwrite: bool = False) -> str:
+        return self._export("csv", path, overwrite)
 
-    def to_graphviz(self, path: Path | None = None) -> str:
-        return self._export("dot", path)
+    def to_graphviz(self, path: Path | None = None, *, overwrite: bool = False) -> str:
+        return self._export("dot", path, overwrite)
 
     @property
     def _current_model(self) -> "StoredModel":
         self._home.model.require_current()
         return self._home.model
 
-    def _export(self, kind: str, path: Path | None) -> str:
+    @in_python()
+    def _export(self, kind: str, path: Path | None, overwrite: bool) -> str:
         from topictree.pipeline.exporting import export_tree
 
         if path is not None:
-            export_tree(self._tree, self._home.run.locate(os.fspath(path)), kind)
+            export_tree(self._tree, self._home.run.locate(os.fspath(path)), kind, overwrite)
         return exports.EXPORTS[kind](self._tree)
 
     def __repr__(self) -> str:

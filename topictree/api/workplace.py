@@ -3,13 +3,15 @@
 import os
 import sys
 import tempfile
+import warnings
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from shutil import rmtree
 from typing import TYPE_CHECKING, Any
 
-from topictree.errors import InputError
+from topictree.errors import Cure, InputError, TopicTreeError, TopicTreeWarning
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -20,6 +22,24 @@ if TYPE_CHECKING:
     from topictree.pipeline.training.stored import StoredModel
 
 Path = str | os.PathLike[str]
+
+
+@contextmanager
+def in_python() -> Iterator[None]:
+    """For every public method: its errors then advise keywords instead of flags."""
+    try:
+        yield
+    except TopicTreeError as error:
+        error.dialect = "python"
+        raise
+
+
+def warn(cause: str, cure: Cure | None = None) -> None:
+    """From the line of the caller's that led here."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("topictree", "contextlib"):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(TopicTreeError(cause, cure).worded("python"), TopicTreeWarning, stacklevel=level)
 
 
 def decided_by(name: str) -> tuple[str, ...]:
@@ -66,7 +86,7 @@ class Workplace:
     def progress(self) -> "Progress":
         from topictree.pipeline.progress import Progress
 
-        return Progress(quiet=not self.verbose)
+        return Progress(quiet=not self.verbose, on_warning=warn)
 
 
 def _current_client() -> "Client | None":

@@ -9,6 +9,7 @@ from topictree.commands.shared import (
     Config,
     Dry,
     Model,
+    OneModel,
     Out,
     Overrides,
     RunFolder,
@@ -23,6 +24,8 @@ from topictree.commands.shared import (
 )
 from topictree.commands.show import print_trees
 
+_EVERY_SECTION = ("",)
+
 
 def demo(
     out: Out = "topictree-demo",
@@ -36,7 +39,7 @@ def demo(
     """Run the whole job on the docstrings of scipy, numpy, torch, dask and pyarrow, and print both trees."""
     from topictree.pipeline.demo import run_demo
 
-    opened, progress = open_run(out, config, overrides, seed), show_progress()
+    opened, progress = open_run(out, config, overrides, seed, _EVERY_SECTION), show_progress()
     with open_cluster(workers, scheduler) as cluster:
         summary = run_demo(opened, cluster, progress)
     if not as_json:
@@ -59,7 +62,7 @@ def run(
     """Prepare, train, evaluate and report. TREE-LAD is trained too when documents have labels."""
     from topictree.pipeline.job import dry_run, run_job
 
-    opened = open_run(out, config, overrides, seed)
+    opened = open_run(out, config, overrides, seed, _EVERY_SECTION)
     with open_cluster(workers, scheduler) as cluster:
         print_summary(dry_run(opened, sources) if dry else run_job(opened, sources, cluster, show_progress()), as_json)
 
@@ -78,7 +81,7 @@ def prepare(
     """Turn raw documents into bag-of-words shards."""
     from topictree.pipeline.corpus.prepare import prepare
 
-    opened = open_run(out, config, overrides, seed)
+    opened = open_run(out, config, overrides, seed, ("corpus.",))
     if dry:
         from topictree.pipeline.job import dry_run
 
@@ -103,9 +106,18 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train one model on prepared shards, and place every document in its tree."""
+    from topictree.pipeline.run import sections_of_model
     from topictree.pipeline.training.train import train
 
-    opened = open_run(folder, config, overrides, seed)
+    opened = open_run(folder, config, overrides, seed, sections_of_model(model.value))
     corpus_run, old_run = (None if url is None else opened.locate(url) for url in (corpus, init_from))
     with open_cluster(workers, scheduler) as cluster:
         print_summary(train(opened, model.value, cluster, show_progress(), corpus_run, old_run), as_json)
+
+
+def restore(folder: RunFolder, model: OneModel = None, config: Config = None, overrides: Overrides = None) -> None:
+    """Bring back the model that training replaced, with its names and settings. The present one takes its place."""
+    from topictree.pipeline.copying import restore_model
+
+    restored = restore_model(open_run(folder, config, overrides), model, show_progress()).manifest
+    print(f"{restored.model}: restored {restored.model_id}.")

@@ -24,13 +24,11 @@ def compare(
 ) -> None:
     """List the topics that stayed, appeared and vanished between two runs."""
     from topictree.models.comparison import USUAL_THRESHOLD, compare_trees
-    from topictree.pipeline.node_names import NAMES, write_names
+    from topictree.pipeline.node_names import NAMES
     from topictree.pipeline.training.stored import StoredModel
 
-    olds, news = (
-        {one.manifest.model: one for one in StoredModel.open_some(open_run(url, config, overrides, None).folder, model)}
-        for url in (old_run, new_run)
-    )
+    runs = [open_run(url, config, overrides) for url in (old_run, new_run)]
+    olds, news = ({one.manifest.model: one for one in StoredModel.open_some(run.folder, model)} for run in runs)
     comparisons = {}
     for name in [name for name in olds if name in news]:
         tree = news[name].tree()
@@ -38,7 +36,7 @@ def compare(
         comparisons[name] = comparison
         names = {match.new.id: match.old.name for match in comparison.stayed if match.old.name and not match.new.name}
         if copy_names and names:
-            write_names(tree, news[name].folder, names)
+            news[name].rename(names, runs[1], show_progress())
             show_progress().note(f"Names copied to {news[name].folder / NAMES}: {len(names)}.")
     if not comparisons:
         raise InputError(

@@ -39,7 +39,7 @@ def evaluate(
     from topictree.pipeline.evaluation.topic_files.read import read_word_lists
     from topictree.pipeline.stores import without_credentials
 
-    opened = open_run(folder, config, overrides, seed)
+    opened = open_run(folder, config, overrides, seed, ("evaluate.",))
     lists = {without_credentials(url): read_word_lists(opened.locate(url)) for url in topics or []}
     with open_cluster(workers, scheduler) as cluster:
         if lists:

@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from topictree.commands.shared import Config, OneModel, Overrides, RunFolder, open_run
+from topictree.commands.shared import Config, OneModel, Overrides, Overwrite, RunFolder, open_run
 
 
 def export(
     folder: RunFolder,
     out: Annotated[str, typer.Option("--out", metavar="FILE", help="Its ending, .json, .csv or .dot, is the format.")],
     model: OneModel = None,
+    overwrite: Overwrite = False,
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:
@@ -18,5 +19,5 @@ def export(
     from topictree.pipeline.exporting import export_tree
     from topictree.pipeline.training.stored import StoredModel
 
-    run = open_run(folder, config, overrides, None)
-    export_tree(StoredModel.choose(run.folder, model).tree(), run.locate(out))
+    run = open_run(folder, config, overrides)
+    export_tree(StoredModel.choose(run.folder, model).tree(), run.locate(out), overwrite=overwrite)

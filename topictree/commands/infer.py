@@ -39,9 +39,9 @@ def infer(
     from topictree.pipeline.run import Run
     from topictree.pipeline.training.stored import StoredModel
 
-    run = Run.open(folder, config, overrides or [], forgetting=ONLY_FOR_TRAINING)  # nothing here draws on the seed
+    run = Run.open(folder, config, overrides or [], ONLY_FOR_TRAINING, replacing=())  # nothing here draws on the seed
     stored = StoredModel.choose(run.folder, model)
-    target = run.locate(out)
+    run, target = stored.as_trained(run), run.locate(out)
     with open_cluster(workers, scheduler) as cluster:
         print_summary(infer(run, stored, sources, target, cluster, show_progress(), overwrite), as_json)
     if not as_json:

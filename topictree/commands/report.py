@@ -27,6 +27,6 @@ def report(
     """Write report.html: one offline page to explore the trees."""
     from topictree.pipeline.report.report import report
 
-    opened = open_run(folder, config, overrides, seed)
+    opened = open_run(folder, config, overrides, seed, ("report.",))
     with open_cluster(workers, scheduler) as cluster:
         print_summary(report(opened, cluster, show_progress()), as_json)

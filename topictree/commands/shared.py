@@ -22,7 +22,7 @@ Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Paths, 
 RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="The run folder: a path or an fsspec URL.")]
 Out = Annotated[str, typer.Option("--out", metavar="RUN", help="The run folder: a path or an fsspec URL.")]
 Config = Annotated[
-    str | None, typer.Option("--config", metavar="FILE", help="YAML settings; they replace the folder's earlier ones.")
+    str | None, typer.Option("--config", metavar="FILE", help="YAML settings; they replace the stage's earlier ones.")
 ]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; repeatable.")]
 Seed = Annotated[int | None, typer.Option("--seed", metavar="N", help="Seeds training.")]
@@ -32,13 +32,21 @@ Workers = Annotated[
 Scheduler = Annotated[str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Join this Dask cluster.")]
 OneModel = Annotated[Model | None, typer.Option(help="Needed if the run holds both.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what something else has written there.")]
 Dry = Annotated[bool, typer.Option("--dry-run", help="Show what would be read and redone, and write nothing.")]
 
 
-def open_run(folder: str, config: str | None, overrides: list[str] | None, seed: int | None) -> "Run":
+def open_run(
+    folder: str,
+    config: str | None,
+    overrides: list[str] | None,
+    seed: int | None = None,
+    replacing: tuple[str, ...] = (),
+) -> "Run":
+    """`replacing` has the sections of the stages that the command runs, which a settings file gives afresh."""
     from topictree.pipeline.run import Run
 
-    return Run.open(folder, config, [*(overrides or []), *([] if seed is None else [f"seed={seed}"])])
+    return Run.open(folder, config, [*(overrides or []), *([] if seed is None else [f"seed={seed}"])], (), replacing)
 
 
 def open_cluster(workers: int | None, scheduler: str | None) -> "Cluster":

@@ -14,7 +14,6 @@ from topictree.commands.shared import (
     open_run,
     show_progress,
 )
-from topictree.errors import InputError
 
 if TYPE_CHECKING:
     from topictree.pipeline.run import Run
@@ -30,7 +29,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print a tree: each node's id, its branch's share of all tokens, its label and its likeliest words."""
-    print_trees(open_run(folder, config, overrides, None), model, words, depth, as_json)
+    print_trees(open_run(folder, config, overrides), model, words, depth, as_json)
 
 
 def print_trees(run: "Run", model: Model | None, words: int, depth: int | None = None, as_json: bool = False) -> None:
@@ -38,11 +37,8 @@ def print_trees(run: "Run", model: Model | None, words: int, depth: int | None =
 
     stored = StoredModel.open_some(run.folder, model)
     for one in stored:
-        try:
-            one.corpus(run)
-        except InputError as complaint:
-            if (run.folder / "corpus").exists():  # a model copied on its own is not stale
-                show_progress().note(f"Warning: {complaint}")
+        if complaint := one.staleness(run):
+            show_progress().warn(complaint.cause, complaint.cure)
     trees = {one.manifest.model: one.tree() for one in stored}
     if as_json:
         print(json.dumps({name: tree.to_json() for name, tree in trees.items()}, indent=2))

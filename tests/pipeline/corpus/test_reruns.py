@@ -84,7 +84,7 @@ def test_new_rules_or_another_filter_redo_the_corpus(tmp_path, source, monkeypat
         return run_prepare(InProcess(), tmp_path / "run", source, filter=f"labels = {label}").summary
 
     assert [summary("topic1").skipped for _ in range(2)] == [False, True]
-    monkeypatch.setattr(recipe, "_RULES_VERSION", 99)
+    monkeypatch.setattr(recipe, "RULES_VERSION", 99)
     assert not summary("topic1").skipped
     assert (summary("topic2").skipped, summary("topic2").documents) == (False, 75)
 

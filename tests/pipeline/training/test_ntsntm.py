@@ -160,7 +160,6 @@ def test_a_warm_start_keeps_the_old_topics_and_finds_new_ones(tmp_path, cluster,
     old, new = ([owner(node["words"]) for node in nodes_in(folder)] for folder in (planted_run, tmp_path / "run"))
     assert [name for name in new if name in old] == old
     assert train(run, "ntsntm", cluster, QUIET, init_from=old_run).skipped
-    assert train(run, "ntsntm", cluster, QUIET).skipped
 
 
 @pytest.mark.parametrize(
