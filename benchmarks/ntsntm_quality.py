@@ -17,11 +17,11 @@ from benchmarks.corpora import Loaded, folder_arguments, prepared
 from topictree.models.completion import Completer
 from topictree.models.documents import Documents
 from topictree.models.fitted import FittedModel
+from topictree.models.hierarchy import levels_of
 from topictree.models.hierarchy_metrics import hierarchy_means, score_hierarchy
 from topictree.models.metrics import means
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.training import fit
-from topictree.models.word_lists import levels_of
 
 Figures = dict[str, float]
 
@@ -54,7 +54,7 @@ def tree_figures(model: FittedModel, corpus: Loaded) -> Figures:
     children = np.bincount(parents[1:])
     levels = levels_of(parents)
     frequencies = np.bincount(corpus.splits["all"].word_ids, corpus.splits["all"].counts, len(corpus.words))
-    hierarchy = score_hierarchy(topics, frequencies)
+    hierarchy = score_hierarchy(parents, topics.word_probabilities, frequencies)
     overall = hierarchy_means(hierarchy)
     figures = {
         "NPMI": scores["npmi"],

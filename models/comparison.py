@@ -85,9 +85,11 @@ def compare_trees(old: TopicTree, new: TopicTree, threshold: float = USUAL_THRES
     if not 0 < threshold <= 1:
         raise InputError(f"The threshold cannot be {threshold}: it must be above 0 and at most 1.")
     similarity = _similarities(old, new)
-    by_label = {node.label: node.id for node in new.nodes if node.label is not None}
-    partner = {0: 0} | {node.id: by_label[node.label] for node in old.nodes[1:] if node.label in by_label}
-    rows, columns = (np.array([node.id for node in tree.nodes[1:] if node.label is None], int) for tree in (old, new))
+    by_label = {node.label: row for row, node in enumerate(new.nodes) if row and node.label is not None}
+    partner = {0: 0} | {
+        row: by_label[node.label] for row, node in enumerate(old.nodes) if row and node.label in by_label
+    }
+    rows, columns = (np.flatnonzero([node.label is None for node in tree.nodes[1:]]) + 1 for tree in (old, new))
     free = similarity[np.ix_(rows, columns)]
     # Squared, so that one close match is not given up for two loose ones.
     for row, column in zip(*linear_sum_assignment(np.where(free >= threshold, free**2, 0), maximize=True), strict=True):
@@ -95,15 +97,16 @@ def compare_trees(old: TopicTree, new: TopicTree, threshold: float = USUAL_THRES
             partner[int(rows[row])] = int(columns[column])
 
     stayed = []
-    for before, after in ((old.nodes[a], new.nodes[b]) for a, b in partner.items()):
-        moved = before.parent is not None and partner.get(before.parent) != after.parent
-        stayed.append(Match(Topic.of(old, before), Topic.of(new, after), float(similarity[before.id, after.id]), moved))
+    for before, after in partner.items():
+        moved = bool(before and partner.get(old.shape.parents[before]) != new.shape.parents[after])
+        topics = Topic.of(old, old.nodes[before]), Topic.of(new, new.nodes[after])
+        stayed.append(Match(*topics, float(similarity[before, after]), moved))
     return Comparison(
         old.model_id,
         new.model_id,
         sorted(stayed, key=lambda match: -match.new.branch_share),
-        _unmatched(new, set(partner.values()), similarity.T),
-        _unmatched(old, set(partner), similarity),
+        _unmatched(new, old, set(partner.values()), similarity.T),
+        _unmatched(old, new, set(partner), similarity),
     )
 
 
@@ -117,10 +120,12 @@ def _similarities(old: TopicTree, new: TopicTree) -> NDArray[np.float64]:
     return np.asarray((vectors[: len(old.nodes)] @ vectors[len(old.nodes) :].T).toarray().round(6))
 
 
-def _unmatched(tree: TopicTree, matched: set[int], similarity: NDArray[np.float64]) -> list[Unmatched]:
+def _unmatched(
+    tree: TopicTree, other: TopicTree, matched: set[int], similarity: NDArray[np.float64]
+) -> list[Unmatched]:
     topics = [
-        Unmatched(**vars(Topic.of(tree, node)), nearest=int(row.argmax()), similarity=float(row.max()))
+        Unmatched(**vars(Topic.of(tree, node)), nearest=other.nodes[row.argmax()].id, similarity=float(row.max()))
         for node, row in zip(tree.nodes, similarity, strict=True)
-        if node.id not in matched
+        if tree.rows[node.id] not in matched
     ]
     return sorted(topics, key=lambda topic: -topic.branch_share)

@@ -5,21 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.fitted import Topics
+from topictree.models.hierarchy import levels_of
 from topictree.models.metrics import Scores, means
-from topictree.models.word_lists import levels_of
 
 HIERARCHY_METRICS = ("specialization", "affinity_to_children", "affinity_to_others")
 
 
-def score_hierarchy(topics: Topics, word_frequencies: NDArray[Any]) -> Scores:
+def score_hierarchy(parents: NDArray[np.int64], rows: NDArray[np.float32], word_frequencies: NDArray[Any]) -> Scores:
     """Each node's cosine distance from the corpus, cosine with its parent, and mean cosine with that level's others.
 
-    The others are parents too. A mean of cosines is one product with a sum of directions, so no nodes × nodes matrix
-    is formed.
+    `rows` are the nodes' word distributions, and the others are parents too. A mean of cosines is one product with
+    a sum of directions, so no nodes × nodes matrix is formed.
     """
-    parents, levels, rows = topics.parents, levels_of(topics.parents), topics.word_probabilities
-    corpus = _direction(word_frequencies)
+    levels, corpus = levels_of(parents), _direction(word_frequencies)
     specialization = np.array([1 - _dot(_direction(row), corpus) for row in rows])
     to_parent, to_others = np.full((2, len(parents)), np.nan)
     for level in range(1, levels.max() + 1):

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from topictree.models.cooccurrence import Counts, WordPairs
-from topictree.models.word_lists import WordLists, levels_of
+from topictree.models.hierarchy import levels_of
+from topictree.models.word_lists import WordLists
 
 TOP_SIZES = (5, 10, 15)
 METRICS = ("npmi", "npmi_smoothed", "clnpmi", "clnpmi_as_published", "topic_uniqueness", "overlap_rate")

@@ -1,7 +1,9 @@
-"""The tree of topics that both models yield."""
+"""The tree that users see. Its nodes have ids of their own, and each is made of some of a model's topics."""
 
+import hashlib
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from topictree.models.fitted import Topics
+from topictree.models.hierarchy import levels_of, subtree_sums
+from topictree.models.shape import Shape
 from topictree.models.text import printable
 
-FORMAT = 1
+FORMAT = 2
 WORDS_KEPT = 30
 
 
@@ -28,6 +32,8 @@ class Node:
     weights: list[float]
     name: str | None = None
     """What the user calls it. It is kept in a file of theirs, apart from the tree."""
+    topics: list[int] = field(default_factory=list)
+    """The rows of the model's arrays of which it is made."""
 
     def __hash__(self) -> int:
         return self.id
@@ -40,40 +46,79 @@ class Node:
 
 @dataclass(frozen=True)
 class TopicTree:
-    """A node's id is its index in `nodes`. The root comes first, and every parent before its children."""
+    """The root comes first in `nodes`, and every parent before its children. `tree[id]` finds a node."""
 
     model_id: str
     nodes: list[Node]
+    topic_shares: list[float] = field(default_factory=list)
+    """The part of all tokens that each of the model's topics explains."""
 
     @classmethod
     def from_topics(
-        cls, model_id: str, topics: Topics, shares: NDArray[np.float64], words: Sequence[str], labels: Sequence[str]
+        cls,
+        model_id: str,
+        topics: Topics,
+        topic_shares: Sequence[float],
+        words: Sequence[str],
+        labels: Sequence[str],
+        shape: Shape | None = None,
     ) -> Self:
-        nodes: list[Node] = []
-        for index, probabilities in enumerate(topics.word_probabilities):
-            parent, label_id = int(topics.parents[index]), int(topics.label_ids[index])
-            likeliest = np.argsort(-probabilities, kind="stable")[:WORDS_KEPT]
+        """A node of several topics takes the first label among them."""
+        shape, shares = shape or Shape.of_model(topics), list(map(float, topic_shares))
+        titles = [topics.names.get(row) if label < 0 else labels[label] for row, label in enumerate(topics.label_ids)]
+        nodes, levels = [], levels_of(shape.parents).tolist()
+        for row, probabilities in enumerate(shape.word_probabilities(topics, shares)):
+            own, likeliest = shape.topics[row], np.argsort(-probabilities, kind="stable")[:WORDS_KEPT]
             nodes.append(
                 Node(
-                    id=index,
-                    parent=None if parent < 0 else parent,
-                    level=0 if parent < 0 else nodes[parent].level + 1,
-                    label=topics.names.get(index) if label_id < 0 else labels[label_id],
-                    share=float(shares[index]),
+                    id=shape.ids[row],
+                    parent=shape.ids[shape.parents[row]] if row else None,
+                    level=levels[row],
+                    label=next((titles[topic] for topic in own if titles[topic] is not None), None),
+                    share=sum((shares[topic] for topic in own), 0.0),
                     words=[words[word_id] for word_id in likeliest],
                     weights=[float(f"{weight:.7g}") for weight in probabilities[likeliest]],
+                    topics=own,
                 )
             )
-        return cls(model_id, nodes)
+        return cls(model_id, nodes, shares)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        names = [field.name for field in fields(Node) if field.name != "name"]
-        return cls(stored["model_id"], [Node(*(node[name] for name in names)) for node in stored["nodes"]])
+        """In format 1, each node is the topic of the same number."""
+        names = ("id", "parent", "level", "label", "share", "words", "weights")
+        nodes = [
+            Node(**{name: node[name] for name in names}, name=node.get("name"), topics=node.get("topics", [node["id"]]))
+            for node in stored["nodes"]
+        ]
+        return cls(stored["model_id"], nodes, stored.get("topic_shares", [node.share for node in nodes]))
 
     def to_json(self) -> dict[str, Any]:
-        nodes = [{key: value for key, value in asdict(node).items() if key != "name" or value} for node in self.nodes]
-        return {"format": FORMAT, "model_id": self.model_id, "nodes": nodes}
+        nodes = [{key: value for key, value in vars(node).items() if key != "name" or value} for node in self.nodes]
+        return {"format": FORMAT, "model_id": self.model_id, "nodes": nodes, "topic_shares": self.topic_shares}
+
+    @cached_property
+    def revision(self) -> str:
+        """A hash of all that it holds. Results that were made from a tree are current only for its revision."""
+        content = [[vars(node) for node in self.nodes], self.topic_shares]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+
+    @cached_property
+    def rows(self) -> dict[int, int]:
+        """Each node's place in `nodes`, by its id."""
+        return {node.id: row for row, node in enumerate(self.nodes)}
+
+    @cached_property
+    def shape(self) -> Shape:
+        parents = np.array([-1 if node.parent is None else self.rows[node.parent] for node in self.nodes])
+        return Shape(list(self.rows), parents, [node.topics for node in self.nodes])
+
+    def __getitem__(self, node_id: int) -> Node:
+        return self.nodes[self.rows[node_id]]
+
+    def word_probabilities(self, topics: Topics) -> NDArray[np.float32]:
+        """Nodes × words, from the topics of this tree's model."""
+        return self.shape.word_probabilities(topics, self.topic_shares)
 
     @property
     def root(self) -> Node:
@@ -85,11 +130,11 @@ class TopicTree:
 
     def branch_share(self, node: Node) -> float:
         """The share of a node and all its descendants."""
-        return self._branch_shares[node.id]
+        return self._branch_shares[self.rows[node.id]]
 
     def edges(self) -> list[tuple[Node, Node]]:
         """Each parent with each of its children."""
-        return [(self.nodes[node.parent], node) for node in self.nodes if node.parent is not None]
+        return [(self[node.parent], node) for node in self.nodes if node.parent is not None]
 
     def outline(self, words: int = 8, depth: int | None = None) -> Iterator[str]:
         """A line for each node down to level `depth`, safe to print: id, branch share, label and likeliest words."""
@@ -110,37 +155,11 @@ class TopicTree:
 
     @cached_property
     def _branch_shares(self) -> list[float]:
-        shares = [node.share for node in self.nodes]
-        for parent, child in reversed(self.edges()):
-            shares[parent.id] += shares[child.id]
-        return shares
+        return list(subtree_sums(self.shape.parents, np.array([node.share for node in self.nodes])).tolist())
 
     @cached_property
-    def _children(self) -> list[list[Node]]:
-        children: list[list[Node]] = [[] for _ in self.nodes]
+    def _children(self) -> dict[int, list[Node]]:
+        children: dict[int, list[Node]] = {node.id: [] for node in self.nodes}
         for parent, child in sorted(self.edges(), key=lambda edge: -self.branch_share(edge[1])):
             children[parent.id].append(child)
         return children
-
-
-def best_paths(weights: NDArray[np.float32], parents: NDArray[np.int64]) -> list[list[int]]:
-    """For each row of node weights, the ids from the root to the node that suits that document best.
-
-    The path enters the heaviest branch at each level. Below the root, which holds every document's general words,
-    it ends at a node that outweighs all of its descendants together.
-    """
-    own = weights.T.astype(np.float64, order="C")
-    branch = own.copy()
-    for node in range(len(parents) - 1, 0, -1):
-        branch[parents[node]] += branch[node]
-    ends = np.zeros(len(weights), np.int64)
-    routes = [[0]]
-    for node in range(1, len(parents)):
-        routes.append([*routes[parents[node]], node])
-    for node in np.unique(parents[1:]):
-        rows = np.flatnonzero(ends == node)
-        if node > 0:
-            rows = rows[branch[node, rows] > 2 * own[node, rows]]
-        children = np.flatnonzero(parents == node)
-        ends[rows] = children[branch[np.ix_(children, rows)].argmax(axis=0)]
-    return [routes[end] for end in ends]

@@ -25,17 +25,4 @@ class WordLists:
 
     @classmethod
     def of_tree(cls, tree: TopicTree) -> Self:
-        parents = np.array([-1 if node.parent is None else node.parent for node in tree.nodes])
-        return cls([node.id for node in tree.nodes], [node.words for node in tree.nodes], parents)
-
-
-def levels_of(parents: NDArray[np.int64]) -> NDArray[np.int64]:
-    """How many ancestors each topic has. Parents may come after their children; a cycle raises ValueError."""
-    levels, above = (parents >= 0).astype(np.int64), parents.copy()
-    for _ in range(len(parents).bit_length()):  # each round doubles the distance that `above` spans
-        rising = np.flatnonzero(above >= 0)
-        levels[rising] += levels[above[rising]]
-        above[rising] = above[above[rising]]
-    if (above >= 0).any():
-        raise ValueError("a topic is its own ancestor")
-    return levels
+        return cls([node.id for node in tree.nodes], [node.words for node in tree.nodes], tree.shape.parents)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from topictree.errors import InputError, TopicTreeError
+from topictree.errors import Cure, InputError, Option, TopicTreeError
 from topictree.pipeline.joining import joined_client
 from topictree.pipeline.local_cluster import local_client
 from topictree.pipeline.preflight import UnfitWorkerError, refusal_in, sealer
@@ -220,7 +220,8 @@ class Cluster:
             return
         wanted = terms.settings.min_workers
         if self.is_local and client.cluster and wanted > (size := len(client.cluster.workers)):
-            raise InputError(f"cluster.min_workers is {wanted}, but there are {size}. Lower it, or raise --workers.")
+            cure = Cure("Lower it, or raise {}.", Option("workers"))
+            raise InputError(f"cluster.min_workers is {wanted}, but there are {size}.", cure)
         terms.wait_for_workers(client, may_adapt=not self.is_local)
         refusals = [] if self.is_local else terms.check_workers(client)
         if refusals and self._admitted is None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from topictree.errors import Cure, InputError, Option
 from topictree.pipeline.configuration import Given, flatten, resolve
 from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.evaluation.stored import drop_stale_metrics, read_metrics, write_metrics
+from topictree.pipeline.evaluation.stored import read_metrics, replace_scores, scores_of
 from topictree.pipeline.node_names import NAMES, set_names_aside
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run, sections_of_model
@@ -32,7 +32,7 @@ def publish_model(staging: Staging, model_id: str, progress: Progress) -> None:
         if set_names_aside(previous.result):
             (previous.result / NAMES).remove()
         staging.publish([*staging.own_files(), NAMES])
-        _copy_scores(staging.run, previous.run, old.manifest)
+        replace_scores(previous.run, staging.name, read_metrics(staging.run).get(staging.name))
         progress.note(f"The model that this one replaces is kept in {previous.result}.")
     if names:
         progress.warn(f"The new model has other nodes, so your names are now in {names}.")
@@ -47,7 +47,7 @@ def copy_model(source: Run, model: StoredModel, target: Run, with_documents: boo
         model.verify()
         for other in filter(None, (StoredModel.find(target.folder, name) for name in MODEL_NAMES)):
             if other.manifest.model == manifest.model:
-                if other.manifest.model_id != manifest.model_id and not overwrite:
+                if not overwrite and not _is_copy(other, model):
                     raise InputError(f"{other.folder} holds another trained model.", _OVERWRITE)
             elif other.manifest.corpus_fingerprint != manifest.corpus_fingerprint:
                 raise InputError(
@@ -60,7 +60,7 @@ def copy_model(source: Run, model: StoredModel, target: Run, with_documents: boo
         if with_documents and manifest.corpus_run is None and model.find_corpus(source):
             _drafted(source.folder / "corpus", target.staging("corpus"), with_documents).publish()
         there = StoredModel.find(target.folder, manifest.model)
-        if there and there.manifest.model_id == manifest.model_id and not there.missing_files():
+        if there and _is_copy(there, model) and not there.missing_files():
             with_documents = with_documents or not model.missing_files()  # those that are there must not go
         _replace_model(model, source.folder, target, with_documents, progress)
         target.save_settings()
@@ -82,16 +82,19 @@ def restore_model(run: Run, name: str | None, progress: Progress) -> StoredModel
         return StoredModel.open(run.folder, model.manifest.model)
 
 
+def _is_copy(one: StoredModel, other: StoredModel) -> bool:
+    return one.manifest.model_id == other.manifest.model_id and one.unnamed_tree() == other.unnamed_tree()
+
+
 def _replace_model(model: StoredModel, source: Location, target: Run, with_documents: bool, progress: Progress) -> None:
-    manifest, scores = model.manifest, read_metrics(source).get(model.manifest.model)
+    manifest, tree = model.manifest, model.unnamed_tree()
+    scores = scores_of(source, manifest.model, tree)
     staging = _drafted(model.folder, target.staging(manifest.model), with_documents)
     ours, theirs = model.folder / NAMES, staging.result / NAMES
     if ours.exists() and theirs.exists() and ours.read_bytes() != theirs.read_bytes():
         set_names_aside(staging.result)
     publish_model(staging, manifest.model_id, progress)
-    drop_stale_metrics(target.folder, manifest.model, manifest.model_id)
-    if scores and scores.get("model_id") == manifest.model_id:
-        write_metrics(target.folder, read_metrics(target.folder) | {manifest.model: scores})
+    replace_scores(target.folder, manifest.model, scores or scores_of(target.folder, manifest.model, tree))
 
 
 def _drafted(folder: Location, staging: Staging, with_documents: bool) -> Staging:
@@ -102,12 +105,6 @@ def _drafted(folder: Location, staging: Staging, with_documents: bool) -> Stagin
         if file not in theirs and (with_documents or not file.startswith("documents/")):
             (staging.draft / file).write_bytes((folder / file).read_bytes())
     return staging
-
-
-def _copy_scores(source: Location, target: Location, manifest: ModelManifest) -> None:
-    drop_stale_metrics(target, manifest.model, manifest.model_id)
-    if (scores := read_metrics(source).get(manifest.model, {})).get("model_id") == manifest.model_id:
-        write_metrics(target, read_metrics(target) | {manifest.model: scores})
 
 
 def _settings_behind(manifest: ModelManifest, current: Given) -> Given:

@@ -15,9 +15,8 @@ from topictree.pipeline.progress import Progress
 from topictree.pipeline.report.report import ReportSummary, is_reported, report
 from topictree.pipeline.report_file import REPORT, earlier_report
 from topictree.pipeline.run import Run
-from topictree.pipeline.staging import MANIFEST
 from topictree.pipeline.training.order import Order
-from topictree.pipeline.training.stored import MODEL_NAMES
+from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
 from topictree.pipeline.training.train import TrainSummary, train
 from topictree.pipeline.writing import writing
 
@@ -54,7 +53,7 @@ def run_job(run: Run, sources: Sequence[str], cluster: Cluster, progress: Progre
         _refuse_foreign_files(run)
         prepared = prepare(run, sources, cluster, progress)
         for note in () if prepared.skipped else prepared.notes:
-            progress.note(f"Note: {note}")  # the summary repeats it, but by then the training is spent
+            progress.warn(note)  # the summary repeats it, but by then the training is spent
         trained = {name: train(run, name, cluster, progress) for name in models_for(prepared)}
         return JobSummary(prepared, trained, evaluate(run, cluster, progress), report(run, cluster, progress))
 
@@ -64,7 +63,8 @@ def _refuse_foreign_files(run: Run) -> None:
     earlier_report(run.folder / REPORT)
     read_metrics(run.folder)
     for name in MODEL_NAMES:
-        if not ((staging := run.staging(name)).result / MANIFEST).exists():
+        staging = run.staging(name)
+        if StoredModel.find(run.folder, name) is None:
             staging.own_files()
 
 

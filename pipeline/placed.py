@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from topictree.errors import InputError
+from topictree.errors import Cure, InputError
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.storage import Location
@@ -24,7 +24,9 @@ def placed_files(model: StoredModel) -> list[Location]:
     """Each has the name, and the rows, of one of the corpus's shards."""
     files = [model.folder / file for file in model.manifest.files if file.startswith(_FOLDER)]
     if not files or any(file.startswith(_FOLDER) for file in model.missing_files()):
-        raise InputError(f"{model.folder} lacks its documents. Copy them too, or run `topictree train` again.")
+        raise InputError(
+            f"{model.folder} lacks its documents.", Cure("Copy them too, or run {} again.", model.training)
+        )
     return files
 
 
@@ -44,7 +46,10 @@ def known_tokens(rows: pa.Table) -> NDArray[np.int64]:
     return np.asarray(pc.subtract(rows["token_count"], rows["unknown_token_count"]), np.int64)
 
 
-def node_weights(rows: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
-    """The row, node and weight of each entry."""
+def node_weights(
+    rows: pa.Table, ids: Sequence[int] | None = None
+) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+    """The row, node and weight of each entry. A node is given by its id, or by its place among `ids`."""
     nodes, weights = rows["node_ids"].combine_chunks(), rows["weights"].combine_chunks()
-    return nodes.value_parent_indices().to_numpy(), nodes.flatten().to_numpy(), weights.flatten().to_numpy()
+    found = nodes.flatten() if ids is None else pc.index_in(nodes.flatten(), pa.array(ids, pa.int32()))
+    return nodes.value_parent_indices().to_numpy(), found.to_numpy(), weights.flatten().to_numpy()

@@ -23,11 +23,8 @@ Check = Callable[[], str | None]
 
 class UnfitWorkerError(InputError):
     def __init__(self, worker: str, complaint: str) -> None:
-        super().__init__(worker, complaint)
-        self.worker, self._complaint = worker, complaint
-
-    def __str__(self) -> str:
-        return f"Worker {self.worker} {self._complaint}"
+        super().__init__(f"Worker {worker} {complaint}")
+        self.worker, self.args = worker, (worker, complaint)  # pickle calls the class with these
 
 
 def check_for(paths: Mapping[str, str], store_packages: Iterable[str]) -> Check:

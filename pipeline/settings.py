@@ -17,7 +17,7 @@ class DocumentSettings(Section):
     min_weight: float = Field(0.001, ge=0, lt=1)
     """A document's lighter nodes are left out of its row; its heaviest always stays."""
     max_labels: int = Field(50, ge=1)
-    """How many of TREE-LAD's ranked labels a row holds."""
+    """How many of TREE-LAD's ranked labels a row holds. Every label above the threshold is predicted all the same."""
 
 
 class ClusterSettings(Section):

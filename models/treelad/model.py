@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from topictree.models.documents import Documents
 from topictree.models.fitted import Placement, Topics
+from topictree.models.hierarchy import subtree_sums
 from topictree.models.treelad.classifier.model import Classifier
 from topictree.models.treelad.settings import DocumentPrior
 from topictree.models.treelad.tree import LabelTree
@@ -109,6 +110,6 @@ class FittedTreeLAD:
     def _label_scores(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
         """The geometric mean of a node's own weight and its subtree's: one favours leaves, the other their parents."""
         own = np.ascontiguousarray(weights.T)
-        scores = np.sqrt(own * self.tree.subtree_sums(own))[self.tree.label_nodes]
+        scores = np.sqrt(own * subtree_sums(self.tree.parents, own))[self.tree.label_nodes]
         scores[self.tree.label_nodes < 0] = 0
         return np.ascontiguousarray(scores.T)

@@ -57,13 +57,6 @@ class LabelTree:
             levels.append(range(start, int(np.searchsorted(self.parents, start))))
         return levels
 
-    def subtree_sums(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Each node's value with its descendants', for an array whose first axis is the nodes."""
-        sums = weights.copy()
-        for node in range(len(self) - 1, 0, -1):
-            sums[self.parents[node]] += sums[node]
-        return sums
-
     def branches(self) -> NDArray[np.int64]:
         """For each node, the child of the root under which it lies."""
         branches = np.arange(len(self))

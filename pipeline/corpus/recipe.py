@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from topictree.errors import InputError
+from topictree.errors import Cure, InputError, Option
 from topictree.pipeline.corpus.reading.inputs import Inputs
 from topictree.pipeline.corpus.reading.parts import Part
 from topictree.pipeline.corpus.reading.side_files import read_vocabulary, read_words
@@ -45,7 +45,10 @@ class Recipe:
         replaced = tuple(f"{result.path}/{name}" for name in _REPLACED_FILES)
         beside = (source for source in inputs.sources if source.location.filesystem is result.filesystem)
         if any(one.location == result or any(file.path.startswith(replaced) for file in one.files) for one in beside):
-            raise InputError(f"{run.folder / 'corpus'} is where the result would go. Choose another folder for --out.")
+            raise InputError(
+                f"{run.folder / 'corpus'} is where the result would go.",
+                Cure("Choose another folder for {}.", Option("out")),
+            )
         side_files = inputs.reading.side_files
         words = read_vocabulary(side_files[settings.vocabulary]) if settings.vocabulary else None
         stop_words = read_words(side_files[settings.stop_words_file]) if settings.stop_words_file else []

@@ -15,6 +15,7 @@ from topictree.models.completion import Completion
 from topictree.models.cooccurrence import WordPairs
 from topictree.models.hierarchy_metrics import hierarchy_means, score_hierarchy
 from topictree.models.metrics import Scores, by_level, by_node, means, score_words
+from topictree.models.tree import TopicTree
 from topictree.models.word_lists import WordLists
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.corpus.stored import Corpus
@@ -49,10 +50,14 @@ class _Subject:
         return self.model.manifest.model
 
     @cached_property
+    def tree(self) -> TopicTree:
+        return self.model.unnamed_tree()
+
+    @cached_property
     def fingerprint(self) -> str:
         manifest, settings = self.model.manifest, self.reference.settings.chosen()
         corpora = manifest.corpus_fingerprint, self.reference.version
-        return fingerprint(_RULES_VERSION, manifest.model_id, corpora, settings)
+        return fingerprint(_RULES_VERSION, manifest.model_id, self.tree.revision, corpora, settings)
 
     def is_scored_in(self, metrics: Metrics) -> bool:
         return metrics.get(self.name, {}).get("inputs_fingerprint") == self.fingerprint
@@ -110,7 +115,7 @@ def evaluate_word_lists(
 def _score_models(run: Run, subjects: list[_Subject], cluster: Cluster, progress: Progress) -> Metrics:
     """Models of one corpus share one pass over its shards, and one over the reference if that is something else."""
     corpus, reference, settings = subjects[0].corpus, subjects[0].reference, run.settings.evaluate
-    lists = {subject.name: WordLists.of_tree(subject.model.unnamed_tree()) for subject in subjects}
+    lists = {subject.name: WordLists.of_tree(subject.tree) for subject in subjects}
     models = [subject.model for subject in subjects]
     pairs = WordPairs.needed_by(list(lists.values()), max(settings.top_words))
 
@@ -127,6 +132,7 @@ def _score_models(run: Run, subjects: list[_Subject], cluster: Cluster, progress
         entry: dict[str, Any] = {
             "format": FORMAT,
             "model_id": subject.model.manifest.model_id,
+            "tree_revision": subject.tree.revision,
             "inputs_fingerprint": subject.fingerprint,
             "corpus_fingerprint": corpus.manifest.fingerprint,
             "perplexity": done.perplexity,
@@ -157,7 +163,8 @@ def _entry(lists: WordLists, counted: Counted, more_scores: Scores) -> dict[str,
 
 
 def _score_hierarchy(word_frequencies: NDArray[Any], model: StoredModel) -> Scores:
-    return score_hierarchy(model.load().topics(), word_frequencies)
+    tree = model.unnamed_tree()
+    return score_hierarchy(tree.shape.parents, tree.word_probabilities(model.load().topics()), word_frequencies)
 
 
 def _subjects(run: Run) -> tuple[list[_Subject], list[InputError]]:

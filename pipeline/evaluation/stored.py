@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from topictree.models.tree import TopicTree
 from topictree.pipeline.report_file import mark_report_stale
 from topictree.pipeline.storage import Location, require_format
 
-FORMAT = 1
+FORMAT = 2
 _FILE = "metrics.json"
 
 Metrics = dict[str, dict[str, Any]]
@@ -25,9 +26,15 @@ def write_metrics(run: Location, metrics: Metrics) -> None:
     (run / _FILE).write_json(metrics)
 
 
-def drop_stale_metrics(run: Location, name: str, model_id: str) -> None:
-    """The scores of a model that has been replaced must not pass for its successor's."""
+def scores_of(run: Location, name: str, tree: TopicTree) -> dict[str, Any] | None:
+    """The model's entry, if it is this very tree's. One of format 1 is of a tree that nobody has changed."""
+    entry = read_metrics(run).get(name, {})
+    is_own = entry.get("model_id") == tree.model_id and entry.get("tree_revision", tree.revision) == tree.revision
+    return entry if is_own else None
+
+
+def replace_scores(run: Location, name: str, entry: dict[str, Any] | None) -> None:
+    """None removes them: the scores of a tree that has been replaced must not pass for its successor's."""
     metrics = read_metrics(run)
-    if name in metrics and metrics[name].get("model_id") != model_id:
-        del metrics[name]
-        write_metrics(run, metrics)
+    if metrics.get(name) != entry:
+        write_metrics(run, {model: own for model, own in (metrics | {name: entry}).items() if own is not None})

@@ -57,7 +57,8 @@ def infer(
             raise InputError(f"{out} is also a source.", _ELSEWHERE)
     else:
         feed = PreparedFeed(corpus, model.manifest.tokenizer)
-    request = model.manifest.model_id, content_id or feed.fingerprint, run.settings.documents.chosen()
+    tree = model.unnamed_tree()
+    request = tree.model_id, tree.revision, content_id or feed.fingerprint, run.settings.documents.chosen()
     destination = Destination(out, job_id(request, (RULES_VERSION, PLACING_RULES[model.manifest.model])))
     if manifest := destination.finished():
         return replace(InferSummary(**manifest["summary"]), skipped=True)

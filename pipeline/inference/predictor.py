@@ -70,6 +70,5 @@ def unlike_raw_text(corpus: Corpus, cause: str) -> InputError:
 def _loaded(predictor: Predictor) -> tuple[pa.Array, Placer]:
     stored = predictor.model
     words, labels = stored.verified_names()
-    model = stored.load()
-    parents = model.topics().parents
-    return words, Placer(model, stored.manifest.model_id, parents, labels, predictor.kept.names, predictor.settings)
+    model, shape = stored.load(), stored.unnamed_tree().shape
+    return words, Placer(model, stored.manifest.model_id, shape, labels, predictor.kept.names, predictor.settings)

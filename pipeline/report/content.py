@@ -20,7 +20,7 @@ _RULED_LINE = re.compile(r"([-=_~*#])\1{3,}")
 
 
 def model_content(model: ModelSurvey, settings: ReportSettings, cluster: Cluster, progress: Progress) -> dict[str, Any]:
-    """Nodes are stored by column, each a list in the order of their ids, so that keys are not repeated."""
+    """Nodes are stored by column, each a list in the tree's order, so that keys are not repeated."""
     nodes, manifest, missing = model.tree.nodes, model.stored.manifest, list(model.missing)
     metrics = dict(model.metrics or {})
     coherence = {entry["id"]: entry.get("npmi") for entry in metrics.pop("by_node", [])}
@@ -33,6 +33,7 @@ def model_content(model: ModelSurvey, settings: ReportSettings, cluster: Cluster
         "missing": missing,
         "fields": [],
         "nodes": {
+            "id": [node.id for node in nodes],
             "parent": [node.parent for node in nodes],
             "name": [node.name for node in nodes],
             "label": [node.label for node in nodes],
@@ -54,7 +55,10 @@ def model_content(model: ModelSurvey, settings: ReportSettings, cluster: Cluster
 
 def _distinct_words(model: StoredModel) -> list[DistinctWords]:
     words, _ = model.verified_names()
-    return distinct_words(model.load().topics(), words.to_pylist(), _WORDS_CHARTED)
+    tree = model.unnamed_tree()
+    return distinct_words(
+        tree.shape.parents, tree.word_probabilities(model.load().topics()), words.to_pylist(), _WORDS_CHARTED
+    )
 
 
 def _typical(
@@ -67,7 +71,9 @@ def _typical(
     numbers: dict[tuple[str, str], int] = {}
     for row in typical_documents(model.stored, model.corpus, cluster, progress, count).to_pylist() if count else []:
         document = (row["id"], _shortened(row["excerpt"] or "") if settings.excerpts else "")
-        by_node[row["node_id"]].append((numbers.setdefault(document, len(numbers)), _brief(row["weight"], 2)))
+        by_node[model.tree.rows[row["node_id"]]].append(
+            (numbers.setdefault(document, len(numbers)), _brief(row["weight"], 2))
+        )
     return by_node, list(numbers)
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
+from topictree.models.hierarchy import subtree_sums
 from topictree.models.tree import TopicTree
 from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.placed import known_tokens, node_weights, placed_files, reduce_placed
@@ -35,7 +36,7 @@ def field_shares(model: StoredModel, tree: TopicTree, cluster: Cluster, progress
     files = placed_files(model)
     chosen = cluster.call(_choose_all_bins, files)
     charted = {name: bins for name, bins in chosen.items() if not isinstance(bins, str)}
-    count = partial(_count_shard, charted, len(tree.nodes))
+    count = partial(_count_shard, charted, tree.shape.ids)
     totals = reduce_placed(count, _add, files, cluster, progress, "Summing kept fields") if charted else {}
     return [
         {"name": name, "whyNot": bins} if isinstance(bins, str) else _chart(name, bins, totals[name], tree)
@@ -55,11 +56,11 @@ def _choose_all_bins(files: list[Location]) -> dict[str, Bins | str]:
     return {name: choose_bins(single_values(sample[name])[1]) for name in sample.column_names}
 
 
-def _count_shard(fields: dict[str, Bins], node_count: int, file: Location) -> dict[str, _Totals]:
+def _count_shard(fields: dict[str, Bins], ids: list[int], file: Location) -> dict[str, _Totals]:
     placed = file.read_table()
-    rows, nodes, weights = node_weights(placed)
+    rows, nodes, weights = node_weights(placed, ids)
     tokens = known_tokens(placed)
-    node_tokens = sparse.csr_array((weights * tokens[rows], (rows, nodes)), shape=(len(placed), node_count))
+    node_tokens = sparse.csr_array((weights * tokens[rows], (rows, nodes)), shape=(len(placed), len(ids)))
     totals = {}
     for name, bins in fields.items():
         rows, values = single_values(placed[name])
@@ -82,9 +83,7 @@ def _add(parts: list[dict[str, _Totals]]) -> dict[str, _Totals]:
 
 
 def _chart(name: str, bins: Bins, totals: _Totals, tree: TopicTree) -> dict[str, Any]:
-    branch_tokens = totals.node_tokens.T.copy()
-    for parent, child in reversed(tree.edges()):
-        branch_tokens[parent.id] += branch_tokens[child.id]
+    branch_tokens = subtree_sums(tree.shape.parents, totals.node_tokens.T)
     shares = branch_tokens / np.maximum(branch_tokens[0], np.finfo(float).tiny)
     return {
         "name": name,

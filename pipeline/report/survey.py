@@ -13,7 +13,7 @@ from topictree.models.tree import TopicTree
 from topictree.pipeline.configuration import flatten, nested, render_config, with_files
 from topictree.pipeline.corpus.provenance import Provenance
 from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.evaluation.stored import read_metrics
+from topictree.pipeline.evaluation.stored import read_metrics, scores_of
 from topictree.pipeline.run import Run, fingerprint
 from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
 
@@ -46,7 +46,7 @@ class ModelSurvey:
         with noting_absence("excerpts or corpus summary", survey.missing):
             survey.corpus = stored.corpus(run)
         with noting_absence("scores", survey.missing):
-            survey.metrics = _current_metrics(run, stored)
+            survey.metrics = _current_metrics(run, stored.manifest.model, stored.unnamed_tree())
         with noting_absence("training curves", survey.missing):
             survey.history = stored.history()
         return survey
@@ -91,18 +91,17 @@ class Survey:
 
     def fingerprint(self) -> str:
         models = [
-            (model.stored.manifest.model_dump(), [node.name for node in model.tree.nodes], model.metrics, model.missing)
+            (model.stored.manifest.model_dump(), model.tree.revision, model.metrics, model.missing)
             for model in self.models
         ]
         return fingerprint(models, self.corpora, self.settings, self.missing)
 
 
-def _current_metrics(run: Run, model: StoredModel) -> dict[str, Any]:
-    entry = read_metrics(run.folder).get(model.manifest.model)
-    if entry is None or entry.get("model_id") != model.manifest.model_id:
-        state = "has not been scored" if entry is None else "is newer than metrics.json"
-        raise InputError(f"this model {state}. {_SCORING_ADVICE}")
-    return entry
+def _current_metrics(run: Run, name: str, tree: TopicTree) -> dict[str, Any]:
+    if entry := scores_of(run.folder, name, tree):
+        return entry
+    state = "is newer than metrics.json" if name in read_metrics(run.folder) else "has not been scored"
+    raise InputError(f"this model {state}. {_SCORING_ADVICE}")
 
 
 def _references(model: ModelSurvey) -> list[str]:

@@ -9,10 +9,11 @@ from pydantic import ValidationError
 from topictree.errors import Cure, InputError, Option
 from topictree.models.settings import Section
 from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.configuration import Given, resolve, scrubbed
+from topictree.pipeline.configuration import Given, flatten, resolve, scrubbed
 from topictree.pipeline.corpus.stored import Corpus
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run, fingerprint, stored_settings
+from topictree.pipeline.settings import NEVER_STORED
 from topictree.pipeline.storage import Location
 from topictree.pipeline.training import ntsntm, treelad
 from topictree.pipeline.training.stored import PLACING_RULES, TRAINING_RULES, StoredModel
@@ -25,11 +26,6 @@ _CARRIED_SETTINGS = (
     *(f"corpus.{name}" for name in ("vocabulary", "index_vocabulary", "first_index", "label_delimiters")),
     *("documents.min_weight", "documents.max_labels", "treelad.taxonomy"),
 )
-
-
-def models_for(corpus: Corpus) -> list[str]:
-    """The models that a corpus can train."""
-    return ["ntsntm", "treelad"] if corpus.manifest.label_count else ["ntsntm"]
 
 
 @dataclass(frozen=True)
@@ -69,17 +65,13 @@ class Order:
     @property
     def carried_settings(self) -> Given:
         """The manifest's `given`. How documents were read is as the corpus's own run has stored it."""
-        read = {
-            key: value
-            for key, value in stored_settings(self.corpus_run or self.run.folder).items()
-            if key.startswith("corpus.")
-        }
-        given = read | {
-            key: value for key, value in self.run.given.items() if key.startswith(("documents.", self.name))
-        }
-        if "corpus.per_source" in given:
-            given["corpus.per_source"] = resolve(read).corpus.everywhere({"filter": []}).per_source
-        return dict(scrubbed({key: given[key] for key in _CARRIED_SETTINGS if key in given}))
+        read = resolve(stored_settings(self.corpus_run or self.run.folder)).corpus.everywhere({"filter": []})
+        settings = self.run.settings.model_copy(update={"corpus": read})
+        values, defaults = (
+            flatten(one.model_dump(mode="json", exclude=NEVER_STORED), "") for one in (settings, resolve({}))
+        )
+        own = (key for key in _CARRIED_SETTINGS if key.startswith(("corpus.", "documents.", self.name)))
+        return dict(scrubbed({key: values[key] for key in own if values[key] != defaults[key]}))
 
     @property
     def job(self) -> str:
@@ -105,6 +97,7 @@ class Order:
             and model.manifest.corpus_fingerprint == self.corpus.manifest.fingerprint
             and model.manifest.corpus_run == self.corpus_url
             and not model.missing_files()
+            and not model.stored_tree.is_changed()
         )
 
     def plan(self, cluster: Cluster, progress: Progress) -> tuple[Fit, str | None]:

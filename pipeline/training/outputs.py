@@ -1,14 +1,14 @@
 """Write a model's folder. These functions run on workers, so that no document reaches the client."""
 
 import hashlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 import safetensors.numpy
 from numpy.typing import NDArray
 
 from topictree.models.fitted import FittedModel, History
+from topictree.models.shape import Shape
 from topictree.models.tree import TopicTree
 from topictree.pipeline.corpus.stored import Corpus, Shard
 from topictree.pipeline.settings import DocumentSettings
@@ -16,7 +16,6 @@ from topictree.pipeline.storage import Location
 from topictree.pipeline.training.placement import Placer
 from topictree.pipeline.training.stored import (
     HISTORY,
-    TREE,
     WEIGHTS,
     WEIGHTS_FORMAT,
     StoredModel,
@@ -24,19 +23,7 @@ from topictree.pipeline.training.stored import (
     model_id_of,
     read_arrays,
 )
-
-_NODE_SCHEMA = pa.schema(
-    {
-        "model_id": pa.string(),
-        "id": pa.int32(),
-        "parent": pa.int32(),
-        "level": pa.int32(),
-        "label": pa.string(),
-        "share": pa.float64(),
-        "words": pa.list_(pa.string()),
-        "weights": pa.list_(pa.float64()),
-    }
-)
+from topictree.pipeline.training.stored_tree import write_tree
 
 
 @dataclass(frozen=True)
@@ -76,23 +63,22 @@ class ModelWriter:
         words, labels = ((self.folder / f"{name}.parquet").read_table() for name in ("vocabulary", "labels"))
         return model_id_of(identity.weights_sha256, words["word"], labels["label"]) == identity.model_id
 
-    def write_documents(self, identity: Identity, shard: Shard) -> NDArray[np.float64]:
-        """Returns how many of the shard's tokens each node explains."""
-        model = self._stored_model(identity)
-        labels = self.corpus.labels()["label"].combine_chunks()
-        kept_fields = self.corpus.manifest.kept_fields
-        placer = Placer(model, identity.model_id, model.topics().parents, labels, kept_fields, self.settings)
-        rows, node_tokens = placer.place(self.corpus.read_shard(shard))
+    def write_documents(self, identity: Identity, shape: Shape | None, shard: Shard) -> NDArray[np.float64]:
+        """Returns how many of the shard's tokens each topic explains. Without `shape`, the tree is the model's own."""
+        model, kept_fields = self._stored_model(identity), self.corpus.manifest.kept_fields
+        labels, shape = self.corpus.labels()["label"].combine_chunks(), shape or Shape.of_model(model.topics())
+        placer = Placer(model, identity.model_id, shape, labels, kept_fields, self.settings)
+        rows, topic_tokens = placer.place(self.corpus.read_shard(shard))
         (self.folder / "documents" / shard.name).write_table(rows)
-        return node_tokens
+        return topic_tokens
 
-    def write_tree(self, identity: Identity, node_tokens: NDArray[np.float64]) -> None:
+    def write_tree(self, identity: Identity, shape: Shape | None, topic_tokens: NDArray[np.float64]) -> str:
+        """Returns its revision."""
         words, labels = self.corpus.vocabulary()["word"].to_pylist(), self.corpus.labels()["label"].to_pylist()
-        shares = node_tokens / node_tokens.sum()
-        tree = TopicTree.from_topics(identity.model_id, self._stored_model(identity).topics(), shares, words, labels)
-        (self.folder / TREE).write_json(tree.to_json())
-        nodes = [{"model_id": identity.model_id, **asdict(node)} for node in tree.nodes]
-        (self.folder / "nodes.parquet").write_table(pa.Table.from_pylist(nodes, _NODE_SCHEMA))
+        topics, shares = self._stored_model(identity).topics(), (topic_tokens / topic_tokens.sum()).tolist()
+        tree = TopicTree.from_topics(identity.model_id, topics, shares, words, labels, shape)
+        write_tree(tree, self.folder)
+        return tree.revision
 
     def _stored_model(self, identity: Identity) -> FittedModel:
         """Results come from the model as it was stored, so that they equal what it gives when reloaded."""

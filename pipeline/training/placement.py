@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from topictree.models.fitted import FittedModel, Placement
 from topictree.models.ranking import best_first
-from topictree.models.tree import best_paths
+from topictree.models.shape import Shape
 from topictree.pipeline.corpus.stored import as_documents
 from topictree.pipeline.settings import DocumentSettings
 
@@ -25,14 +25,14 @@ def rows_at_once(columns: int) -> int:
 class Placer:
     model: FittedModel
     model_id: str
-    parents: NDArray[np.int64]
+    shape: Shape
     labels: pa.Array
     kept_fields: list[str]
     settings: DocumentSettings
 
     def place(self, shard: pa.Table) -> tuple[pa.Table, NDArray[np.float64]]:
-        """A row for each row of the shard, and how many of its tokens each node explains."""
-        step = rows_at_once(max(len(self.parents), len(self.labels)))
+        """A row for each row of the shard, and how many of its tokens each topic explains."""
+        step = rows_at_once(max(sum(map(len, self.shape.topics)), len(self.shape.ids), len(self.labels)))
         parts = [self._place_rows(shard[start : start + step]) for start in range(0, max(len(shard), 1), step)]
         return pa.concat_tables(rows for rows, _ in parts), np.sum([tokens for _, tokens in parts], axis=0)
 
@@ -42,26 +42,27 @@ class Placer:
         unknown = rows["unknown_token_count"].to_numpy()
         has_words = known > 0
         placement = self.model.place(documents)
-        weights = np.where(has_words[:, None], placement.weights, 0)
+        topic_weights = np.where(has_words[:, None], placement.weights, 0)
+        weights, paths = self.shape.place(topic_weights)
 
         nodes, ranked = best_first(weights, int((weights >= self.settings.min_weight).sum(axis=1).max(initial=0)) or 1)
         kept = (ranked >= self.settings.min_weight) & (ranked > 0)
         kept[:, 0] = has_words
-        paths = [path if ok else [] for path, ok in zip(best_paths(weights, self.parents), has_words, strict=True)]
+        paths = [path if ok else [] for path, ok in zip(paths, has_words, strict=True)]
         columns = {
             "id": rows["id"],
             "model_id": pa.repeat(self.model_id, len(rows)),
             "status": pa.array(np.where(has_words, "ok", "empty"), pa.string()),
             "token_count": known + unknown,
             "unknown_token_count": unknown,
-            "node_ids": _lists(kept, nodes[kept]),
+            "node_ids": _lists(kept, np.array(self.shape.ids, np.int32)[nodes[kept]]),
             "weights": _lists(kept, ranked[kept]),
             "path": pa.array(paths, pa.list_(pa.int32())),
             **self._label_columns(placement, has_words),
             "split": rows["split"],
             **{name: rows[name] for name in self.kept_fields},
         }
-        return pa.table(columns), known.astype(np.float64) @ weights
+        return pa.table(columns), known.astype(np.float64) @ topic_weights
 
     def _label_columns(self, placement: Placement, has_words: NDArray[np.bool_]) -> dict[str, pa.Array]:
         if placement.label_scores is None:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from topictree.errors import Cure, InputError, Option, Training
-from topictree.models import tree
 from topictree.models.fitted import FittedModel, History
 from topictree.models.tree import TopicTree
 from topictree.pipeline.claims import claim
@@ -23,13 +22,13 @@ from topictree.pipeline.report_file import mark_report_stale
 from topictree.pipeline.run import CONFIG, Run, fingerprint
 from topictree.pipeline.staging import MANIFEST, Staging, read_manifest
 from topictree.pipeline.storage import Location, require_format
+from topictree.pipeline.training.stored_tree import StoredTree
 
 FORMAT = 2
 WEIGHTS_FORMAT = 1
 """Of model.safetensors and history.json."""
 MODEL_NAMES = ("ntsntm", "treelad")
 WEIGHTS = "model.safetensors"
-TREE = "tree.json"
 HISTORY = "history.json"
 TRAINING_RULES = {"ntsntm": 1, "treelad": 1}
 """Raise a model's when the same documents, settings and seed come to give a better model."""
@@ -43,9 +42,10 @@ class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
     model: str
     model_id: str
     weights_sha256: str
+    tree_revision: str | None = None
     corpus_fingerprint: str
     content: str | None = None
-    """A hash of what it learned from in that corpus. Format 1 lacks this, the rules and `given`."""
+    """A hash of what it learned from in that corpus. Format 1 lacks this, the revision, the rules and `given`."""
     training_rules: int = 1
     placing_rules: int = 1
     given: dict[str, Any] | None = None
@@ -116,7 +116,7 @@ class StoredModel:
         if corpus.manifest.fingerprint != self.manifest.corpus_fingerprint:
             raise InputError(
                 f"{self.folder} was trained before {corpus.folder} was prepared differently.",
-                Cure("Delete it, or run {} again.", Training(str(run.folder), self.manifest.model)),
+                Cure("Delete it, or run {} again.", self.training),
             )
         return corpus
 
@@ -125,6 +125,10 @@ class StoredModel:
             return self.corpus(run)
         except InputError:
             return None
+
+    @property
+    def training(self) -> Training:
+        return Training(str(self.folder).removesuffix(f"/{self.manifest.model}"), self.manifest.model)
 
     def staleness(self, run: Run) -> InputError | None:
         """Why it no longer fits its run's corpus. A model that was copied on its own is not stale."""
@@ -162,7 +166,7 @@ class StoredModel:
 
     def require_current(self) -> None:
         now = read_manifest(self.folder, ModelManifest, FORMAT)
-        if now is None or now.model_id != self.manifest.model_id:
+        if now is None or (now.model_id, now.tree_revision) != (self.manifest.model_id, self.manifest.tree_revision):
             raise InputError(f"{self.folder} has been replaced or removed since this model was fitted or loaded.")
 
     def verify(self) -> None:
@@ -206,15 +210,11 @@ class StoredModel:
         return with_names(self.unnamed_tree(), self.folder)
 
     def unnamed_tree(self) -> TopicTree:
-        file = self.folder / TREE
-        stored = file.read_json()
-        require_format(stored, tree.FORMAT, file)
-        if stored.get("model_id", self.manifest.model_id) != self.manifest.model_id:
-            raise InputError(f"{file} is another model's. Delete it and train the model again.")
-        try:
-            return TopicTree.from_json(stored)
-        except (KeyError, TypeError) as error:
-            raise InputError(f"{file} is damaged. Delete it and train the model again.") from error
+        return self.stored_tree.read()
+
+    @property
+    def stored_tree(self) -> StoredTree:
+        return StoredTree(self.folder, self.manifest.model_id, self.manifest.tree_revision, self.training)
 
 
 def load_model(name: str, arrays: dict[str, NDArray[Any]]) -> FittedModel:

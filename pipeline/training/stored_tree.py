@@ -35,20 +35,25 @@ def write_tree(tree: TopicTree, folder: Location) -> None:
 @dataclass(frozen=True)
 class StoredTree:
     folder: Location
-    model: str
     model_id: str
     revision: str | None
     """That of the tree in which the documents were placed. A manifest of format 1 leaves it to nodes.parquet."""
+    training: Training
 
     def read(self) -> TopicTree:
         if tree := self._unchanged():
             return tree
         self.wanted_shape()
-        run = str(self.folder).removesuffix(f"/{self.model}")
         raise InputError(
             f"{self._file} has been changed since the documents were placed in it.",
-            Cure("To adopt it, run {} as before; the weights are kept.", Training(run, self.model)),
+            Cure("To adopt it, run {} as before; the weights are kept.", self.training),
         )
+
+    def is_changed(self) -> bool:
+        try:
+            return self._unchanged() is None
+        except InputError:
+            return True
 
     def wanted_shape(self) -> Shape | None:
         """As tree.json has it now. Without that file, as it was last adopted, if that is known."""

@@ -17,8 +17,9 @@ from topictree.pipeline.cluster import Cluster
 from topictree.pipeline.copying import publish_model
 from topictree.pipeline.corpus.provenance import Provenance
 from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.evaluation.stored import drop_stale_metrics, read_metrics
+from topictree.pipeline.evaluation.stored import read_metrics, replace_scores, scores_of
 from topictree.pipeline.memory import release_freed_memory
+from topictree.pipeline.node_names import read_names
 from topictree.pipeline.progress import Progress
 from topictree.pipeline.run import Run
 from topictree.pipeline.settings import ClusterSettings
@@ -85,7 +86,7 @@ def _train(
     if model.manifest.given not in (None, order.carried_settings):
         model.amend(given=order.carried_settings)
     tree = model.unnamed_tree()
-    drop_stale_metrics(run.folder, name, tree.model_id)
+    replace_scores(run.folder, name, scores_of(run.folder, name, tree))
     levels = Counter(node.level for node in tree.nodes)
     return TrainSummary(name, tree.model_id, [levels[level] for level in sorted(levels)], skipped, gang)
 
@@ -101,16 +102,21 @@ def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progres
         trained = Trained(cluster.call(writer.copy_model, kept), kept.manifest.ranks, kept.manifest.init_from)
     else:
         trained, gang = _run_training(order, unfinished, writer, cluster, progress)
-    identity = trained.identity
+    identity, shape = trained.identity, None
+    if (old := StoredModel.find(order.run.folder, order.name)) and old.manifest.model_id == identity.model_id:
+        shape = old.stored_tree.wanted_shape()
+    if shape:
+        read_names(staging.result, identity.model_id, shape.ids)  # a name must not be left without its node
 
-    place = partial(replace(writer, corpus=corpus.for_tasks()).write_documents, identity)
-    node_tokens = sum_over_shards(place, corpus, cluster, progress, f"Placing documents in {trainer.title}")
-    cluster.call(partial(writer.write_tree, identity), node_tokens)
+    place = partial(replace(writer, corpus=corpus.for_tasks()).write_documents, identity, shape)
+    topic_tokens = sum_over_shards(place, corpus, cluster, progress, f"Placing documents in {trainer.title}")
+    revision = cluster.call(partial(writer.write_tree, identity, shape), topic_tokens)
 
     manifest = ModelManifest(
         model=order.name,
         model_id=identity.model_id,
         weights_sha256=identity.weights_sha256,
+        tree_revision=revision,
         corpus_fingerprint=corpus.manifest.fingerprint,
         content=order.content,
         training_rules=TRAINING_RULES[order.name],
@@ -127,6 +133,8 @@ def _train_and_publish(order: Order, staging: Staging, cluster: Cluster, progres
         files=staging.draft.files(),
     )
     (staging.draft / MANIFEST).write_json(manifest.model_dump(mode="json"))
+    if old and shape and old.stored_tree.is_changed():
+        replace_scores(order.run.folder, order.name, None)
     publish_model(staging, identity.model_id, progress)
     return gang
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from topictree.errors import InputError
+from topictree.errors import Cure, InputError, Setting
 from topictree.models.fitted import FittedModel, History
 from topictree.models.rank import Rank
 from topictree.models.treelad.cooccurrence import Cooccurrence
@@ -54,10 +54,10 @@ def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progre
     labels, words = corpus.manifest.label_count, corpus.manifest.vocabulary_size
     if not labels:
         raise InputError(
-            f"TREE-LAD needs labels, and no training document in {corpus.folder} has one. Prepare the corpus again "
-            "with corpus.label_field set to the field that holds them, or train with --model ntsntm."
+            f"TREE-LAD needs labels, and no training document in {corpus.folder} has one.",
+            Cure("Prepare it again with {}, or train nTSNTM, which needs none.", Setting("corpus.label_field")),
         )
-    taxonomy = _read_taxonomy(corpus, settings, progress.note)
+    taxonomy = _read_taxonomy(corpus, settings, progress.warn)
     nodes = 1 + labels + (len(taxonomy.groups) if taxonomy else 0)
     require_room(nodes, words, labels, settings.treelad.classifier, cluster.call(worker_memory, None))
     cooccurrence = count_cooccurrence(corpus, cluster, progress)
@@ -68,9 +68,9 @@ def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progre
             if corpus.labels()["document_count"].to_numpy().any()
             else "only held-out documents have any. Label some training documents, set corpus.split_field=null"
         )
-        raise InputError(f"TREE-LAD needs labels, and in {corpus.folder} {cause}, or train with --model ntsntm.")
+        raise InputError(f"TREE-LAD needs labels, and in {corpus.folder} {cause}, or train nTSNTM, which needs none.")
     if unseen := np.count_nonzero(cooccurrence.frequencies() == 0):
-        progress.note(f"Labels that TREE-LAD leaves out, as no training document with a word has them: {unseen}.")
+        progress.warn(f"Labels that TREE-LAD leaves out, as no training document with a word has them: {unseen}.")
     return partial(_fit, cooccurrence, taxonomy, words, settings.treelad, settings.seed)
 
 

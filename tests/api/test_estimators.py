@@ -247,7 +247,7 @@ def test_a_temporary_folder_lasts_as_long_as_its_model_or_tree():
         ([""], {}, "a list of one"),
         (["some text"], {}, "a list of one"),
         ([[__file__]], {}, "these are files"),
-        ([["a"]], {"min_dff": 1}, "Did you mean corpus.min_df"),
+        ([["a"]], {"min_dff": 1}, r"Did you mean fit\(min_df="),
         (["no-such-file"], {}, "does not exist"),
     ],
 )

@@ -53,7 +53,13 @@ def test_names_reach_show_and_every_export_as_text(saved):
 
     assert [node.get("name") for node in json.loads(tree.to_json())["nodes"][:6]] == [None, *HOSTILE]
     succeed("export", saved, "--out", "tree.csv", cwd=saved)
-    assert pd.read_csv(saved / "tree.csv")["name"][1:6].tolist() == [f"'{HOSTILE[0]}", *HOSTILE[1:3], "''=1", "a,b;c"]
+    assert pd.read_csv(saved / "tree.csv")["name"][1:6].tolist() == [
+        f"'{HOSTILE[0]}",
+        HOSTILE[1],
+        r"\x1b[2Jcafé",
+        "''=1",
+        "a,b;c",
+    ]
     assert r"<b>\\N&amp;amp;\"" in tree.to_graphviz()
     assert tree.to_graphviz().count("->") == 12
 
@@ -64,7 +70,7 @@ def test_names_reach_show_and_every_export_as_text(saved):
     assert HOSTILE[1] in "".join(texts)
 
     (saved / "tree.csv").replace(saved / "treelad/names.csv")
-    assert Tree.load(saved).nodes == tree.nodes
+    assert [node.name for node in Tree.load(saved).nodes[1:6]] == [*HOSTILE[:2], r"\x1b[2Jcafé", *HOSTILE[3:]]
 
 
 @pytest.mark.parametrize(

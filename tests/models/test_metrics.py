@@ -11,9 +11,10 @@ from topictree.models.completion import Completer, Completion, split_tokens
 from topictree.models.cooccurrence import WordPairs
 from topictree.models.documents import Documents
 from topictree.models.fitted import Placement, Topics
+from topictree.models.hierarchy import levels_of
 from topictree.models.hierarchy_metrics import hierarchy_means, score_hierarchy
 from topictree.models.metrics import Reference, by_level, by_node, means, score_words
-from topictree.models.word_lists import WordLists, levels_of
+from topictree.models.word_lists import WordLists
 
 
 def spelt(pairs):
@@ -136,7 +137,7 @@ def test_exact_window_counts_equal_a_list_of_every_window(size):
 def test_specialization_and_affinity_equal_scipys_cosines():
     rng, parents = np.random.default_rng(0), np.array([-1, 0, 0, 0, 0, 1, 1, 2, 3])  # node 4 is no parent
     rows, frequencies = rng.dirichlet(np.ones(12), 9).astype(np.float32), rng.integers(100, size=12)
-    scores = score_hierarchy(Topics(parents, np.full(9, -1), rows), frequencies)
+    scores = score_hierarchy(parents, rows, frequencies)
     cosines = 1 - cdist(rows, rows, "cosine")
     np.testing.assert_allclose(scores["specialization"], cdist(rows, [frequencies], "cosine")[:, 0])
     np.testing.assert_allclose(scores["affinity_to_children"], [np.nan, *cosines[range(1, 9), parents[1:]]])

@@ -9,7 +9,7 @@ import pytest
 
 from topictree.models.exports import to_csv, to_graphviz, to_html, to_json
 from topictree.models.fitted import Topics
-from topictree.models.tree import TopicTree, best_paths
+from topictree.models.tree import TopicTree
 
 PARENTS = np.array([-1, 0, 0, 1, 1])
 
@@ -55,7 +55,7 @@ def test_json_keeps_everything():
     assert TopicTree.from_json(stored) == tree_of()
     assert stored["nodes"][4] == {
         **{"id": 4, "parent": 1, "level": 2, "label": "Golf", "share": 0.3},
-        **{"words": ["c", "b", "a"], "weights": [0.5, 0.4, 0.1]},
+        **{"words": ["c", "b", "a"], "weights": [0.5, 0.4, 0.1], "topics": [4]},
     }
 
 
@@ -63,7 +63,7 @@ def test_a_path_follows_the_heaviest_branch_until_a_node_outweighs_its_descendan
     weights = np.array(
         [[0.0, 0.1, 0.35, 0.3, 0.25], [0.1, 0.5, 0.0, 0.2, 0.2], [0.8, 0.02, 0.1, 0.04, 0.03]], np.float32
     )
-    assert best_paths(weights, PARENTS) == [[0, 1, 3], [0, 1], [0, 2]]
+    assert tree_of().shape.place(weights)[1] == [[0, 1, 3], [0, 1], [0, 2]]
 
 
 def test_models_import_nothing_of_the_pipeline():

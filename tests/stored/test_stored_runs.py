@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.commands import command
+from tests.commands import command, refusal
 from tests.pipeline.runs import contents, read_json
 from topictree import NTSNTM, TreeLAD
 from topictree.models.metrics import METRICS
@@ -82,6 +82,17 @@ def test_every_command_opens_a_stored_run_whole(release, model, tmp_path, monkey
 
     command("train", run, chosen, "--seed=1"), command("restore", run)
     assert command("show", run, chosen) == shown
+
+
+@pytest.mark.parametrize("release", RUNS)
+def test_a_stored_tree_that_was_changed_by_hand_is_noticed_and_adopted(release, tmp_path):
+    run = shutil.copytree(HERE / release, tmp_path / "run")
+    stored = read_json(run / "ntsntm/tree.json")
+    stored["nodes"][-1]["parent"] = 0
+    (run / "ntsntm/tree.json").write_text(json.dumps(stored))
+    assert "has been changed" in refusal("show", run)
+    command("train", run)
+    assert NTSNTM.load(run).tree_.nodes[-1].level == 1
 
 
 @pytest.mark.parametrize("release", RUNS)

@@ -68,14 +68,15 @@ class _Estimator:
     def transform(self, X: Any, **reading: Any) -> "NDArray[np.float32]":
         """Documents × nodes, in the input's order. A row sums to 1, or to 0 if the document has no known word."""
         import numpy as np
-        import pyarrow.compute as pc
 
-        blocks = [np.zeros((0, self._node_count_), np.float32)]
+        from topictree.pipeline.placed import node_weights
+
+        ids = self._node_ids_
+        blocks = [np.zeros((0, len(ids)), np.float32)]
         for rows in self._placed(X, reading, {"documents.min_weight": 0}):
-            blocks.append(np.zeros((len(rows), self._node_count_), np.float32))
-            owners = pc.list_parent_indices(rows["node_ids"]).to_numpy()
-            nodes, weights = (pc.list_flatten(rows[name]).to_numpy() for name in ("node_ids", "weights"))
-            blocks[-1][owners, nodes] = weights
+            blocks.append(np.zeros((len(rows), len(ids)), np.float32))
+            owners, columns, weights = node_weights(rows, ids)
+            blocks[-1][owners, columns] = weights
         return np.concatenate(blocks)
 
     def fit_transform(self, X: Any, y: Any = None, **keywords: Any) -> "NDArray[np.float32]":
@@ -130,7 +131,8 @@ class _Estimator:
             summary = report(run, cluster, self._workplace.progress())
         file.write_bytes((run.folder / REPORT).read_bytes())
         for note in summary.missing:
-            warn(note)
+            if note.startswith(f"{self._name}: "):
+                warn(note)
 
     @in_python()
     def save(self, path: Path, *, documents: bool = True, overwrite: bool = False) -> None:
@@ -186,8 +188,8 @@ class _Estimator:
         return Tree(self._fitted, self._workplace)
 
     @cached_property
-    def _node_count_(self) -> int:
-        return len(self._fitted.model.unnamed_tree().nodes)
+    def _node_ids_(self) -> list[int]:
+        return self._fitted.model.unnamed_tree().shape.ids
 
     @cached_property
     def vocabulary_(self) -> list[str]:
@@ -197,7 +199,8 @@ class _Estimator:
     @cached_property
     def components_(self) -> "NDArray[np.float32]":
         """Nodes × words: each node's probability of each word."""
-        return self._fitted.model.load().topics().word_probabilities
+        model = self._fitted.model
+        return model.unnamed_tree().word_probabilities(model.load().topics())
 
     @cached_property
     def history_(self) -> "DataFrame":

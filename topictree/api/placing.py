@@ -49,7 +49,8 @@ def infer_into(
             target, progress = run.locate(out), workplace.progress()
             summary = infer(run, home.model, sources, target, cluster, progress, overwrite, content_id)
     is_stale = summary.is_stale and summary.tokens >= _TOKENS_THAT_SHOW_STALENESS
-    for note in summary.notes + [summary.unknown_words()] * is_stale:
+    notes = summary.notes if summary.documents or urls_in(data) else []  # an empty list is no empty file
+    for note in notes + [summary.unknown_words()] * is_stale:
         warn(note)
     return summary
 

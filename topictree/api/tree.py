@@ -50,7 +50,7 @@ class Tree:
 
     @property
     def nodes(self) -> list[Node]:
-        """In order of id: the root first, and every parent before its children."""
+        """The root first, and every parent before its children. The columns of `transform` are in this order."""
         return list(self._tree.nodes)
 
     @property
@@ -86,9 +86,9 @@ class Tree:
             found = found or [node for node in nodes if node.name and _as_typed(node.name) == _as_typed(key)]
         else:
             number = key.id if isinstance(key, Node) else index(key)
-            found = nodes[number : number + 1] if number >= 0 else []
+            found = [self._tree[number]] if number in self._tree.rows else []
         if not found:
-            raise KeyError(f"The tree has no node {key!r}. Its ids run from 0 to {len(nodes) - 1}.")
+            raise KeyError(f"The tree has no node {key!r}.")
         return found[0]
 
     def parent(self, node: NodeKey) -> Node | None:
@@ -134,7 +134,7 @@ class Tree:
         import pandas as pd
 
         rows = [asdict(node) | {"branch_share": self.branch_share(node)} for node in self._tree.nodes]
-        columns = ["id", "parent", "level", "name", "label", "share", "branch_share", "words", "weights"]
+        columns = ["id", "parent", "level", "name", "label", "share", "branch_share", "words", "weights", "topics"]
         return pd.DataFrame(rows, columns=columns).astype({"parent": "Int64"})
 
     @in_python()

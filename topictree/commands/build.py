@@ -17,6 +17,7 @@ from topictree.commands.shared import (
     Seed,
     Sources,
     Workers,
+    note_unstored,
     open_cluster,
     open_run,
     print_summary,
@@ -110,6 +111,7 @@ def train(
     from topictree.pipeline.training.train import train
 
     opened = open_run(folder, config, overrides, seed, sections_of_model(model.value))
+    note_unstored(opened, "train")
     corpus_run, old_run = (None if url is None else opened.locate(url) for url in (corpus, init_from))
     with open_cluster(workers, scheduler) as cluster:
         print_summary(train(opened, model.value, cluster, show_progress(), corpus_run, old_run), as_json)

@@ -12,6 +12,7 @@ from topictree.commands.shared import (
     Scheduler,
     Seed,
     Workers,
+    note_unstored,
     open_cluster,
     open_run,
     print_summary,
@@ -40,6 +41,7 @@ def evaluate(
     from topictree.pipeline.stores import without_credentials
 
     opened = open_run(folder, config, overrides, seed, ("evaluate.",))
+    note_unstored(opened, "evaluate")
     lists = {without_credentials(url): read_word_lists(opened.locate(url)) for url in topics or []}
     with open_cluster(workers, scheduler) as cluster:
         if lists:

@@ -8,6 +8,7 @@ from topictree.commands.shared import (
     Scheduler,
     Seed,
     Workers,
+    note_unstored,
     open_cluster,
     open_run,
     print_summary,
@@ -28,5 +29,6 @@ def report(
     from topictree.pipeline.report.report import report
 
     opened = open_run(folder, config, overrides, seed, ("report.",))
+    note_unstored(opened, "report")
     with open_cluster(workers, scheduler) as cluster:
         print_summary(report(opened, cluster, show_progress()), as_json)

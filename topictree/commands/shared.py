@@ -49,6 +49,12 @@ def open_run(
     return Run.open(folder, config, [*(overrides or []), *([] if seed is None else [f"seed={seed}"])], (), replacing)
 
 
+def note_unstored(run: "Run", stage: str) -> None:
+    stored = run.settings_to_store(stage)
+    if unstored := [key for key, value in run.given.items() if key not in stored or stored[key] != value]:
+        show_progress().warn(f"{stage} does not store, or redo, what earlier stages decided: {', '.join(unstored)}.")
+
+
 def open_cluster(workers: int | None, scheduler: str | None) -> "Cluster":
     from topictree.pipeline.cluster import Cluster
 

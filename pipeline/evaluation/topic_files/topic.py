@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from topictree.models.word_lists import WordLists, levels_of
+from topictree.models.hierarchy import levels_of
+from topictree.models.word_lists import WordLists
 from topictree.pipeline.corpus.reading.records import Broken
 from topictree.pipeline.corpus.reading.values import composed
 

@@ -10,7 +10,7 @@ function fieldSection(field, node) {
   // The root's share is always everything, so it shows how the documents are spread instead.
   const bins = [...field.labels, "(other values)", "(no value)"].map((label, index) => {
     const documents = field.documents[index];
-    const share = field.shares[node.id][index] / field.scale;
+    const share = field.shares[node.row][index] / field.scale;
     if (!node.parent) return { label, documents, value: documents, text: whole(documents), note: " documents" };
     const note = ` of the text in ${counted(documents, "document")}`;
     return {

@@ -66,7 +66,7 @@ function startSwitches() {
 function followAddress() {
   const [name, id] = location.hash.slice(1).split("/");
   const tree = trees.find((one) => one.name === name);
-  if (tree || !state.tree) showTree(tree ?? trees[0], tree?.nodes[Number(id)]);
+  if (tree || !state.tree) showTree(tree ?? trees[0], tree?.nodeById.get(Number(id)));
 }
 
 startSwitches();

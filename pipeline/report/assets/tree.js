@@ -7,13 +7,14 @@ const WORDS_IN_A_GIST = 16;
 
 function growTree(model) {
   const columns = Object.entries(model.nodes);
-  const nodes = model.nodes.parent.map((_, id) => {
-    const node = { id, children: [], descendants: 0 };
-    for (const [key, column] of columns) node[key] = column[id];
+  const nodes = model.nodes.id.map((_, row) => {
+    const node = { row, children: [], descendants: 0 };
+    for (const [key, column] of columns) node[key] = column[row];
     return node;
   });
+  const nodeById = new Map(nodes.map((node) => [node.id, node]));
   for (const node of nodes) {
-    node.parent = nodes[node.parent] ?? null;
+    node.parent = nodeById.get(node.parent) ?? null;
     node.parent?.children.push(node);
     node.level = node.parent ? node.parent.level + 1 : 0;
     node.branch = node.share;
@@ -35,6 +36,7 @@ function growTree(model) {
   return {
     ...model,
     nodes,
+    nodeById,
     root: nodes[0],
     levels: 1 + nodes.reduce((deepest, node) => Math.max(deepest, node.level), 0),
   };

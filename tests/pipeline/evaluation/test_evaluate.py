@@ -105,17 +105,17 @@ def test_a_changed_setting_or_reference_is_scored_again(copy, tmp_path):
 
 def test_scratch_is_cleared_once_its_command_has_died(copy):
     code = (
-        "import sys; from topictree.pipeline.evaluation.scratch import Progress, Run, scratch_folder\n"
+        "import sys; from topictree.pipeline.scratch import Progress, Run, scratch_folder\n"
         "with scratch_folder(Run.open(sys.argv[1]), Progress()) as folder:\n"
         "    (folder / 'block').write_bytes(b''); print(flush=True); input()"
     )
     with subprocess.Popen([sys.executable, "-c", code, copy], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.readline()
         evaluate(Run.open(str(copy)), HERE, QUIET)
-        assert len(list(copy.glob(".work-evaluate-*/block"))) == 1
+        assert len(list(copy.glob(".scratch-*/block"))) == 1
         other.kill()
     evaluate(Run.open(str(copy)), HERE, QUIET)
-    assert list(copy.glob(".work*")) == []
+    assert list(copy.glob(".*")) == []
 
 
 @pytest.mark.parametrize(("validation_share", "split"), [(0.2, "validation"), (0, None)])

@@ -58,7 +58,7 @@ def test_results_equal_those_of_training_in_any_batches_on_any_workers(trained, 
 
 def test_a_models_folder_alone_serves_the_command_and_shows_that_it_is_stale(trained, tmp_path):
     shutil.copytree(trained / "treelad", tmp_path / "tagger", ignore=shutil.ignore_patterns("documents"))
-    (tmp_path / "new.csv").write_text("id,text\n007,n_0 zebra zebra\n008,\n009,okapi\n")
+    (tmp_path / "new.csv").write_text("id,body\n007,n_0 zebra zebra\n008,\n009,okapi\n")
     result = succeed("infer", "tagger", "new.csv", "--out", "out", "--workers", 1, cwd=tmp_path)
     assert f"Results, as Parquet: {tmp_path / 'out'}" in result.stdout
     assert "Unknown words are 75.0% of tokens, against 0.0% in training. The model may be stale" in result.stdout

@@ -13,7 +13,6 @@ import pytest
 from tests.pipeline.report.helpers import MARKUP, content_of
 from tests.pipeline.runs import QUIET, read_json
 from topictree.errors import InputError
-from topictree.models.fitted import Topics
 from topictree.pipeline.in_process import InProcess
 from topictree.pipeline.report import fields
 from topictree.pipeline.report.distinct import distinct_words
@@ -68,7 +67,7 @@ def test_field_shares_add_up_over_shards(copy, cluster):
 
 def test_distinct_words_are_ranked_by_their_ratio_to_the_parent():
     probabilities = np.array([[0.6, 0.275, 0.1, 0.025], [0.5, 0.025, 0.3, 0.175]], np.float32)
-    root, child = distinct_words(Topics(np.array([-1, 0]), np.array([-1, -1]), probabilities), list("abcd"), 3)
+    root, child = distinct_words(np.array([-1, 0]), probabilities, list("abcd"), 3)
     # With 0.1 / 4 added to each: d is 0.2 / 0.05 and c is 0.325 / 0.125. The likeliest word, a, is no likelier here.
     assert (root, child) == ([], [("d", pytest.approx(4)), ("c", pytest.approx(2.6))])
 
@@ -91,8 +90,9 @@ def test_excerpts_can_be_left_out_and_stay_out(copy):
 
 
 def test_no_credential_reaches_the_report(copy):
-    write(copy, "storage.options.secret=hunter2", "corpus.stop_words_file=https://me:hunter2@127.0.0.1/s?sig=hunter2")
-    assert content_of(copy)["settings"]["corpus"]["stop_words_file"] == "https://127.0.0.1/s"
+    Run.open(str(copy), overrides=["corpus.stop_words_file=https://me:hunter2@127.0.0.1/s?sig=hunter2"]).save_settings()
+    write(copy, "storage.options.secret=hunter2")
+    assert content_of(copy)["settings"]["corpus"]["stop_words_file"] == "s"
     assert b"hunter2" not in (copy / "report.html").read_bytes()
 
 
