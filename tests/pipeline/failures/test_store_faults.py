@@ -8,8 +8,10 @@ from dataclasses import replace
 import httpx2
 import pytest
 from azure.core.exceptions import ClientAuthenticationError, ResourceModifiedError, ServiceRequestError
+from botocore.exceptions import ClientError
 from fsspec.implementations.memory import MemoryFileSystem
 from google.auth.exceptions import RefreshError
+from s3fs.errors import translate_boto_error
 from s3fs.utils import FileExpired
 
 from tests.pipeline.corpus.helpers import read
@@ -90,9 +92,6 @@ def test_a_signed_archive_in_a_chain_is_read_with_its_own_options_and_never_show
 @pytest.mark.parametrize(
     ("url", "status", "body"),
     [
-        ("s3://bucket/a", 400, b"<Error><Code>TokenRefreshRequired</Code><Message>Refresh</Message></Error>"),
-        ("s3://bucket/a", 400, b"<Error><Code>InvalidToken</Code><Message>Malformed</Message></Error>"),
-        ("s3://bucket/a", 400, b"<Error><Code>ExpiredToken</Code><Message>Expired</Message></Error>"),
         ("s3://bucket/a", 400, b""),
         ("s3://key:hunter2@bucket/a", 400, b""),
         ("gs://bucket/a", 403, {"error": {"message": "Quota exceeded or no storage.objects.get access"}}),
@@ -115,12 +114,21 @@ def from_gcs(status, message):
     return raised.value
 
 
+def from_s3(status, code):
+    answer = {"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": status}}
+    return translate_boto_error(ClientError(answer, "GetObject"))
+
+
 def test_the_libraries_errors_are_told_apart():
     expected = {
         from_gcs(429, "Quota exceeded"): Fault.OUTAGE,
         from_gcs(503, "Backend"): Fault.OUTAGE,
         from_gcs(400, "Required"): Fault.BAD_REQUEST,
         from_gcs(400, "invalid name"): Fault.BAD_REQUEST,
+        from_s3(400, "TokenRefreshRequired"): Fault.DENIED,
+        from_s3(400, "InvalidToken"): Fault.DENIED,
+        from_s3(400, "RequestTimeout"): Fault.OUTAGE,
+        from_s3(412, "PreconditionFailed"): Fault.CHANGED,
         RefreshError("invalid_grant"): Fault.DENIED,
         ClientAuthenticationError("no token"): Fault.DENIED,
         ServiceRequestError("no connection"): Fault.OUTAGE,
