@@ -10,8 +10,8 @@ from typing import Any
 from topictree.errors import InputError
 
 _PACKAGES = (
-    *("fsspec", "isal", "msgspec", "numba", "pyarrow", "pydantic", "regex", "rich", "safetensors", "scipy", "torch"),
-    "tenacity",
+    *("aiohttp", "chardet", "fsspec", "isal", "msgspec", "numba", "pyarrow", "pydantic", "regex", "rich"),
+    *("safetensors", "scipy", "tenacity", "torch"),
     *(["backports", "backports.zstd"] if sys.version_info < (3, 14) else []),
 )
 """What tasks import beyond Dask's own dependencies, each after its parent."""
