@@ -56,7 +56,7 @@ class Recipe:
         tokenizer.require_packages()
         reading = fingerprint(
             RULES_VERSION,
-            settings.chosen(exclude=_APPLIED_AFTER_READING),
+            inputs.unsigned_settings(_APPLIED_AFTER_READING),
             tokenizer.to_stored(),
             _code_of(tokenizer),
             inputs.side_file_versions(),

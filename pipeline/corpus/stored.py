@@ -38,6 +38,10 @@ class Shard(BaseModel, frozen=True):
     rows: int
     sha256: str
 
+    @property
+    def file_names(self) -> list[str]:
+        return [f"corpus/shards/{self.name}"]
+
 
 @dataclass(frozen=True)
 class StoredFile:

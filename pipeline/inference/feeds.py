@@ -59,7 +59,7 @@ class RawFeed:
         tokenizer = model.tokenizer()
         # A file of words that training used may be gone, which matters only to sources of word indices.
         versions = inputs.side_file_versions(missing_ok=True)
-        reading = fingerprint(inputs.reading.settings.chosen(), tokenizer.to_stored(), versions)
+        reading = fingerprint(inputs.unsigned_settings(), tokenizer.to_stored(), versions)
         return cls(Recipe(inputs, tokenizer, None, reading))
 
     @property

@@ -21,7 +21,7 @@ from topictree.pipeline.summing import sum_over_shards
 from topictree.pipeline.training.feed import of_split
 from topictree.pipeline.training.taxonomy import TaxonomyFile
 from topictree.pipeline.training.trainer import Fit, Trainer
-from topictree.pipeline.training.treelad_size import require_room, worker_memory
+from topictree.pipeline.training.treelad_size import require_room
 
 
 def count_cooccurrence(corpus: Corpus, cluster: Cluster, progress: Progress) -> Cooccurrence:
@@ -59,7 +59,7 @@ def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progre
         )
     taxonomy = _read_taxonomy(corpus, settings, progress.warn)
     nodes = 1 + labels + (len(taxonomy.groups) if taxonomy else 0)
-    require_room(nodes, words, labels, settings.treelad.classifier, cluster.call(worker_memory, None))
+    require_room(nodes, words, labels, settings.treelad.classifier, cluster.least_memory())
     cooccurrence = count_cooccurrence(corpus, cluster, progress)
     if not cooccurrence.labelled:
         cause = (

@@ -1,10 +1,5 @@
 """Refuse a TREE-LAD model that a worker cannot hold."""
 
-import sys
-from contextlib import suppress
-
-import psutil
-
 from topictree.errors import InputError
 
 _PROCESS_BYTES = 400 << 20
@@ -28,14 +23,6 @@ def training_bytes(nodes: int, words: int, labels: int, classifier: bool) -> int
     sampling = 4 * (_SAMPLER_ARRAYS + classifier * _MORE_FOR_THE_CLASSIFIER) * nodes * words
     storing = _COPIES_WHILE_STORING * stored_bytes(nodes, words, labels, classifier)
     return _PROCESS_BYTES + _BYTES_FOR_A_PAIR_OF_LABELS * labels**2 + max(sampling, storing)
-
-
-def worker_memory(_: None = None) -> int:
-    """The limit of the Dask worker that runs this or, without one, the machine's memory."""
-    if distributed := sys.modules.get("distributed"):
-        with suppress(ValueError):
-            return int(distributed.get_worker().memory_manager.memory_limit or distributed.system.MEMORY_LIMIT)
-    return int(psutil.virtual_memory().total)
 
 
 def require_room(nodes: int, words: int, labels: int, classifier: bool, memory: int) -> None:

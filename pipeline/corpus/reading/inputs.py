@@ -17,6 +17,7 @@ from topictree.pipeline.corpus.reading.sources import Source, find_sources
 from topictree.pipeline.corpus.reading.splitting import number_stretches, propose_stretches, survey
 from topictree.pipeline.corpus.settings import CorpusSettings
 from topictree.pipeline.storage import Location
+from topictree.pipeline.stores import without_signature
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,13 @@ class Inputs:
                 side_files[name] = location.as_listed([location.describe()])
         is_lone_file = sum(len(source.files) for source in sources) == 1
         return cls(sources, Reading(settings, side_files, is_lone_file), findings)
+
+    def unsigned_settings(self, exclude: set[str] | None = None) -> str:
+        """For fingerprints, which a fresh signature on a side file's URL must not change."""
+        text = self.reading.settings.chosen(exclude=exclude)
+        for url in (name for name in self.reading.side_files if "://" in name):
+            text = text.replace(repr(url), repr(without_signature(url)))
+        return text
 
     def side_file_versions(self, missing_ok: bool = False) -> list[Any]:
         """They change when a file does, and every time where its store cannot tell."""

@@ -107,6 +107,16 @@ def test_a_web_file_is_known_by_its_time_and_not_by_its_signature(tmp_path):
     assert not [name for name, content in contents(tmp_path).items() if b"hunter" in content or b"part=" in content]
 
 
+def test_a_fresh_signature_on_a_side_file_changes_nothing(tmp_path):
+    def is_skipped(signature):
+        run = Run.open(str(tmp_path / "run"), overrides=[f"corpus.stop_words_file={site}/stop.txt?sig={signature}"])
+        return prepare(run, [str(source)], InProcess(), Notes()).skipped
+
+    source = write(tmp_path / "a.jsonl", OLD)
+    with serving(lambda request: (200, {"ETag": '"1"'}, b"old\n")) as site:
+        assert [is_skipped("first"), is_skipped("second")] == [False, True]
+
+
 def test_a_query_of_any_protocol_stays_out_of_ids(tmp_path):
     (file := Location.of(f"memory://{tmp_path.name}/a.jsonl?sv=1&sig=hunter/2")).write_bytes(OLD)
     assert next(documents(file.url)).id == "a.jsonl:1"

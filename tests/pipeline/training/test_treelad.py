@@ -25,7 +25,7 @@ from topictree.pipeline.settings import ClusterSettings
 from topictree.pipeline.training.stored import StoredModel
 from topictree.pipeline.training.train import train
 from topictree.pipeline.training.treelad import count_cooccurrence
-from topictree.pipeline.training.treelad_size import require_room, worker_memory
+from topictree.pipeline.training.treelad_size import require_room
 
 QUIET = Progress(quiet=True)
 
@@ -169,7 +169,7 @@ def test_the_client_needs_neither_numba_nor_torch():
 
 
 def test_a_model_too_large_for_the_workers_is_refused_with_its_size(tmp_path, cluster):
-    labels, words = 10_000, 10 * cluster.call(worker_memory, None) // (4 * 10_000)
+    labels, words = 10_000, 10 * cluster.least_memory() // (4 * 10_000)
     records = [{"text": "a b", "labels": ["x"], "split": "train"}]
     run = prepared(tmp_path, cluster, records)
     file = tmp_path / "run/corpus/manifest.json"
