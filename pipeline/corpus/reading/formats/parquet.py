@@ -120,11 +120,13 @@ def _batches(
         at, end = end, end + group.num_rows
         if end <= rows.start or at >= rows.stop or not group.num_rows:
             continue
+        # Reading no rows raises an error for damaged metadata, on which `group.column` would abort the process.
+        next(parquet.reader.iter_batches(0, [index], leaves, use_threads=False), None)
         chunks = [group.column(leaf) for leaf in leaves]
         if any(_is_too_large(content, chunk, group.num_rows, limit) for chunk in chunks):
             yield range(max(at, rows.start), min(end, rows.stop))
             continue
-        decoded = sum(_decoded_bytes(content, undecoded, index, chunk) for chunk in chunks)
+        decoded = sum(_decoded_bytes(content, undecoded, index, leaf) for leaf in leaves)
         size = min(max(_BATCH_BYTES * group.num_rows // max(decoded, 1), 1), _MAX_BATCH_ROWS)
         for batch in parquet.iter_batches(size, [index], columns, use_threads=False):
             first, last = max(rows.start - at, 0), min(rows.stop - at, len(batch))
@@ -135,19 +137,18 @@ def _batches(
                 return
 
 
-def _decoded_bytes(content: IO[bytes], undecoded: pq.ParquetFile, group: int, chunk: pq.ColumnChunkMetaData) -> int:
+def _decoded_bytes(content: IO[bytes], undecoded: pq.ParquetFile, group: int, leaf: int) -> int:
     """At most. A repeated value is stored once, so the stored size alone says little."""
-    stored, count = chunk.total_uncompressed_size, chunk.num_values
-    repeated = 0
+    chunk = undecoded.metadata.row_group(group).column(leaf)
+    stored, count, repeated = chunk.total_uncompressed_size, max(chunk.num_values, 1), 0
     if "DELTA_BYTE_ARRAY" in chunk.encodings:
         repeated = min(stored, max(_USUAL_PAGE_BYTES, stored * _MAX_BATCH_ROWS // count))
     elif "BYTE_ARRAY" in chunk.physical_type and any("DICTIONARY" in name for name in chunk.encodings):
         content.seek(chunk.dictionary_page_offset or chunk.data_page_offset)
-        if _thrift_numbers(content)[-2:-1] != [
-            count
-        ]:  # the dictionary's entries; with one for each value, none repeats
-            first_row = next(undecoded.iter_batches(1, [group], [chunk.path_in_schema], use_threads=False))
-            repeated = _longest_entry(first_row.column(0))
+        is_distinct = _thrift_numbers(content)[-2:-1] == [count]  # the dictionary has an entry for each value
+        rows = undecoded.reader.iter_batches(1, [group], [leaf], use_threads=False)
+        if not is_distinct and (first := next(rows, None)):
+            repeated = _longest_entry(first.column(0))
     return int(stored + count * (repeated + _BYTES_OF_AN_OBJECT))
 
 

@@ -135,8 +135,9 @@ def _may_be_data(before: list[str], line: str, below: list[str], names: list[str
         return False
     marks = [mark for mark in settings.delimiter or _DELIMITERS if _width(cells_of(line, mark)) > 1]
     has_number = any(map(_NUMBER.fullmatch, names))
-    if not has_number and len({*map(canonical, names)} & {*map(canonical, wanted_fields(settings))}) > 1:
-        return False  # it names a second field too
+    wanted = {*map(canonical, wanted_fields(settings))}
+    if not has_number and canonical(names[0]) in wanted and len(wanted.intersection(map(canonical, names))) > 1:
+        return False  # it starts with the name of a field, and has another
     if "".join(above).count('"') % 2:
         return True  # within a quoted cell
     if not marks:  # in a table of one column, only a gap or a sentence sets a title apart

@@ -71,6 +71,14 @@ def test_parquet_that_compresses_well_in_small_pages_is_read(tmp_path, version):
     assert read(tmp_path / "a.parquet", max_document_mb=0.1).texts == texts
 
 
+def test_parquet_whose_schema_contradicts_a_column_is_refused(tmp_path):
+    pq.write_table(pa.table({"text": ["a", None]}), tmp_path / "a.parquet", store_schema=False)
+    optional, required = b"\x25\x02\x18\x04text", b"\x25\x00\x18\x04text"
+    file = write(tmp_path / "a.parquet", (tmp_path / "a.parquet").read_bytes().replace(optional, required))
+    (reason,) = read_capped(file)
+    assert reason.startswith("is not a whole, valid Parquet file")
+
+
 def test_unclosed_quote(tmp_path):
     file = write(tmp_path / "a.csv", 'id,text\n1,good\n2,"never closed\n' + '3,some ""words""\n' * 1_500_000)
     good, reason = read_capped(file, until="first", max_document_mb=20)

@@ -220,6 +220,7 @@ def test_title_that_is_also_the_name_of_the_text_column(tmp_path, title):
         ("name,body,medium\n\nann,hello,text\nbob,there,film\n", "name, body, medium"),
         ("Our survey\nname, body, medium\nann,hello,Text\nbob,there,film\n", "name, body, medium"),
         ("number,language,medium\n1,id,text\n2,en,film\n", "number, language, medium"),
+        ("name,language,medium\nann,id,text\nbob,en,film\n", "name, language, medium"),
         (",body\n0,text\n1,hello\n", "body"),
         ("body,medium\n1,hello,text\n2,there,film\n", "1, hello, text"),
         ("name;body\nann;voice,text,data\nbob;a,b,c\n", "name, body"),
