@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from topictree.errors import InputError
 from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.corpus.reading.detection import FORMATS
 from topictree.pipeline.corpus.reading.parts import PART_BYTES, Part, batch_files, likely_text_bytes
 from topictree.pipeline.corpus.reading.reader import Reading
 from topictree.pipeline.corpus.reading.records import Findings
@@ -76,7 +77,7 @@ class Inputs:
             for index, stretches in zip(large, proposals, strict=True)
             if len(stretches) > 1
         }
-        in_bytes = {index: parts for index, parts in divided.items() if _format(parts) != "parquet"}
+        in_bytes = {index: parts for index, parts in divided.items() if not _is_in_rows(parts)}
         rough = [part for parts in in_bytes.values() for part in parts]
         surveys = iter(cluster.gather(partial(survey, self.reading), rough))
         for index, parts in in_bytes.items():
@@ -84,5 +85,5 @@ class Inputs:
         return [part for index, batch in enumerate(batches) for part in divided.get(index, [batch])]
 
 
-def _format(parts: list[Part]) -> str | None:
-    return parts[0].stretch.format if parts[0].stretch else None
+def _is_in_rows(parts: list[Part]) -> bool:
+    return parts[0].stretch is not None and FORMATS[parts[0].stretch.format].row_groups is not None

@@ -118,10 +118,9 @@ class PartReader:
                 self._findings,
             ):
                 continue
-            if open_member is None:
-                self._findings.remark("left out, as it is a link. Unpack the archive to read it.", f"{name}/{member}")
-                continue
             try:
+                if open_member is None:
+                    raise Damaged("is a link, which cannot be followed within a tar archive; unpack the archive")
                 stream = open_member().decompressed()
                 if stream.is_tar or member.lower().endswith(".zip"):
                     raise Damaged("is an archive within an archive; unpack the outer one")

@@ -217,7 +217,10 @@ def test_links_and_joined_archives_are_not_lost_in_silence(tmp_path):
     os.link(write(tmp_path / "in/a.txt", "words"), tmp_path / "in/b.txt")
     with tarfile.open(tmp_path / "a.tar", "w") as archive:
         archive.add(tmp_path / "in", "in")
-    assert "a.tar/in/b.txt: left out, as it is a link" in read(tmp_path / "a.tar").notes
+    assert [one.source for one in read(tmp_path / "a.tar", on_error="skip").rejections] == ["a.tar/in/b.txt"]
+    os.unlink(tmp_path / "in/b.txt")
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.add(tmp_path / "in", "in")
     with pytest.raises(InputError, match="another archive joined"):
         read(write(tmp_path / "b.tar", (tmp_path / "a.tar").read_bytes() * 2))
 
