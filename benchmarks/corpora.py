@@ -8,18 +8,18 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from topictree.models.cooccurrence import WordPairs
-from topictree.models.documents import Documents
-from topictree.models.fitted import Topics
-from topictree.models.metrics import TOP_SIZES, Reference, means, score_words
-from topictree.models.rank import Rank
-from topictree.models.tree import TopicTree
-from topictree.models.word_lists import WordLists
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.corpus.stored import SPLITS, Corpus, as_documents
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
+from topictree.models.metrics.cooccurrence import WordPairs
+from topictree.models.metrics.topics import TOP_SIZES, Reference, means, score_words
+from topictree.models.tree.fitted import Topics
+from topictree.models.tree.tree import TopicTree
+from topictree.models.tree.word_lists import WordLists
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.corpus import SPLITS, Corpus, as_documents
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.prepare.prepare import prepare
 
 WITHOUT_HEADERS = r"corpus.strip_patterns=['(?s)\A.*?\n\n']"
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.corpora import folder_arguments, prepared
-from topictree.models.cooccurrence import WordPairs
-from topictree.models.metrics import TOP_SIZES, by_node, score_words
-from topictree.models.word_lists import WordLists
-from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.evaluation.reference import ReferenceCorpus
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
+from topictree.models.metrics.cooccurrence import WordPairs
+from topictree.models.metrics.topics import TOP_SIZES, by_node, score_words
+from topictree.models.tree.word_lists import WordLists
+from topictree.pipeline.cluster.cluster import InProcess
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.evaluate.reference import ReferenceCorpus
 
 NODES, COPIES = 5000, 8
 

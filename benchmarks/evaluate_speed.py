@@ -11,13 +11,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from benchmarks.corpora import Loaded, folder_arguments, prepared
-from topictree.models.documents import Documents
-from topictree.models.metrics import AUTHORS_SMOOTHING, GENSIM_SMOOTHING
-from topictree.models.word_lists import WordLists
-from topictree.pipeline.evaluation.evaluate import evaluate_word_lists
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
+from topictree.models.core.documents import Documents
+from topictree.models.metrics.topics import AUTHORS_SMOOTHING, GENSIM_SMOOTHING
+from topictree.models.tree.word_lists import WordLists
+from topictree.pipeline.cluster.cluster import InProcess
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.evaluate.evaluate import evaluate_word_lists
 
 TOP = 15
 TIMES_GENSIM, TIMES_SCIPY = 100, 1

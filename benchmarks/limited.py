@@ -11,7 +11,7 @@ import dask.config
 import yaml
 from distributed import LocalCluster
 
-from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.cluster.cluster import Cluster
 
 Result = TypeVar("Result")
 

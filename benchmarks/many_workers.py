@@ -13,18 +13,18 @@ from typing import Any
 import numpy as np
 import torch
 
+from topictree.models.core.rank import Alone, Rank
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.batches import epochs_of
 from topictree.models.ntsntm.objective import Noise
 from topictree.models.ntsntm.schedule import Schedule
 from topictree.models.ntsntm.sparse import Batch
 from topictree.models.ntsntm.step import Learner
-from topictree.models.rank import Alone, Rank
 from topictree.models.treelad.sampler import Sampler
-from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.feed import ArrayCache, load_share
-from topictree.pipeline.training.stored import StoredModel
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.train.feed import ArrayCache, load_share
 
 WORKERS = (2, 8, 16, 32, 128)
 BYTES_A_SECOND, SECONDS_A_MESSAGE = 1.25e9, 50e-6

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from topictree.models.documents import Documents
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Alone, Rank
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.objective import Noise
 from topictree.models.ntsntm.reshaping import with_middle_levels
@@ -21,11 +22,10 @@ from topictree.models.ntsntm.sparse import Batch
 from topictree.models.ntsntm.start import random_network
 from topictree.models.ntsntm.step import Learner
 from topictree.models.ntsntm.training import fit
-from topictree.models.rank import Alone, Rank
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.gang import Gang
-from topictree.pipeline.training.member import Member
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.gang.gang import Gang
+from topictree.pipeline.cluster.gang.member import Member
+from topictree.pipeline.settings.sections import ClusterSettings
 
 WORDS, TOKENS, TOPICS, BLOCK = 10_000, 120, 60, 20_000
 TOLERANCE, GOAL_SECONDS = 1e-3, 2.0

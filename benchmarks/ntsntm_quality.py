@@ -14,14 +14,13 @@ import numpy as np
 import torch
 
 from benchmarks.corpora import Loaded, folder_arguments, prepared
-from topictree.models.completion import Completer
-from topictree.models.documents import Documents
-from topictree.models.fitted import FittedModel
-from topictree.models.hierarchy import levels_of
-from topictree.models.hierarchy_metrics import hierarchy_means, score_hierarchy
-from topictree.models.metrics import means
+from topictree.models.core.arrays import levels_of
+from topictree.models.core.documents import Documents
+from topictree.models.metrics.completion import Completer
+from topictree.models.metrics.topics import hierarchy_means, means, score_hierarchy
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.training import fit
+from topictree.models.tree.fitted import FittedModel
 
 Figures = dict[str, float]
 

@@ -13,19 +13,19 @@ from scipy.sparse import csr_array
 
 from benchmarks.corpora import Loaded, folder_arguments, prepared
 from tests.models.ntsntm import dense
-from topictree.models.documents import Documents
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Alone
 from topictree.models.ntsntm.objective import Noise
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.sparse import Batch
 from topictree.models.ntsntm.start import random_network
 from topictree.models.ntsntm.step import Learner
 from topictree.models.ntsntm.training import fit
-from topictree.models.rank import Alone
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.stored import StoredModel
-from topictree.pipeline.training.train import train
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.train.train import train
 
 PAPER = NTSNTMSettings(preset="paper")
 AUTHORS_PASSES, AUTHORS_BATCH = 990, 64

@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 from isal import igzip
 
 from benchmarks.limited import in_new_process, limited_workers, peak_bytes
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.prepare.prepare import prepare
 
 COPIES = 10
 ALLOWED_GROWTH = 1.15

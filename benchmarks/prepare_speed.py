@@ -12,10 +12,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.prepare.prepare import prepare
 
 TARGETS = {"for each core": 4, "for each core, with the peer's texts already in memory": 4, "whole command": 3}
 

@@ -12,10 +12,10 @@ from statistics import median
 
 from tests.browser import chromium
 from tests.pipeline.report.helpers import enlarge
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.report.report import report
-from topictree.pipeline.run import Run
+from topictree.pipeline.cluster.cluster import InProcess
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.report.report import report
 
 NODES, ROUNDS = 5000, 5
 ACTIONS = {

@@ -21,18 +21,18 @@ from benchmarks.corpora import folder_arguments
 from benchmarks.limited import in_new_process, limited_workers, peak_bytes
 from benchmarks.timeline import Timeline
 from tests.minio import client_environment, running_minio
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.evaluation.evaluate import evaluate
-from topictree.pipeline.inference.infer import infer
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.report.report import report
-from topictree.pipeline.run import Run
-from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.storage import Location
-from topictree.pipeline.training.gang import GangSummary
-from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
-from topictree.pipeline.training.train import train
+from topictree.pipeline.cluster.gang.gang import GangSummary
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.model import MODEL_NAMES, StoredModel
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.settings.sections import ClusterSettings
+from topictree.pipeline.stages.evaluate.evaluate import evaluate
+from topictree.pipeline.stages.infer.infer import infer
+from topictree.pipeline.stages.prepare.prepare import prepare
+from topictree.pipeline.stages.report.report import report
+from topictree.pipeline.stages.train.train import train
+from topictree.pipeline.storage.location import Location
 
 SIZES = {"eighth": (1, 0.125), "eighth-copied": (8, 0.125), "tenth": (1, 0.8), "one": (1, 1.0), "full": (8, 1.0)}
 """How many copies, of what share of the documents. The first two tell the effect of copies from that of size."""

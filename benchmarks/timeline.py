@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 from topictree.models.treelad.classifier.training import FOLDS
 from topictree.models.treelad.settings import Schedule
-from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.progress import Progress, Step
-from topictree.pipeline.run import Run
+from topictree.pipeline.cluster.progress import Progress, Step
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.run import Run
 
 
 class Timeline(Progress):

@@ -14,10 +14,10 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.svm import LinearSVC
 
 from benchmarks.corpora import Loaded, folder_arguments, prepared
-from topictree.models.completion import Completer
-from topictree.models.documents import Documents
-from topictree.models.label_metrics import LabelTally
-from topictree.models.rank import Rank
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
+from topictree.models.metrics.completion import Completer
+from topictree.models.metrics.labels import LabelTally
 from topictree.models.treelad.cooccurrence import Cooccurrence
 from topictree.models.treelad.model import FittedTreeLAD
 from topictree.models.treelad.moves import Mover
@@ -26,8 +26,7 @@ from topictree.models.treelad.settings import Schedule, TreeLADSettings
 from topictree.models.treelad.training import fit, fitted_topics
 from topictree.models.treelad.tree import LabelTree
 from topictree.models.treelad.tree_rules import build_tree
-from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.evaluation.labels import MAX_LABELS
+from topictree.pipeline.run_folder.corpus import Corpus
 
 DEFAULT, PAPER = TreeLADSettings(), TreeLADSettings(preset="paper")
 
@@ -93,7 +92,7 @@ def report_perplexity(corpus: Labelled, seed: int) -> None:
 
 def label_scores(documents: Documents, scores: NDArray[np.float32] | None, threshold: float) -> str:
     assert scores is not None
-    figures = LabelTally.count(documents, scores, threshold, MAX_LABELS).scores()
+    figures = LabelTally.count(documents, scores, threshold, np.arange(scores.shape[1])).scores()
     return ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
 
 

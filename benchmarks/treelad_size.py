@@ -12,12 +12,12 @@ import numpy as np
 from benchmarks.corpora import Loaded
 from topictree.models.treelad.cooccurrence import Cooccurrence
 from topictree.models.treelad.tree_rules import build_tree
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.train import train
-from topictree.pipeline.training.treelad_size import training_bytes
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.prepare.prepare import prepare
+from topictree.pipeline.stages.train.train import train
+from topictree.pipeline.stages.train.treelad import training_bytes
 
 LABELS, LABELS_EACH, WORDS, TOKENS_EACH = 5000, 20, 20_000, 100
 

@@ -13,15 +13,15 @@ import tomotopy
 from benchmarks.corpora import folder_arguments, prepared
 from benchmarks.timeline import Timeline
 from benchmarks.treelad_quality import DEFAULT, Labelled, labelled, trained
-from topictree.models.documents import Documents
-from topictree.models.ranking import best_first
+from topictree.models.core.arrays import best_first
+from topictree.models.core.documents import Documents
 from topictree.models.treelad.sampler import Sampler
 from topictree.models.treelad.settings import TreeLADSettings
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.evaluation.labels import MAX_LABELS
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.train import train
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.settings.sections import DocumentSettings
+from topictree.pipeline.stages.train.train import train
 
 ROUNDS = 5
 WARM_SWEEPS = 6
@@ -71,7 +71,7 @@ def beside_tomotopy(corpus: Labelled) -> None:
     def rank_labels() -> None:
         scores = model.place(test).label_scores
         assert scores is not None
-        best_first(scores, MAX_LABELS)
+        best_first(scores, DocumentSettings().max_labels)
 
     def peer_seconds() -> float:
         unseen = [peer.make_doc(words) for words in as_words(corpus, test)]

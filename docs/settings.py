@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Literal, get_args, get_origin
 
-from topictree.models.settings import Section
-from topictree.pipeline.settings import NEVER_STORED, Settings
+from topictree.models.core.settings import Section
+from topictree.pipeline.settings.sections import NEVER_STORED, Settings
 
 INTRODUCTION = """# Settings
 

@@ -12,12 +12,12 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.job import JobSummary, run_job
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run, fingerprint
-from topictree.pipeline.storage import Location
-from topictree.pipeline.writing import working, writing
+from topictree.pipeline.run_folder.run import Run, fingerprint
+from topictree.pipeline.run_folder.writing import working, writing
+from topictree.pipeline.storage.location import Location
 
 PACKAGES = ("scipy", "numpy", "torch", "dask", "pyarrow")
 _MIN_WORDS = 15

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.prepare import PrepareSummary, prepare
-from topictree.pipeline.corpus.preview import Preview, preview
-from topictree.pipeline.corpus.provenance import Provenance
-from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.evaluation.evaluate import EvaluateSummary, evaluate
-from topictree.pipeline.evaluation.evaluate import is_up_to_date as is_evaluated
-from topictree.pipeline.evaluation.stored import read_metrics
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.report.report import ReportSummary, is_reported, report
-from topictree.pipeline.report_file import REPORT, earlier_report
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.order import Order
-from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
-from topictree.pipeline.training.train import TrainSummary, train
-from topictree.pipeline.writing import writing
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.model import MODEL_NAMES, StoredModel
+from topictree.pipeline.run_folder.provenance import PrepareSummary, Provenance
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.run_folder.summaries import REPORT, earlier_report, read_metrics
+from topictree.pipeline.run_folder.writing import writing
+from topictree.pipeline.stages.evaluate.evaluate import evaluate
+from topictree.pipeline.stages.evaluate.evaluate import is_up_to_date as is_evaluated
+from topictree.pipeline.stages.evaluate.summary import EvaluateSummary
+from topictree.pipeline.stages.prepare.prepare import prepare
+from topictree.pipeline.stages.prepare.preview import Preview, preview
+from topictree.pipeline.stages.report.report import ReportSummary, is_reported, report
+from topictree.pipeline.stages.train.request import TrainingRequest
+from topictree.pipeline.stages.train.train import TrainSummary, train
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,9 @@ def dry_run(run: Run, sources: Sequence[str], prepare_only: bool = False) -> Dry
     if not seen.up_to_date or not (stored := Provenance.read(run.folder / "corpus")):
         return DryRun(seen, ["prepare", "train ntsntm", "train treelad (if there are labels)", "evaluate", "report"])
     corpus = Corpus.open(run.folder)
-    stages = [f"train {name}" for name in models_for(stored.summary) if not Order(run, name, corpus).is_filled()]
+    stages = [
+        f"train {name}" for name in models_for(stored.summary) if not TrainingRequest(run, name, corpus).is_filled()
+    ]
     if stages or not is_evaluated(run):
         stages.append("evaluate")
     if stages or not is_reported(run):

@@ -8,12 +8,12 @@ import pytest
 
 from topictree.cli import app
 from topictree.errors import InputError
-from topictree.pipeline.in_process import InProcess
+from topictree.pipeline.cluster.cluster import InProcess
 
 
 def command(*arguments):
     """Returns what it prints as its result."""
-    with patch("topictree.pipeline.cluster.Cluster", InProcess), redirect_stdout(io.StringIO()) as printed:
+    with patch("topictree.pipeline.cluster.cluster.Cluster", InProcess), redirect_stdout(io.StringIO()) as printed:
         assert not app(list(map(str, arguments)), standalone_mode=False)
     return printed.getvalue()
 

@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from topictree.pipeline.cluster import Cluster
+from topictree.pipeline.cluster.cluster import Cluster
 
 
 @pytest.fixture(scope="session")

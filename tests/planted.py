@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from topictree.models.documents import Documents
+from topictree.models.core.documents import Documents
 
 WORDS_PER_NODE = 20
 

@@ -13,9 +13,9 @@ from tests.api.conftest import texts_and_labels
 from tests.pipeline.runs import write_jsonl
 from tests.test_docs import PAGES, ROOT
 from topictree.cli import app
-from topictree.pipeline.run import Run
-from topictree.pipeline.storage import Location
-from topictree.pipeline.training.taxonomy import TaxonomyFile
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.train.taxonomy import TaxonomyFile
+from topictree.pipeline.storage.location import Location
 
 AS_LETTERS = str.maketrans(string.digits + "_", string.ascii_lowercase[:10] + "z")
 SHORT = ["--set", "ntsntm.epochs=3", "--set", "treelad.sweeps=4"]
@@ -105,7 +105,7 @@ def test_commands_for_other_hosts_have_valid_arguments():
 def test_a_pages_settings_are_accepted(page, tmp_path):
     for block in blocks(page, "yaml"):
         (tmp_path / "settings.yaml").write_text(block)
-        assert Run.open(str(tmp_path / "run"), config=str(tmp_path / "settings.yaml")).given
+        assert Run.open(str(tmp_path / "run"), config=str(tmp_path / "settings.yaml")).user_settings
 
 
 def test_the_tables_of_names_and_of_a_taxonomy_are_read(folder, cluster, tmp_path):

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from docs.settings import page
-from topictree.models import tree
-from topictree.pipeline.configuration import setting_names
+from topictree.models.tree import tree
+from topictree.pipeline.settings.configuration import setting_names
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,8 +1,7 @@
-"""What the package imports: its layers, and its declared dependencies."""
+"""What the package imports: exactly its declared dependencies. import-linter checks its layers."""
 
 import ast
 import re
-import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
@@ -27,16 +26,6 @@ def sources(*folders):
 
 def normalised(requirement):
     return re.sub(r"[-_.]+", "-", re.match(r"[\w.-]+", requirement)[0]).lower()
-
-
-def test_the_models_know_nothing_of_clusters_storage_or_the_pipeline():
-    imported = set(imports_in(*sources("models")))
-    assert "numpy" in imported
-    forbidden = ("dask", "distributed", "fsspec", "topictree.pipeline", "topictree.api", "topictree.commands")
-    assert [name for name in imported if name.startswith(forbidden)] == []
-    code = "import sys, topictree.models.ntsntm.training, topictree.models.treelad.training; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert [name for name in loaded if name.startswith(("dask", "distributed", "fsspec", "topictree.pipeline"))] == []
 
 
 def test_the_declared_dependencies_are_exactly_those_imported():

@@ -8,8 +8,8 @@ from topictree.errors import InputError, NotFittedError, TopicTreeError, TopicTr
 
 if TYPE_CHECKING:
     from topictree.api.tree import Tree
-    from topictree.models.comparison import Comparison
-    from topictree.models.tree import Node
+    from topictree.models.tree.comparison import Comparison
+    from topictree.models.tree.tree import Node
 
 __all__ = [
     "NTSNTM",
@@ -23,7 +23,7 @@ __all__ = [
     "TreeLAD",
 ]
 
-_ON_FIRST_USE = {"Comparison": "models.comparison", "Node": "models.tree", "Tree": "api.tree"}
+_ON_FIRST_USE = {"Comparison": "models.tree.comparison", "Node": "models.tree.tree", "Tree": "api.tree"}
 """They need NumPy, which `topictree --help` should not wait for."""
 
 

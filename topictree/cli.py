@@ -5,15 +5,10 @@ import sys
 
 import typer
 
-from topictree.commands.build import demo, prepare, restore, run, train
-from topictree.commands.compare import compare
-from topictree.commands.evaluate import evaluate
-from topictree.commands.export import export
-from topictree.commands.infer import infer
-from topictree.commands.report import report
-from topictree.commands.show import show
+from topictree.commands.stages import demo, evaluate, infer, prepare, report, run, train
+from topictree.commands.trees import compare, export, restore, show
 from topictree.errors import InputError, TopicTreeError
-from topictree.models.text import printable
+from topictree.models.core.text import printable
 
 app = typer.Typer(
     help="Find the hierarchy of topics in a large corpus.",
@@ -26,7 +21,7 @@ for command in (demo, run, prepare, train, evaluate, report, infer, show, export
 
 
 def _terminate(number: int, _: object) -> None:
-    """Unwinds as Ctrl-C does, so that workers stop, claims are given up and temporary folders go."""
+    """Unwinds as Ctrl-C does, so that workers stop, locks are given up and temporary folders go."""
     signal.signal(number, lambda *_: None)  # `timeout` and Slurm send it more than once
     sys.exit(128 + number)
 

@@ -86,3 +86,11 @@ class NotFittedError(InputError, AttributeError):
 
 class TopicTreeWarning(UserWarning):
     """What the command line prints as a note: something about the input or the result that is worth a look."""
+
+
+class Broken(Exception):
+    """A record that cannot be read. The message completes "FILE, line N, ..."."""
+
+
+class Damaged(Broken):
+    """A file that cannot be read any further."""

@@ -10,9 +10,9 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from topictree.models.compiling import compiled
-from topictree.models.documents import Documents
-from topictree.models.rank import Group
+from topictree.models.core.compiling import compiled
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Group
 
 _CONTEXT_WORDS = 10_000
 _PAIRS_KEPT = 3_000_000

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from topictree.models.documents import Documents
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
 from topictree.models.ntsntm.sparse import Batch
-from topictree.models.rank import Rank
 
 _SAMPLE_ENTRIES = 4_000_000
 _SAMPLE_PAIRS = 600_000_000

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from topictree.models.documents import Documents
-from topictree.models.fitted import Placement, Topics
+from topictree.models.core.documents import Documents
 from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.sparse import Batch
+from topictree.models.tree.fitted import Placement, Topics
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from topictree.models.completion import split_tokens
+from topictree.models.core.rank import Rank
+from topictree.models.metrics.completion import split_tokens
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.network import LINK_TEMPERATURE, Network
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.sparse import Batch, sampled_product
 from topictree.models.ntsntm.sticks import break_sticks, draw_fractions, series_log_rest, stick_divergence, tapered
-from topictree.models.rank import Rank
 
 _UNIFORM_MARGIN = 0.01
 _SMALLEST_PROBABILITY = 1e-20

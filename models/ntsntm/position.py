@@ -5,11 +5,10 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 import torch
 
-from topictree.models.checkpoints import Part, Resumed, Snapshot
-from topictree.models.fitted import History
+from topictree.models.core.rank import Part, Rank, Resumed, Snapshot
 from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.step import Learner
-from topictree.models.rank import Rank
+from topictree.models.tree.fitted import History
 
 
 @dataclass

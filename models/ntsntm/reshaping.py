@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch.nn.functional import one_hot, pad
 
-from topictree.models.documents import Documents
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Group, from_first_rank
 from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.sparse import Batch
@@ -20,7 +21,6 @@ from topictree.models.ntsntm.structure import (
     heaviest_leaves,
     nearest_leaves,
 )
-from topictree.models.rank import Group, from_first_rank
 
 _DOCUMENTS_AT_ONCE = 4096
 _ORDINARY_MASS = 0.6

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from topictree.models.settings import Section
+from topictree.models.core.settings import Section
 
 
 class NTSNTMSettings(Section):

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from topictree.models.core.rank import Group, from_first_rank
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.batches import Census
 from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.sparse import Batch
 from topictree.models.ntsntm.sticks import tapered
-from topictree.models.rank import Group, from_first_rank
 
 _WORD_LENGTH, _TOPIC_LENGTH = 2.0, 4.0
 _CLUSTERING_ROUNDS = 10

@@ -6,14 +6,13 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from topictree.models.checkpoints import Arrays
+from topictree.models.core.rank import Alone, Arrays, Group
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.objective import Noise, TopWords, bound_terms
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.sparse import Batch
 from topictree.models.ntsntm.word_ranges import WordRanges
-from topictree.models.rank import Alone, Group
 
 _STEPS_BETWEEN_RANKINGS = 5
 _BY_WORD = ("word_vectors", "word_bias")

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from topictree.errors import TopicTreeError
-from topictree.models.fitted import History
+from topictree.models.core.rank import Rank, from_first_rank
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.batches import BatchStream, Census
 from topictree.models.ntsntm.fitted import FittedNTSNTM
@@ -21,7 +21,7 @@ from topictree.models.ntsntm.schedule import Schedule
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.start import Seeder, random_network
 from topictree.models.ntsntm.step import Learner
-from topictree.models.rank import Rank, from_first_rank
+from topictree.models.tree.fitted import History
 
 
 @dataclass(frozen=True)

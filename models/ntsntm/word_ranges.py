@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from topictree.models.rank import Group
+from topictree.models.core.rank import Group
 
 
 @dataclass(frozen=True)

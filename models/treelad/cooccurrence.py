@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from topictree.models.documents import Documents
+from topictree.models.core.documents import Documents
 
 _WHOLE_VOTE = 2**24
 """Votes are whole numbers, so that ties stay ties in whatever order they are summed."""

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from topictree.models.checkpoints import Arrays, Part, Resumed, Snapshot
-from topictree.models.fitted import History
-from topictree.models.rank import Rank
+from topictree.models.core.rank import Arrays, Part, Rank, Resumed, Snapshot
+from topictree.models.tree.fitted import History
 from topictree.models.treelad.model import FittedTreeLAD
 
 

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.documents import Documents
-from topictree.models.fitted import Placement, Topics
-from topictree.models.hierarchy import subtree_sums
+from topictree.models.core.arrays import subtree_sums
+from topictree.models.core.documents import Documents
+from topictree.models.tree.fitted import Placement, Topics
 from topictree.models.treelad.classifier.model import Classifier
 from topictree.models.treelad.settings import DocumentPrior
 from topictree.models.treelad.tree import LabelTree
@@ -90,7 +90,7 @@ class FittedTreeLAD:
 
     def _improved(self, weights: NDArray[np.float32], documents: Documents, steps: int) -> NDArray[np.float32]:
         # Imported late, so that reading a model's topics does not load numba.
-        from topictree.models.compiling import bags, frozen
+        from topictree.models.core.compiling import bags, frozen
         from topictree.models.treelad.placement_kernel import infer_weights
 
         size = len(self.tree)

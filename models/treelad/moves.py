@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from topictree.models.rank import Group, from_first_rank
+from topictree.models.core.rank import Group, from_first_rank
 from topictree.models.treelad.cooccurrence import Cooccurrence, companions_in
 from topictree.models.treelad.settings import TreeLADSettings
 from topictree.models.treelad.topics import TopicState

@@ -7,7 +7,7 @@ P(z = k) with those expected counts in place of N.
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.compiling import compiled
+from topictree.models.core.compiling import compiled
 
 
 @compiled(reorder_sums=True)

@@ -8,9 +8,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.compiling import bags, frozen
-from topictree.models.documents import Documents
-from topictree.models.rank import Rank
+from topictree.models.core.compiling import bags, frozen
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
 from topictree.models.treelad.sampling_kernel import LOG_UNIT, Workspace, assign_strays, assign_tokens
 from topictree.models.treelad.settings import DocumentPrior, TreeLADSettings
 from topictree.models.treelad.topics import TopicState

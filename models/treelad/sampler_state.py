@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.checkpoints import Arrays, Part, Resumed
-from topictree.models.documents import Documents
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Arrays, Part, Resumed
 from topictree.models.treelad.journal import Journal
 from topictree.models.treelad.sampler import Sampler
 from topictree.models.treelad.tree import LabelTree

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.compiling import compiled
+from topictree.models.core.compiling import compiled
 
 _SLOT = np.dtype(
     [(name, np.float64) for name in ("stop", "onward", "mass", "under", "carry", "own", "within", "total")]

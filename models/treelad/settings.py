@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field
 
-from topictree.models.settings import Section
+from topictree.models.core.settings import Section
 
 TreeRule = Literal["cover", "arborescence"]
 Subtree = Literal["paths", "descendants", "branches"]

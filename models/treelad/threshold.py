@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.documents import Documents
-from topictree.models.rank import Rank
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
 from topictree.models.treelad.model import FittedTreeLAD
 
 _CANDIDATES = np.geomspace(1e-4, 1, 401)[:-1].astype(np.float32)

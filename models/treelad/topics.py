@@ -6,8 +6,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.compiling import compiled
-from topictree.models.rank import Group
+from topictree.models.core.compiling import compiled
+from topictree.models.core.rank import Group
 from topictree.models.treelad.settings import TreeLADSettings
 from topictree.models.treelad.tree import LabelTree
 

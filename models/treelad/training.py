@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from topictree.models.fitted import History
-from topictree.models.rank import Group, Rank
+from topictree.models.core.rank import Group, Rank
+from topictree.models.tree.fitted import History
 from topictree.models.treelad import sampler_state
 from topictree.models.treelad.classifier.examples import Examples
 from topictree.models.treelad.classifier.model import Classifier

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.rank import Rank
+from topictree.models.core.rank import Rank
 from topictree.models.treelad.arborescence import maximum_arborescence
 from topictree.models.treelad.cooccurrence import Cooccurrence, companions_in
 from topictree.models.treelad.settings import TreeRule

@@ -23,7 +23,7 @@ from tests.api.conftest import SMALL, texts_and_labels
 from tests.pipeline.runs import contents, prepared_run, write_jsonl
 from tests.test_cli import succeed
 from topictree import NTSNTM, InputError, NotFittedError, TreeLAD
-from topictree.pipeline.given_labels import label_lists
+from topictree.api.in_memory import label_lists
 
 NEW_TEXTS, NEW_LABELS = texts_and_labels(40, seed=7)
 
@@ -103,7 +103,7 @@ def test_frames_keep_their_ids_and_fields_and_dask_uses_the_callers_client(clust
         tasks_before = cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
         lazy = dd.from_pandas(frame.assign(tags=frame["tags"].str.join(";")), npartitions=3)
         there = TreeLAD(sweeps=4, sampler="exact").fit(lazy, **reading)
-        assert there._home.model.manifest.ranks == 2
+        assert there._fitted_run.model.manifest.ranks == 2
         assert cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > tasks_before
     assert here.tree_.model_id == there.tree_.model_id
     days = here.tree_.document_table().set_index("id")["day"]
@@ -223,7 +223,7 @@ def test_a_temporary_folder_lasts_as_long_as_its_model_or_tree():
     assert sorted(model.classes_) == ["7", "fruit;sweet"]
     with pytest.raises(TypeError, match="save"):
         pickle.dumps(model)
-    tree, folder = model.tree_, Path(model._home.scratch.path)
+    tree, folder = model.tree_, Path(model._fitted_run.scratch.path)
     del model
     gc.collect()
     assert len(tree.document_table()) == 2

@@ -4,7 +4,7 @@ import dask.config
 import yaml
 
 from tests.tools import ROOT
-from topictree.pipeline.local_cluster import _QUIET
+from topictree.pipeline.cluster.clients import _QUIET
 
 
 def by_dotted_name(tree, above=""):

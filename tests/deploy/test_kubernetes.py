@@ -7,7 +7,7 @@ import yaml
 
 from tests.deploy.checks import DEPLOY, installed, parsed
 from tests.tools import ROOT
-from topictree.pipeline.run import Run
+from topictree.pipeline.run_folder.run import Run
 
 RESOURCES = {
     resource["kind"]: resource

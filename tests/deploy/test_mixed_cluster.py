@@ -3,9 +3,10 @@
 import pytest
 
 from topictree.errors import TopicTreeError
-from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training import member, ntsntm, treelad
-from topictree.pipeline.training.roster import Roster
+from topictree.pipeline.cluster.gang import member
+from topictree.pipeline.cluster.gang.roster import Roster
+from topictree.pipeline.settings.sections import ClusterSettings
+from topictree.pipeline.stages.train import ntsntm, treelad
 
 
 def test_ntsntm_takes_the_gpu_workers_and_treelad_takes_all(cluster):

@@ -1,7 +1,7 @@
 import pytest
 
-from topictree.models.comparison import compare_trees
-from topictree.models.tree import Node, TopicTree
+from topictree.models.tree.comparison import compare_trees
+from topictree.models.tree.tree import Node, TopicTree
 
 
 def tree(*topics):

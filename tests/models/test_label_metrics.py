@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score, label_ranking_average_precision_score
 
-from topictree.models.documents import Documents
-from topictree.models.label_metrics import LabelTally
-from topictree.models.ranking import best_first
+from topictree.models.core.arrays import best_first
+from topictree.models.core.documents import Documents
+from topictree.models.metrics.labels import LabelTally
 
 
 def documents_with(truth, words=1):

@@ -7,14 +7,21 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from topictree.models.completion import Completer, Completion, split_tokens
-from topictree.models.cooccurrence import WordPairs
-from topictree.models.documents import Documents
-from topictree.models.fitted import Placement, Topics
-from topictree.models.hierarchy import levels_of
-from topictree.models.hierarchy_metrics import hierarchy_means, score_hierarchy
-from topictree.models.metrics import Reference, by_level, by_node, means, score_words
-from topictree.models.word_lists import WordLists
+from topictree.models.core.arrays import levels_of
+from topictree.models.core.documents import Documents
+from topictree.models.metrics.completion import Completer, Completion, split_tokens
+from topictree.models.metrics.cooccurrence import WordPairs
+from topictree.models.metrics.topics import (
+    Reference,
+    by_level,
+    by_node,
+    hierarchy_means,
+    means,
+    score_hierarchy,
+    score_words,
+)
+from topictree.models.tree.fitted import Placement, Topics
+from topictree.models.tree.word_lists import WordLists
 
 
 def spelt(pairs):

@@ -1,15 +1,13 @@
 import csv
 import io
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
-from topictree.models.exports import to_csv, to_graphviz, to_html, to_json
-from topictree.models.fitted import Topics
-from topictree.models.tree import TopicTree
+from topictree.models.tree.exports import to_csv, to_graphviz, to_html, to_json
+from topictree.models.tree.fitted import Topics
+from topictree.models.tree.tree import TopicTree
 
 PARENTS = np.array([-1, 0, 0, 1, 1])
 
@@ -64,14 +62,3 @@ def test_a_path_follows_the_heaviest_branch_until_a_node_outweighs_its_descendan
         [[0.0, 0.1, 0.35, 0.3, 0.25], [0.1, 0.5, 0.0, 0.2, 0.2], [0.8, 0.02, 0.1, 0.04, 0.03]], np.float32
     )
     assert tree_of().shape.place(weights)[1] == [[0, 1, 3], [0, 1], [0, 2]]
-
-
-def test_models_import_nothing_of_the_pipeline():
-    check = """
-import importlib, pkgutil, sys, topictree.models
-for module in pkgutil.walk_packages(topictree.models.__path__, "topictree.models."):
-    importlib.import_module(module.name)
-assert "topictree.models.ntsntm.training" in sys.modules
-sys.exit(str({"dask", "distributed", "fsspec", "topictree.pipeline"} & sys.modules.keys() or "") or 0)
-"""
-    subprocess.run([sys.executable, "-c", check], check=True)

@@ -1,4 +1,4 @@
-from topictree.pipeline.training.gang import Gang
+from topictree.pipeline.cluster.gang.gang import Gang
 
 
 def run_gang(cluster, task, settings, **keywords):

@@ -2,9 +2,9 @@
 
 import json
 
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.prepare.prepare import prepare
 
 QUIET = Progress(quiet=True)
 QUICK = ["ntsntm.epochs=3", "ntsntm.max_widths=[3, 8]", "ntsntm.embedding_size=8", "treelad.sweeps=4"]

@@ -14,11 +14,11 @@ from tests.pipeline.failures.helpers import is_gone, wait_for
 from tests.pipeline.runs import write_jsonl
 from tests.planted import PlantedTree
 from topictree import InputError, TopicTreeError
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.reading.inputs import Inputs
-from topictree.pipeline.corpus.settings import CorpusSettings
-from topictree.pipeline.corpus.tokenising import Job
-from topictree.pipeline.settings import ClusterSettings
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.ingest.tokenising import Job
+from topictree.pipeline.settings.corpus import CorpusSettings
+from topictree.pipeline.settings.sections import ClusterSettings
+from topictree.pipeline.sources.inputs import Inputs
 
 ON_LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "processes": False}
 ON_LOOPBACK |= {"worker_dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from topictree.errors import InputError
-from topictree.pipeline.run import Run
+from topictree.pipeline.run_folder.run import Run
 
 
 @pytest.fixture
@@ -53,13 +53,15 @@ def test_config_yaml_holds_every_setting_but_no_credential_or_cluster(opened, tm
         "evaluate",
         "report",
     }
-    assert Run.open(str(tmp_path / "other"), str(tmp_path / "run/config.yaml")).given.keys() == set(stored["given"])
+    assert Run.open(str(tmp_path / "other"), str(tmp_path / "run/config.yaml")).user_settings.keys() == set(
+        stored["given"]
+    )
 
 
 def test_edits_to_a_copy_of_config_yaml_count(opened, tmp_path):
     opened("seed=2").save_settings()
     text = (tmp_path / "run/config.yaml").read_text()
-    assert opened(config=text.replace("epochs: null", "epochs: 50")).given == {"seed": 2, "ntsntm.epochs": 50}
+    assert opened(config=text.replace("epochs: null", "epochs: 50")).user_settings == {"seed": 2, "ntsntm.epochs": 50}
     with pytest.raises(InputError, match=r"Did you mean ntsntm\.epochs"):
         opened(config=text.replace("epochs: null", "epoch: 50"))
 
@@ -78,7 +80,7 @@ def test_numbers_lists_and_null_are_understood(opened):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_settings_file_saved_on_windows_is_read(opened, encoding):
     run = opened(config="corpus:\r\n  text_field: résumé\r\nntsntm:\r\n".encode(encoding))
-    assert run.given == {"corpus.text_field": "résumé"}
+    assert run.user_settings == {"corpus.text_field": "résumé"}
 
 
 @pytest.mark.parametrize(

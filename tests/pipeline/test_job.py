@@ -14,12 +14,12 @@ from tests.pipeline.failures.helpers import Notes
 from tests.pipeline.runs import QUICK, QUIET, contents, read_json, write_jsonl
 from tests.planted import PlantedTree
 from topictree.errors import InputError
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.evaluation.evaluate import evaluate
-from topictree.pipeline.in_process import InProcess
+from topictree.pipeline.cluster.cluster import InProcess
 from topictree.pipeline.job import dry_run, run_job
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.train import train
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.evaluate.evaluate import evaluate
+from topictree.pipeline.stages.prepare.prepare import prepare
+from topictree.pipeline.stages.train.train import train
 
 MODELS = ["ntsntm", "treelad"]
 RECORDS = [

@@ -8,11 +8,11 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from tests.pipeline.runs import QUICK, QUIET, prepared_run, write_jsonl
 from tests.planted import PlantedTree
 from topictree.errors import InputError
-from topictree.pipeline.evaluation.evaluate import evaluate
-from topictree.pipeline.in_process import InProcess
+from topictree.pipeline.cluster.cluster import InProcess
 from topictree.pipeline.job import dry_run, run_job
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.train import train
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.evaluate.evaluate import evaluate
+from topictree.pipeline.stages.train.train import train
 
 HERE = InProcess()
 

@@ -16,9 +16,9 @@ from tests.commands import command, refusal
 from tests.pipeline.runs import QUICK, contents, read_json, write_jsonl
 from tests.planted import PlantedTree
 from topictree import NTSNTM, InputError, TopicTreeWarning, Tree, TreeLAD
-from topictree.pipeline.inference import infer
-from topictree.pipeline.storage import Location
-from topictree.pipeline.training import stored
+from topictree.pipeline.run_folder import model as stored
+from topictree.pipeline.stages.infer import infer
+from topictree.pipeline.storage.location import Location
 
 RECORDS = [
     {"id": record["id"], "body": record["text"], "labels": [f"L{n // 40}"], "kind": f"K{n % 2}", "year": n}
@@ -301,7 +301,7 @@ def test_people_who_name_nodes_at_once_lose_no_name(run):
 
 def test_what_a_killed_transform_left_is_cleared_by_the_next(run, docs):
     killed = (
-        "import os, sys; from topictree.pipeline.scratch import Progress, Run, scratch_folder\n"
+        "import os, sys; from topictree.pipeline.run_folder.writing import Progress, Run, scratch_folder\n"
         "with scratch_folder(Run.open(sys.argv[1]), Progress()) as folder:\n"
         "    (folder / 'part').write_bytes(b''), os._exit(9)"
     )

@@ -2,7 +2,7 @@ import io
 
 from rich.console import Console
 
-from topictree.pipeline.progress import Progress, Step
+from topictree.pipeline.cluster.progress import Progress, Step
 
 
 def test_a_log_gets_occasional_lines_whose_rate_counts_only_work_since_the_checkpoint():

@@ -11,15 +11,14 @@ import pytest
 from tests.minio import client_environment, free_port, running_minio
 from tests.pipeline.corpus.helpers import jsonl, make_records, run_prepare, write
 from topictree import InputError, TopicTreeError
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.corpus.reading.inputs import Inputs
-from topictree.pipeline.corpus.reading.records import Findings
-from topictree.pipeline.corpus.settings import CorpusSettings
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
-from topictree.pipeline.storage import Location, parquet_bytes
+from topictree.pipeline.cluster.cluster import Cluster, InProcess
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.settings.corpus import CorpusSettings
+from topictree.pipeline.sources.inputs import Inputs
+from topictree.pipeline.sources.records import Findings
+from topictree.pipeline.stages.prepare.prepare import prepare
+from topictree.pipeline.storage.location import Location, parquet_bytes
 
 KEY, SECRET = "testkey", "testsecret-7f3a"
 RECORDS = make_records(900)
@@ -115,7 +114,7 @@ def test_an_object_that_is_replaced_after_it_was_found_is_not_read(options, name
 
 def test_store_that_does_not_answer_is_explained(options):
     absent = options | {"endpoint_url": f"http://127.0.0.1:{free_port()}"}
-    location = replace(Location.of("s3://bucket/tiny.jsonl", absent), patience=0.5)
+    location = replace(Location.of("s3://bucket/tiny.jsonl", absent), retry_seconds=0.5)
     with pytest.raises(TopicTreeError, match=r"Cannot read s3://bucket/tiny\.jsonl.*store is running"):
         location.read_bytes()
 

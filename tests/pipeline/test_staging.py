@@ -3,8 +3,8 @@ from pydantic import BaseModel
 
 from tests.pipeline.runs import contents
 from topictree.errors import TopicTreeError
-from topictree.pipeline.staging import Staging
-from topictree.pipeline.storage import Location
+from topictree.pipeline.run_folder.staging import Staging
+from topictree.pipeline.storage.location import Location
 
 OLD = {"manifest.json": b'{"format": 1, "weights_sha256": "old"}', "a": b"old"}
 OLD |= {"documents/00001.parquet": b"old", "documents/00002.parquet": b"old"}

@@ -3,8 +3,9 @@ import pickle
 import pytest
 
 from topictree import InputError
-from topictree.pipeline.storage import Location, require_format
-from topictree.pipeline.stores import without_credentials
+from topictree.pipeline.storage.location import Location
+from topictree.pipeline.storage.manifests import require_format
+from topictree.pipeline.storage.stores import without_credentials
 
 
 @pytest.fixture(params=["local", "memory"])

@@ -4,10 +4,10 @@ import pyarrow as pa
 import pytest
 
 from tests.pipeline.runs import QUIET
-from topictree.pipeline.corpus.stored import Corpus, Manifest, Shard, StoredFile
-from topictree.pipeline.storage import Location, parquet_bytes
-from topictree.pipeline.training.stored import ModelManifest, StoredModel
-from topictree.pipeline.typical import typical_documents
+from topictree.pipeline.placing.placed import typical_documents
+from topictree.pipeline.run_folder.corpus import Corpus, Manifest, Shard, StoredFile
+from topictree.pipeline.run_folder.model import ModelManifest, StoredModel
+from topictree.pipeline.storage.location import Location, parquet_bytes
 
 ACT = "amends the clean air act to limit what power plants may emit, as of"
 DOCUMENTS = [

@@ -11,7 +11,7 @@ import pytest
 from tests.commands import command, refusal
 from tests.pipeline.runs import contents, read_json
 from topictree import NTSNTM, TreeLAD
-from topictree.models.metrics import METRICS
+from topictree.models.metrics.topics import METRICS
 
 HERE = Path(__file__).parent
 RUNS = sorted(file.parent.name for file in HERE.glob("*/config.yaml"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from topictree.api.workplace import Home, Path, Workplace, decided_by, in_python, warn
+from topictree.api.backend import Backend, FittedRun, Path, decided_by, in_python, warn
 from topictree.errors import InputError, NotFittedError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from topictree.api.tree import Tree
-    from topictree.pipeline.inference.summary import InferSummary
+    from topictree.pipeline.stages.infer.infer import InferSummary
 
 _OWN_DEFAULTS = {**dict.fromkeys(("seed", "config", "settings", "out", "workers", "client")), "verbose": False}
 _UNSHOWN = ("settings", "out", "config")
@@ -47,7 +47,7 @@ class _Estimator:
         self.seed, self.config, self.settings, self.out = seed, config, settings, out
         self.workers, self.client, self.verbose = workers, client, verbose
         self.set_params(**model_settings)
-        self._home: Home | None = None
+        self._fitted_run: FittedRun | None = None
 
     @in_python()
     def fit(self, X: Any, y: Any = None, *, init_from: Path | None = None, **reading: Any) -> Self:
@@ -62,14 +62,14 @@ class _Estimator:
         own = {f"{self._name}.{key}": value for key, value in self.get_params().items() if key not in _OWN_DEFAULTS}
         y = None if self._name == "ntsntm" and self.out is None else y  # labels would serve only a TreeLAD beside it
         given = {**(self.settings or {}), **own, **({} if self.seed is None else {"seed": self.seed})}
-        return self._live_in(fit(self._name, X, y, reading, given, self.config, self.out, init_from, self._workplace))
+        return self._adopt(fit(self._name, X, y, reading, given, self.config, self.out, init_from, self._backend))
 
     @in_python()
     def transform(self, X: Any, **reading: Any) -> "NDArray[np.float32]":
         """Documents × nodes, in the input's order. A row sums to 1, or to 0 if the document has no known word."""
         import numpy as np
 
-        from topictree.pipeline.placed import node_weights
+        from topictree.pipeline.placing.placed import node_weights
 
         ids = self._node_ids_
         blocks = [np.zeros((0, len(ids)), np.float32)]
@@ -96,18 +96,18 @@ class _Estimator:
         """Like `place`, but into Parquet files in the folder `out`, for results that would not fit in memory."""
         from topictree.api.placing import infer_into
 
-        return infer_into(self._fitted, X, reading, {}, os.fspath(out), overwrite, self._workplace)
+        return infer_into(self._fitted, X, reading, {}, os.fspath(out), overwrite, self._backend)
 
     @in_python()
     def evaluate(self, **settings: Any) -> dict[str, Any]:
         """This model's entry of metrics.json. Keywords are `evaluate` settings."""
-        from topictree.pipeline.evaluation.evaluate import evaluate
+        from topictree.pipeline.stages.evaluate.evaluate import evaluate
 
-        home = self._fitted
-        run = home.reopened({f"evaluate.{key}": value for key, value in settings.items()}, ("evaluate.",))
-        with home.cluster(self._workplace) as cluster:
-            home.model.corpus(run)
-            scores = evaluate(run, cluster, self._workplace.progress()).metrics[self._name]
+        fitted = self._fitted
+        run = fitted.reopened({f"evaluate.{key}": value for key, value in settings.items()}, ("evaluate.",))
+        with fitted.cluster(self._backend) as cluster:
+            fitted.model.corpus(run)
+            scores = evaluate(run, cluster, self._backend.progress()).metrics[self._name]
         if missing := scores["missing_words"]:
             warn(f"The reference lacks {len(missing):,} of the top words, such as {missing[0]!r}, which score 0.")
         return scores
@@ -115,20 +115,19 @@ class _Estimator:
     @in_python()
     def report(self, path: Path, *, overwrite: bool = False, **settings: Any) -> None:
         """Write the HTML report, with the latest scores or else new ones. Keywords are `report` settings."""
-        from topictree.pipeline.evaluation.stored import read_metrics
-        from topictree.pipeline.exporting import OVERWRITE, refuse_run_file
-        from topictree.pipeline.report.report import report
-        from topictree.pipeline.report_file import REPORT, earlier_report
+        from topictree.pipeline.run_folder.exporting import OVERWRITE, refuse_run_file
+        from topictree.pipeline.run_folder.summaries import REPORT, earlier_report, read_metrics
+        from topictree.pipeline.stages.report.report import report
 
-        home = self._fitted
-        refuse_run_file(file := home.run.locate(os.fspath(path)))
+        fitted = self._fitted
+        refuse_run_file(file := fitted.run.locate(os.fspath(path)))
         if not overwrite:
             earlier_report(file, OVERWRITE)
-        if self._name not in read_metrics(home.run.folder) and home.model.find_corpus(home.run):
+        if self._name not in read_metrics(fitted.run.folder) and fitted.model.find_corpus(fitted.run):
             self.evaluate()
-        run = home.reopened({f"report.{key}": value for key, value in settings.items()}, ("report.",))
-        with home.cluster(self._workplace) as cluster:
-            summary = report(run, cluster, self._workplace.progress())
+        run = fitted.reopened({f"report.{key}": value for key, value in settings.items()}, ("report.",))
+        with fitted.cluster(self._backend) as cluster:
+            summary = report(run, cluster, self._backend.progress())
         file.write_bytes((run.folder / REPORT).read_bytes())
         for note in summary.missing:
             if note.startswith(f"{self._name}: "):
@@ -137,25 +136,27 @@ class _Estimator:
     @in_python()
     def save(self, path: Path, *, documents: bool = True, overwrite: bool = False) -> None:
         """As a run folder, which the command line reads too. Without `documents` it is only what `transform` needs."""
-        from topictree.pipeline.copying import copy_model
-        from topictree.pipeline.run import Run
+        from topictree.pipeline.run_folder.copying import copy_model
+        from topictree.pipeline.run_folder.run import Run
 
-        home = self._fitted
-        target = Run.open(os.fspath(path), None, home.run.given, decided_by(self._name))
-        copy_model(home.run, home.model, target, documents, overwrite)
+        fitted = self._fitted
+        target = Run.open(os.fspath(path), None, fitted.run.user_settings, decided_by(self._name))
+        copy_model(fitted.run, fitted.model, target, documents, overwrite)
 
     @in_python()
     def restore(self) -> Self:
         """Go back to the model that this one replaced in its run folder. Doing so again brings this one back."""
-        from topictree.pipeline.copying import restore_model
+        from topictree.pipeline.run_folder.copying import restore_model
 
-        home = self._fitted
-        restore_model(home.run, self._name, self._workplace.progress())
-        access = {key: value for key, value in home.run.given.items() if key.startswith(("storage.", "cluster."))}
+        fitted = self._fitted
+        restore_model(fitted.run, self._name, self._backend.progress())
+        access = {
+            key: value for key, value in fitted.run.user_settings.items() if key.startswith(("storage.", "cluster."))
+        }
         where = {name: getattr(self, name) for name in ("out", "workers", "client", "verbose")}
-        restored = self.load(home.run.folder.url, settings=access, **where)
+        restored = self.load(fitted.run.folder.url, settings=access, **where)
         vars(self).clear()
-        vars(self).update(vars(restored), _home=replace(restored._fitted, scratch=home.scratch))
+        vars(self).update(vars(restored), _fitted_run=replace(restored._fitted, scratch=fitted.scratch))
         return self
 
     @classmethod
@@ -163,8 +164,8 @@ class _Estimator:
     def load(cls, path: Path, **parameters: Any) -> Self:
         """From a run folder or a model's own. It is read as needed, so leave it in place. Keywords go to the class."""
         from topictree.api.handover import plain
-        from topictree.pipeline.run import Run
-        from topictree.pipeline.training.stored import StoredModel
+        from topictree.pipeline.run_folder.model import StoredModel
+        from topictree.pipeline.run_folder.run import Run
 
         estimator = cls(**parameters)
         config = None if estimator.config is None else os.fspath(estimator.config)
@@ -174,18 +175,20 @@ class _Estimator:
         if complaint := model.staleness(run):
             warn(complaint.cause, complaint.cure)
         run = model.as_trained(run)
-        own = {key.partition(".")[2]: value for key, value in run.given.items() if key.startswith(f"{cls._name}.")}
+        own = {
+            key.partition(".")[2]: value for key, value in run.user_settings.items() if key.startswith(f"{cls._name}.")
+        }
         estimator.set_params(**own | parameters)
-        reading = {key: value for key, value in run.given.items() if key.startswith(("corpus.", "documents."))}
+        reading = {key: value for key, value in run.user_settings.items() if key.startswith(("corpus.", "documents."))}
         estimator.settings = {**reading, **(estimator.settings or {})} or None
-        estimator.seed = run.given.get("seed") if estimator.seed is None else estimator.seed
-        return estimator._live_in(Home(run, model))
+        estimator.seed = run.user_settings.get("seed") if estimator.seed is None else estimator.seed
+        return estimator._adopt(FittedRun(run, model))
 
     @cached_property
     def tree_(self) -> "Tree":
         from topictree.api.tree import Tree
 
-        return Tree(self._fitted, self._workplace)
+        return Tree(self._fitted, self._backend)
 
     @cached_property
     def _node_ids_(self) -> list[int]:
@@ -235,7 +238,7 @@ class _Estimator:
         return type(self)(**self.get_params())
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._home is not None
+        return self._fitted_run is not None
 
     def __sklearn_tags__(self) -> Any:
         """Only scikit-learn calls this, from a pipeline or a search."""
@@ -244,26 +247,26 @@ class _Estimator:
         return Tags(None, TargetTags(required=False), TransformerTags([]))
 
     @property
-    def _fitted(self) -> Home:
-        if self._home is None:
+    def _fitted(self) -> FittedRun:
+        if self._fitted_run is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit(), or use load().")
-        self._home.model.require_current()
-        return self._home
+        self._fitted_run.model.require_current()
+        return self._fitted_run
 
     @property
-    def _workplace(self) -> Workplace:
-        return Workplace(self.workers, self.client, self.verbose)
+    def _backend(self) -> Backend:
+        return Backend(self.workers, self.client, self.verbose)
 
-    def _live_in(self, home: Home) -> Self:
+    def _adopt(self, fitted: FittedRun) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # what was cached of an earlier fit
-        self._home = home
+        self._fitted_run = fitted
         return self
 
     def _placed(self, X: Any, reading: dict[str, Any], settings: dict[str, Any]) -> "Iterator[pa.Table]":
         from topictree.api.placing import placed
 
-        return placed(self._fitted, X, reading, settings, self._workplace)
+        return placed(self._fitted, X, reading, settings, self._backend)
 
 
 class NTSNTM(_Estimator):
@@ -284,7 +287,7 @@ class TreeLAD(_Estimator):
 
     def score(self, X: Any, y: Any, **reading: Any) -> float:
         """The micro-averaged F1 of `predict`, by which scikit-learn's searches choose."""
-        from topictree.pipeline.given_labels import label_lists
+        from topictree.api.in_memory import label_lists
 
         predicted = self.predict(X, **reading)
         wanted = label_lists(y, len(predicted), self._fitted.run.settings.corpus.label_delimiters)

@@ -7,18 +7,18 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from topictree.api.backend import Backend, FittedRun, Path, ScratchFolder, decided_by, warn
 from topictree.api.handover import handed_over, is_small, plain
-from topictree.api.workplace import Home, Path, ScratchFolder, Workplace, decided_by, warn
+from topictree.api.in_memory import urls_in
 from topictree.errors import InputError
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.corpus.provenance import Provenance
-from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.given import urls_in
-from topictree.pipeline.run import Run, stored_settings
-from topictree.pipeline.storage import Location
-from topictree.pipeline.training.stored import StoredModel
-from topictree.pipeline.training.train import train
-from topictree.pipeline.writing import writing
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.provenance import Provenance
+from topictree.pipeline.run_folder.run import Run, stored_settings
+from topictree.pipeline.run_folder.writing import writing
+from topictree.pipeline.stages.prepare.prepare import prepare
+from topictree.pipeline.stages.train.train import train
+from topictree.pipeline.storage.location import Location
 
 _GIVEN_DATA = "given-data"
 _SPOOLED = re.compile(r"(\d{6}/)?[0-9a-f]{16}\.(parquet|txt)")
@@ -33,22 +33,22 @@ def fit(
     config: Path | None,
     out: Path | None,
     init_from: Path | None,
-    workplace: Workplace,
-) -> Home:
+    backend: Backend,
+) -> FittedRun:
     scratch = ScratchFolder() if out is None else None
     folder = scratch.path if scratch else os.fspath(out or ".")
 
     def opened(more: Mapping[str, Any], forgetting: tuple[str, ...] = decided_by(name)) -> Run:
         return Run.open(folder, plain(config), plain({**settings, **more}), forgetting, replacing=())
 
-    run, progress = opened({}), workplace.progress()
+    run, progress = opened({}), backend.progress()
     with writing(run, progress), ExitStack() as finally_:
         finally_.callback(_forget_unused_data, run.folder)
         if corpus_run := _prepared_run(run, data):
             run, sources = opened(_settings_of_prepared(run, corpus_run, labels, reading)), [corpus_run.url]
         else:
             run, sources = handed_over(data, labels, reading, opened, run.folder / _GIVEN_DATA)
-        with workplace.cluster(is_small(run, sources)) as cluster:
+        with backend.cluster(is_small(run, sources)) as cluster:
             if corpus_run is None:
                 prepared = prepare(run, sources, cluster, progress)
                 for line in replace(prepared, notes=[]).as_text().splitlines():
@@ -61,8 +61,8 @@ def fit(
         if other.find_corpus(run) is None:
             warn(f"{other.folder} has lost its corpus. Give each corpus its own `out`.")
     # The folder keeps what its later stages were given, but the estimator follows its own parameters alone.
-    own = {key: value for key, value in run.given.items() if not key.startswith(("evaluate.", "report."))}
-    return Home(opened(own, forgetting=("",)), StoredModel.open(run.folder, name), scratch)
+    own = {key: value for key, value in run.user_settings.items() if not key.startswith(("evaluate.", "report."))}
+    return FittedRun(opened(own, forgetting=("",)), StoredModel.open(run.folder, name), scratch)
 
 
 def _forget_unused_data(run: Location) -> None:
@@ -81,8 +81,8 @@ def _prepared_run(run: Run, data: Any) -> Location | None:
 
 def _settings_of_prepared(run: Run, corpus_run: Location, labels: Any, reading: Mapping[str, Any]) -> dict[str, Any]:
     prepared = Run.open(corpus_run.url, overrides={"storage.options": run.settings.storage.options})
-    asked = (key.removeprefix("corpus.") for key in run.given if key.startswith("corpus."))
+    asked = (key.removeprefix("corpus.") for key in run.user_settings if key.startswith("corpus."))
     differs = any(getattr(run.settings.corpus, key) != getattr(prepared.settings.corpus, key) for key in asked)
     if labels is not None or reading or differs:
         raise InputError(f"{corpus_run} is prepared already, so it takes no labels or other corpus settings.")
-    return {key: value for key, value in prepared.given.items() if key.startswith("corpus.")}
+    return {key: value for key, value in prepared.user_settings.items() if key.startswith("corpus.")}

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from topictree.pipeline.corpus.reading.parts import likely_text_bytes
-from topictree.pipeline.corpus.reading.records import Findings
-from topictree.pipeline.corpus.reading.sources import find_sources
-from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.given import spool
-from topictree.pipeline.run import Run
-from topictree.pipeline.storage import Location
+from topictree.api.in_memory import spool
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.sources.inputs import likely_text_bytes
+from topictree.pipeline.sources.listing import find_sources
+from topictree.pipeline.sources.records import Findings
+from topictree.pipeline.storage.location import Location
 
 _SMALL_BYTES = 100 << 20
 _SMALL_DOCUMENTS = 50_000

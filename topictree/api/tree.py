@@ -8,16 +8,16 @@ from dataclasses import asdict
 from operator import index
 from typing import TYPE_CHECKING, Any
 
-from topictree.api.workplace import Home, Path, Workplace, in_python, warn
+from topictree.api.backend import Backend, FittedRun, Path, in_python, warn
 from topictree.errors import InputError
-from topictree.models import exports
-from topictree.models.tree import Node, TopicTree
+from topictree.models.tree import exports
+from topictree.models.tree.tree import Node, TopicTree
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from topictree.models.comparison import Comparison
-    from topictree.pipeline.training.stored import StoredModel
+    from topictree.models.tree.comparison import Comparison
+    from topictree.pipeline.run_folder.model import StoredModel
 
 NodeKey = Node | int | str
 """A node, its id, or its name or label."""
@@ -26,23 +26,23 @@ NodeKey = Node | int | str
 class Tree:
     """Get one from a fitted model's `tree_`, or from `Tree.load`."""
 
-    def __init__(self, home: Home, workplace: Workplace) -> None:
-        self._home, self._workplace = home, workplace
-        self._tree: TopicTree = home.model.tree()
+    def __init__(self, fitted: FittedRun, backend: Backend) -> None:
+        self._fitted_run, self._backend = fitted, backend
+        self._tree: TopicTree = fitted.model.tree()
         self._typical: dict[int, DataFrame] = {}
 
     @classmethod
     @in_python()
     def load(cls, path: Path, model: str | None = None, *, settings: Mapping[str, Any] | None = None) -> "Tree":
         """From a run folder. `model` is `"ntsntm"` or `"treelad"`, and is needed if it holds both."""
-        from topictree.pipeline.run import Run
-        from topictree.pipeline.training.stored import StoredModel
+        from topictree.pipeline.run_folder.model import StoredModel
+        from topictree.pipeline.run_folder.run import Run
 
         run = Run.open(os.fspath(path), overrides=settings or {})
         stored = StoredModel.choose(run.folder, model)
         if complaint := stored.staleness(run):
             warn(complaint.cause, complaint.cure)
-        return cls(Home(run, stored), Workplace())
+        return cls(FittedRun(run, stored), Backend())
 
     @property
     def model_id(self) -> str:
@@ -116,7 +116,7 @@ class Tree:
 
     def search(self, query: str) -> list[Node]:
         """The nodes whose name, label or 30 top words hold every word of the query, best first."""
-        tokenizer = self._home.model.tokenizer()
+        tokenizer = self._fitted_run.model.tokenizer()
         # Each word is tried as typed and as the model would spell it, so that `Running` finds the stem `run`.
         terms = [{term.casefold(), *map(str.casefold, tokenizer.tokens(term))} for term in query.split()]
         scores = {}
@@ -142,7 +142,7 @@ class Tree:
         """A row for each document of the corpus, all in memory. They are in shuffled order: join them by `id`."""
         import pyarrow as pa
 
-        from topictree.pipeline.placed import placed_files
+        from topictree.pipeline.placing.placed import placed_files
 
         rows = pa.concat_tables(file.read_table(columns) for file in placed_files(self._current_model))
         if unknown := set(columns or ()).difference(rows.column_names):
@@ -152,13 +152,13 @@ class Tree:
     @in_python()
     def typical_documents(self, node: NodeKey, count: int = 5) -> "DataFrame":
         """The id, weight and excerpt of the documents that show the node best."""
-        from topictree.pipeline.typical import typical_documents
+        from topictree.pipeline.placing.placed import typical_documents
 
-        home = self._home
+        fitted = self._fitted_run
         if max(self._typical, default=-1) < count:
-            with home.cluster(self._workplace) as cluster:
-                corpus = home.model.find_corpus(home.run)
-                table = typical_documents(self._current_model, corpus, cluster, self._workplace.progress(), count)
+            with fitted.cluster(self._backend) as cluster:
+                corpus = fitted.model.find_corpus(fitted.run)
+                table = typical_documents(self._current_model, corpus, cluster, self._backend.progress(), count)
             self._typical = {count: table.to_pandas()}  # one pass serves every node
         (found,) = self._typical.values()
         return found[found["node_id"] == self[node].id].drop(columns="node_id").head(count).reset_index(drop=True)
@@ -167,12 +167,12 @@ class Tree:
     def rename(self, names: Mapping[Any, str | None]) -> None:
         """Give nodes names of your own, which are kept in the model's names.csv. None takes a name away."""
         model, changes = self._current_model, {self[node].id: name for node, name in names.items()}
-        model.rename(changes, self._home.run, self._workplace.progress())
+        model.rename(changes, self._fitted_run.run, self._backend.progress())
         self._tree = model.tree()
 
     def compare(self, newer: "Tree", threshold: float | None = None) -> "Comparison":
         """Which topics `stayed`, `appeared` and `vanished` from this tree to the other."""
-        from topictree.models.comparison import USUAL_THRESHOLD, compare_trees
+        from topictree.models.tree.comparison import USUAL_THRESHOLD, compare_trees
 
         return compare_trees(self._tree, newer._tree, USUAL_THRESHOLD if threshold is None else threshold)
 
@@ -191,15 +191,15 @@ class Tree:
 
     @property
     def _current_model(self) -> "StoredModel":
-        self._home.model.require_current()
-        return self._home.model
+        self._fitted_run.model.require_current()
+        return self._fitted_run.model
 
     @in_python()
     def _export(self, kind: str, path: Path | None, overwrite: bool) -> str:
-        from topictree.pipeline.exporting import export_tree
+        from topictree.pipeline.run_folder.exporting import export_tree
 
         if path is not None:
-            export_tree(self._tree, self._home.run.locate(os.fspath(path)), kind, overwrite)
+            export_tree(self._tree, self._fitted_run.run.locate(os.fspath(path)), kind, overwrite)
         return exports.EXPORTS[kind](self._tree)
 
     def __repr__(self) -> str:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from topictree.pipeline.cluster import Cluster
-    from topictree.pipeline.progress import Progress
-    from topictree.pipeline.run import Run
+    from topictree.pipeline.cluster.cluster import Cluster
+    from topictree.pipeline.cluster.progress import Progress
+    from topictree.pipeline.run_folder.run import Run
 
 
 class Model(StrEnum):
@@ -44,25 +44,25 @@ def open_run(
     replacing: tuple[str, ...] = (),
 ) -> "Run":
     """`replacing` has the sections of the stages that the command runs, which a settings file gives afresh."""
-    from topictree.pipeline.run import Run
+    from topictree.pipeline.run_folder.run import Run
 
     return Run.open(folder, config, [*(overrides or []), *([] if seed is None else [f"seed={seed}"])], (), replacing)
 
 
 def note_unstored(run: "Run", stage: str) -> None:
     stored = run.settings_to_store(stage)
-    if unstored := [key for key, value in run.given.items() if key not in stored or stored[key] != value]:
+    if unstored := [key for key, value in run.user_settings.items() if key not in stored or stored[key] != value]:
         show_progress().warn(f"{stage} does not store, or redo, what earlier stages decided: {', '.join(unstored)}.")
 
 
 def open_cluster(workers: int | None, scheduler: str | None) -> "Cluster":
-    from topictree.pipeline.cluster import Cluster
+    from topictree.pipeline.cluster.cluster import Cluster
 
     return Cluster(workers, scheduler)
 
 
 def show_progress() -> "Progress":
-    from topictree.pipeline.progress import Progress
+    from topictree.pipeline.cluster.progress import Progress
 
     return Progress()
 

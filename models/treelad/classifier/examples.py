@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
-from topictree.models.documents import Documents
-from topictree.models.rank import Rank
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
 
 _WINDOW_DOCUMENTS, _WINDOW_CELLS = 2**14, 2**24
 _PARTS = ("rows", "starts", "entries")

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, hstack
 from scipy.special import expit
 
 from topictree.errors import InputError
-from topictree.models.documents import Documents
+from topictree.models.core.documents import Documents
 
 FORMAT = 1
 """Stands for the features and the scores below, which stored coefficients rely on."""

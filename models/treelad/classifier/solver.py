@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.checkpoints import Part, Resumed
-from topictree.models.compiling import compiled
-from topictree.models.rank import Rank
+from topictree.models.core.compiling import compiled
+from topictree.models.core.rank import Part, Rank, Resumed
 from topictree.models.treelad.classifier.examples import Examples
 from topictree.models.treelad.journal import Journal
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.documents import Documents
-from topictree.models.rank import Rank
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
 from topictree.models.treelad.classifier.examples import Examples
 from topictree.models.treelad.classifier.model import features
 from topictree.models.treelad.model import FittedTreeLAD

@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 
-from topictree.models.documents import Documents
+from topictree.models.core.documents import Documents
 from topictree.models.ntsntm.objective import Noise
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.sparse import Batch

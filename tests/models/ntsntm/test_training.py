@@ -7,13 +7,13 @@ import torch
 from tests.models.ntsntm.helpers import WORDS, batch_of, random_counts, small
 from tests.planted import PlantedTree, found_edges
 from topictree.errors import TopicTreeError
-from topictree.models.documents import Documents
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
 from topictree.models.ntsntm.batches import epochs_of
 from topictree.models.ntsntm.fitted import FittedNTSNTM
 from topictree.models.ntsntm.schedule import Schedule
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.training import Earlier, fit
-from topictree.models.rank import Rank
 
 
 @pytest.fixture(autouse=True, scope="module")

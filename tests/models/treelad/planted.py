@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from topictree.models.documents import Documents
-from topictree.models.rank import Rank
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
 from topictree.models.treelad.cooccurrence import Cooccurrence
 from topictree.models.treelad.settings import TreeLADSettings
 from topictree.models.treelad.training import fit

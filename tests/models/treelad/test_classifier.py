@@ -13,8 +13,8 @@ from sklearn.svm import LinearSVC
 from tests.models.treelad.planted import LABEL_COUNT, VOCABULARY_SIZE, plant, train
 from tests.models.treelad.test_training import OnDisk, assert_same, truth
 from topictree.errors import InputError
-from topictree.models.documents import Documents
-from topictree.models.rank import Rank
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
 from topictree.models.treelad.classifier.examples import Examples
 from topictree.models.treelad.classifier.model import features
 from topictree.models.treelad.classifier.solver import solve

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tests.models.treelad.planted import parent_labels
-from topictree.models.documents import Documents
-from topictree.models.rank import Rank
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
 from topictree.models.treelad.cooccurrence import Cooccurrence
 from topictree.models.treelad.moves import Mover
 from topictree.models.treelad.settings import TreeLADSettings

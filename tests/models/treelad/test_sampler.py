@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from topictree.models.documents import Documents
-from topictree.models.rank import Alone, Rank
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Alone, Rank
 from topictree.models.treelad.sampler import Sampler
 from topictree.models.treelad.sampling_kernel import LOG_UNIT
 from topictree.models.treelad.settings import TreeLADSettings

@@ -8,8 +8,8 @@ import safetensors.numpy
 from sklearn.metrics import f1_score, label_ranking_average_precision_score
 
 from tests.models.treelad.planted import PARENTS, VOCABULARY_SIZE, own_words, plant, train
-from topictree.models.documents import Documents
-from topictree.models.rank import Rank
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
 from topictree.models.treelad.model import FittedTreeLAD
 
 SAMPLERS = ["ad-lda", "exact"]

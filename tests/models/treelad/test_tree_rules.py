@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from tests.models.treelad.planted import PARENTS, parent_labels, plant, tree_of
-from topictree.models.documents import Documents
-from topictree.models.rank import Rank
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
 from topictree.models.treelad.arborescence import maximum_arborescence
 from topictree.models.treelad.cooccurrence import Cooccurrence
 from topictree.models.treelad.tree_rules import greedy_cover

@@ -8,13 +8,13 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from hypothesis import HealthCheck, settings
 
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.corpus.reading.inputs import Inputs
-from topictree.pipeline.corpus.reading.records import Document, Findings, Rejection
-from topictree.pipeline.corpus.settings import CorpusSettings
-from topictree.pipeline.corpus.summary import PrepareSummary
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.provenance import PrepareSummary
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.settings.corpus import CorpusSettings
+from topictree.pipeline.sources.inputs import Inputs
+from topictree.pipeline.sources.records import Document, Findings, Rejection
+from topictree.pipeline.stages.prepare.prepare import prepare
 
 seeded = settings(
     derandomize=True,

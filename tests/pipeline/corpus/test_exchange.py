@@ -7,10 +7,12 @@ import pyarrow as pa
 import pytest
 
 from tests.pipeline.corpus.helpers import jsonl, make_records, run_prepare, write
-from topictree.pipeline.corpus import blocks, counting, exchange, groups, repeats, shards
-from topictree.pipeline.corpus.exchange import Exchange
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.storage import Location
+from topictree.pipeline.cluster.cluster import InProcess
+from topictree.pipeline.ingest import blocks, counting, exchange, repeats
+from topictree.pipeline.ingest import blocks as groups
+from topictree.pipeline.ingest.exchange import Exchange
+from topictree.pipeline.stages.prepare import shards
+from topictree.pipeline.storage.location import Location
 
 HERE = InProcess()
 

@@ -13,12 +13,13 @@ import pytest
 
 from tests.pipeline.corpus.helpers import jsonl, make_records, open_run, run_prepare, write
 from topictree import InputError
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus import provenance, recipe, shards
-from topictree.pipeline.corpus.preview import preview
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.run import Run
-from topictree.pipeline.storage import Location
+from topictree.pipeline.cluster.cluster import Cluster, InProcess
+from topictree.pipeline.ingest import recipe
+from topictree.pipeline.run_folder import provenance
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.prepare import shards
+from topictree.pipeline.stages.prepare.preview import preview
+from topictree.pipeline.storage.location import Location
 
 RECORDS = make_records(300)
 CONFIGS = sorted((Path(__file__).parents[3] / "configs").glob("*.yaml"))
@@ -155,7 +156,7 @@ def test_preview_shows_formats_fields_and_tokens_and_writes_nothing(tmp_path, cl
 
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.name)
 def test_shipped_configs_are_valid(tmp_path, config):
-    assert Run.open(str(tmp_path), config=str(config)).given
+    assert Run.open(str(tmp_path), config=str(config)).user_settings
 
 
 @pytest.mark.parametrize(
@@ -176,7 +177,7 @@ def test_bad_settings_are_named(tmp_path, name, value):
 
 
 def test_settings_import_nothing_heavy():
-    code = "import sys, topictree.pipeline.corpus.settings; print({'dask', 'numba', 'torch'} & set(sys.modules))"
+    code = "import sys, topictree.pipeline.settings.corpus; print({'dask', 'numba', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

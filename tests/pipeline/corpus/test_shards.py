@@ -13,9 +13,9 @@ import pytest
 
 from tests.pipeline.corpus.helpers import jsonl, make_records, run_prepare, write
 from topictree import InputError
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.stored import BAG_COLUMNS, SHARD_SCHEMA, Corpus, as_documents
-from topictree.pipeline.storage import Location
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, SHARD_SCHEMA, Corpus, as_documents
+from topictree.pipeline.storage.location import Location
 
 RECORDS = make_records(2000)
 

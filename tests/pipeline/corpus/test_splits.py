@@ -9,8 +9,9 @@ import pytest
 
 from tests.pipeline.corpus.helpers import jsonl, make_records, run_prepare, write
 from tests.pipeline.runs import read_json
-from topictree.pipeline.corpus import copies, groups
-from topictree.pipeline.in_process import InProcess
+from topictree.pipeline.cluster.cluster import InProcess
+from topictree.pipeline.ingest import blocks as groups
+from topictree.pipeline.ingest import copies
 
 STORED = Path(__file__).parents[2] / "stored"
 RECORDS = make_records(600)

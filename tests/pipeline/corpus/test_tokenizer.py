@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from tests.pipeline.corpus.helpers import seeded
 from topictree import InputError
-from topictree.pipeline.corpus.settings import CorpusSettings
-from topictree.pipeline.corpus.text.sequences import Sequences
-from topictree.pipeline.corpus.text.tokenizer import Tokenizer
-from topictree.pipeline.corpus.text.words import split_words
+from topictree.pipeline.settings.corpus import CorpusSettings
+from topictree.pipeline.text.sequences import Sequences
+from topictree.pipeline.text.tokenizer import Tokenizer
+from topictree.pipeline.text.words import split_words
 
 AWKWARD = "aAbB1 _-.<=\n\t\0\x1c\xa0\xad\u0301\u0307\u0338\u200b\u200dİıΣσςßéÅǰﬁ™²ＡकिंЖж東京はカｶﾞー한😀"
 texts = st.text(AWKWARD, max_size=40) | st.text(max_size=40) | st.text("ab ", max_size=200) | st.text("aB", max_size=70)

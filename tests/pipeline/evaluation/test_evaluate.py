@@ -13,17 +13,16 @@ from scipy.spatial.distance import cdist
 
 from tests.pipeline.runs import QUICK, QUIET, contents, prepared_run, read_json, write_jsonl
 from tests.planted import PlantedTree
-from topictree.commands.evaluate import evaluate as evaluate_command
-from topictree.models.completion import Completer
-from topictree.models.hierarchy_metrics import HIERARCHY_METRICS
-from topictree.models.metrics import METRICS
-from topictree.pipeline.corpus import shards
-from topictree.pipeline.corpus.stored import Corpus, as_documents
-from topictree.pipeline.evaluation.evaluate import evaluate, is_up_to_date
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.stored import MODEL_NAMES, StoredModel
-from topictree.pipeline.training.train import train
+from topictree.commands.stages import evaluate as evaluate_command
+from topictree.models.metrics.completion import Completer
+from topictree.models.metrics.topics import HIERARCHY_METRICS, METRICS
+from topictree.pipeline.cluster.cluster import InProcess
+from topictree.pipeline.run_folder.corpus import Corpus, as_documents
+from topictree.pipeline.run_folder.model import MODEL_NAMES, StoredModel
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.evaluate.evaluate import evaluate, is_up_to_date
+from topictree.pipeline.stages.prepare import shards
+from topictree.pipeline.stages.train.train import train
 
 HERE = InProcess()
 RECORDS = [{**record, "labels": [f"L{index // 100}"]} for index, record in enumerate(PlantedTree().records(300))]
@@ -105,7 +104,7 @@ def test_a_changed_setting_or_reference_is_scored_again(copy, tmp_path):
 
 def test_scratch_is_cleared_once_its_command_has_died(copy):
     code = (
-        "import sys; from topictree.pipeline.scratch import Progress, Run, scratch_folder\n"
+        "import sys; from topictree.pipeline.run_folder.writing import Progress, Run, scratch_folder\n"
         "with scratch_folder(Run.open(sys.argv[1]), Progress()) as folder:\n"
         "    (folder / 'block').write_bytes(b''); print(flush=True); input()"
     )

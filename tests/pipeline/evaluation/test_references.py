@@ -10,12 +10,13 @@ import pytest
 
 from tests.pipeline.runs import QUIET, contents, prepared_run, write_jsonl
 from topictree.errors import InputError
-from topictree.models.word_lists import WordLists
-from topictree.pipeline.corpus import blocks, shards
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.evaluation.evaluate import evaluate_word_lists
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.run import Run
+from topictree.models.tree.word_lists import WordLists
+from topictree.pipeline.cluster.cluster import InProcess
+from topictree.pipeline.ingest import blocks
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.evaluate.evaluate import evaluate_word_lists
+from topictree.pipeline.stages.prepare import shards
+from topictree.pipeline.stages.prepare.prepare import prepare
 
 WORDS = [f"w{index}" for index in range(40)]
 TOPICS = [WORDS[:5], WORDS[3:8], WORDS[20:25], ["w0", "w9", "w17", "w23", "w24"]]

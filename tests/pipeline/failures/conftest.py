@@ -6,8 +6,7 @@ import torch
 from tests.pipeline.failures.helpers import SMALL, Training, wait_for
 from tests.pipeline.runs import prepared_run
 from tests.planted import PlantedTree
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.in_process import InProcess
+from topictree.pipeline.cluster.cluster import Cluster, InProcess
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +54,7 @@ def _victims():
 def victims(_victims):
     """Two workers that may be harmed. Their nannies replace them."""
     _victims.client.cluster.scale(2)
-    wait_for(lambda: len(set(_victims.client.nthreads()) - _victims.warden.leaving) == 2)
+    wait_for(lambda: len(set(_victims.client.nthreads()) - _victims.monitor.leaving) == 2)
     return _victims
 
 

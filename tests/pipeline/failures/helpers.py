@@ -15,9 +15,9 @@ import psutil
 import pytest
 
 from tests.pipeline.runs import read_json
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.train import train
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.train.train import train
 
 SMALL = [
     *("ntsntm.epochs=2", "ntsntm.batch_size=6", "ntsntm.max_widths=[2, 5]", "ntsntm.embedding_size=6"),

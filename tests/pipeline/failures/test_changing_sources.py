@@ -9,13 +9,13 @@ from tests.pipeline.failures.helpers import Notes
 from tests.pipeline.failures.servers import MONDAY, TUESDAY, options_for, serving
 from tests.pipeline.runs import contents
 from topictree import TopicTreeError
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.corpus.reading.inputs import Inputs
-from topictree.pipeline.corpus.reading.records import Findings
-from topictree.pipeline.corpus.settings import CorpusSettings
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.run import Run
-from topictree.pipeline.storage import Location
+from topictree.pipeline.cluster.cluster import InProcess
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.settings.corpus import CorpusSettings
+from topictree.pipeline.sources.inputs import Inputs
+from topictree.pipeline.sources.records import Findings
+from topictree.pipeline.stages.prepare.prepare import prepare
+from topictree.pipeline.storage.location import Location
 
 OLD, NEW = (jsonl({"text": f"{word} {word}{n % 7}"} for n in range(6000)).encode() for word in ("old", "new"))
 CHANGED = "changed while it was being read"

@@ -13,22 +13,21 @@ from tests.models.treelad.planted import LABEL_COUNT, PARENTS, VOCABULARY_SIZE, 
 from tests.pipeline.gangs import run_gang
 from tests.pipeline.runs import read_json
 from topictree.errors import TopicTreeError
-from topictree.models.checkpoints import Part, Snapshot
-from topictree.models.documents import Documents
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Alone, Part, Rank, Snapshot
 from topictree.models.ntsntm import training as ntsntm
-from topictree.models.rank import Alone, Rank
 from topictree.models.treelad import training as treelad
 from topictree.models.treelad.cooccurrence import Cooccurrence
 from topictree.models.treelad.moves import Mover
 from topictree.models.treelad.settings import TreeLADSettings
 from topictree.models.treelad.tree import LabelTree
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.storage import Location
-from topictree.pipeline.training import checkpoint_files
-from topictree.pipeline.training.checkpoints import StoredCheckpoints
-from topictree.pipeline.training.member import Member
-from topictree.pipeline.training.watch import Watch
+from topictree.pipeline.cluster.cluster import InProcess
+from topictree.pipeline.cluster.gang.member import Member
+from topictree.pipeline.cluster.gang.watch import Watch
+from topictree.pipeline.run_folder import checkpoint_files
+from topictree.pipeline.settings.sections import ClusterSettings
+from topictree.pipeline.stages.train.checkpoints import StoredCheckpoints
+from topictree.pipeline.storage.location import Location
 
 ALL_KEPT = ClusterSettings(checkpoint_seconds=0, checkpoints_kept=1000)
 

@@ -14,20 +14,20 @@ from tests.pipeline.failures.helpers import Notes, Training, both_models, frozen
 from tests.pipeline.runs import QUIET, contents
 from topictree import NTSNTM
 from topictree.errors import InputError, TopicTreeError
-from topictree.pipeline.claims import claim
-from topictree.pipeline.copying import copy_model
-from topictree.pipeline.corpus.prepare import prepare
+from topictree.pipeline.cluster.cluster import InProcess
 from topictree.pipeline.demo import run_demo
-from topictree.pipeline.evaluation.evaluate import evaluate
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.inference.infer import infer
 from topictree.pipeline.job import run_job
-from topictree.pipeline.report.report import report
-from topictree.pipeline.run import Run
-from topictree.pipeline.staging import Staging
-from topictree.pipeline.storage import Location
-from topictree.pipeline.training.stored import StoredModel
-from topictree.pipeline.training.train import train
+from topictree.pipeline.run_folder.copying import copy_model
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.run_folder.staging import Staging
+from topictree.pipeline.stages.evaluate.evaluate import evaluate
+from topictree.pipeline.stages.infer.infer import infer
+from topictree.pipeline.stages.prepare.prepare import prepare
+from topictree.pipeline.stages.report.report import report
+from topictree.pipeline.stages.train.train import train
+from topictree.pipeline.storage.location import Location
+from topictree.pipeline.storage.locks import lock
 
 _HOLDER = """
 import sys
@@ -92,10 +92,10 @@ def test_a_writer_on_another_host_is_alive_for_as_long_as_it_renews_its_claim(tm
     folder, notes = Location.of(str(tmp_path)), Notes()
     with holder(tmp_path, "elsewhere") as process:
         assert process.stdout.readline() == "held\n"
-        with pytest.raises(InputError, match="Another command"), claim(folder, 3, notes.note):
+        with pytest.raises(InputError, match="Another command"), lock(folder, 3, notes.note):
             pass
     assert contents(tmp_path)
-    with claim(folder, 3, notes.note):
+    with lock(folder, 3, notes.note):
         assert "Waiting up to 3 s" in notes.text
     assert not list(tmp_path.iterdir())
 
@@ -107,10 +107,10 @@ def test_a_writer_on_another_host_is_alive_for_as_long_as_it_renews_its_claim(tm
 )
 def test_a_claim_that_is_plainly_dead_is_not_waited_for(tmp_path, change):
     folder, notes = Location.of(str(tmp_path)), Notes()
-    with claim(folder, 30, notes.note) as file:
+    with lock(folder, 30, notes.note) as file:
         stale = file.read_json() | change
     file.write_bytes(json.dumps(stale).encode())
-    with claim(folder, 30, notes.note):
+    with lock(folder, 30, notes.note):
         assert not file.exists()
     assert not notes.text
 
@@ -122,9 +122,9 @@ def test_a_claim_that_makes_no_sense_is_respected_for_as_long_as_it_changes(tmp_
     def renew(note):
         strange.write_json({"format": 2, "beat": time.monotonic()})
 
-    with pytest.raises(InputError, match=f"Another command.*{strange}"), claim(folder, 1, renew):
+    with pytest.raises(InputError, match=f"Another command.*{strange}"), lock(folder, 1, renew):
         pass
-    with claim(folder, 1, print):
+    with lock(folder, 1, print):
         assert not strange.exists()
 
 
@@ -139,7 +139,7 @@ def test_a_claim_that_may_not_be_read_keeps_others_out(tmp_path):
 
 def test_a_writer_that_was_taken_for_dead_publishes_nothing(tmp_path):
     staging = Staging(Location.of(str(tmp_path)), "stage")
-    with claim(staging.run, 30, print) as file:
+    with lock(staging.run, 30, print) as file:
         (staging.draft / "manifest.json").write_bytes(b"late")
         file.remove()
         with pytest.raises(TopicTreeError, match="took over"):
@@ -153,7 +153,7 @@ def test_of_writers_that_start_together_no_two_get_in(tmp_path):
     def write(_):
         together.wait()
         try:
-            with claim(folder, 30, print):
+            with lock(folder, 30, print):
                 inside.append(1)
                 time.sleep(0.2)
                 return len(inside), inside.pop()

@@ -18,11 +18,11 @@ from tests.pipeline.failures.helpers import (
 )
 from tests.pipeline.runs import contents, read_json
 from topictree.errors import InputError
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.inference.infer import infer
+from topictree.pipeline.cluster.cluster import InProcess
 from topictree.pipeline.job import run_job
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.stored import StoredModel
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.infer.infer import infer
 
 both_signals = pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
 
@@ -197,7 +197,7 @@ def test_a_whole_job_that_is_stopped_in_every_stage_in_turn_ends_as_an_unbroken_
     source = str(prepared.with_suffix(".jsonl"))
     settings = ["corpus.tokenizer=whitespace", *SMALL, "ntsntm.batch_size=64", "treelad.sweeps=4", "report.title=T"]
     flags = [f"--set={setting}" for setting in settings]
-    for function in ("tokenise_sources", "_shuffle", "sum_over_shards", "count_cooccurrence", "evaluate", "report"):
+    for function in ("tokenise_sources", "_shuffle", "sum_over", "count_cooccurrence", "evaluate", "report"):
         strike(cluster, how, function, "run", source, "--out", tmp_path / "a", *flags)
 
     def results(name):

@@ -16,12 +16,11 @@ from tests.pipeline.failures.helpers import Notes, Training, both_models, extra_
 from tests.pipeline.gangs import run_gang
 from tests.pipeline.runs import contents
 from topictree.errors import InputError, TopicTreeError
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.run import Run
-from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.storage import Location
+from topictree.pipeline.cluster.cluster import Cluster, InProcess
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.settings.sections import ClusterSettings
+from topictree.pipeline.stages.prepare.prepare import prepare
+from topictree.pipeline.storage.location import Location
 
 SHORT = ("ntsntm.batch_size=64", "treelad.sweeps=2")
 

@@ -12,9 +12,8 @@ import pytest
 from tests.pipeline.failures.helpers import OFTEN, Training, frozen, started, wait_for, worker_of
 from tests.pipeline.gangs import run_gang
 from topictree.errors import TopicTreeError
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.settings import ClusterSettings
+from topictree.pipeline.cluster.cluster import Cluster, InProcess
+from topictree.pipeline.settings.sections import ClusterSettings
 
 FROZEN = "The Dask scheduler has not answered for over 2 s (cluster.timeout)"
 GONE = "The Dask scheduler has gone"

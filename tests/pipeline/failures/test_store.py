@@ -16,13 +16,12 @@ from tests.pipeline.runs import contents
 from tests.pipeline.test_s3 import KEY, SECRET
 from tests.tools import unavailable
 from topictree.errors import InputError, TopicTreeError
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.stored import StoredModel
-from topictree.pipeline.training.train import train
-from topictree.pipeline.writing import writing
+from topictree.pipeline.cluster.cluster import Cluster, InProcess
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.run_folder.writing import writing
+from topictree.pipeline.stages.prepare.prepare import prepare
+from topictree.pipeline.stages.train.train import train
 
 SHORT = ("ntsntm.batch_size=16", "treelad.sweeps=4", "cluster.checkpoint_seconds=0")
 

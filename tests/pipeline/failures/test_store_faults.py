@@ -17,8 +17,8 @@ from s3fs.utils import FileExpired
 from tests.pipeline.corpus.helpers import read
 from tests.pipeline.failures.servers import MONDAY, options_for, serving
 from topictree import InputError, TopicTreeError
-from topictree.pipeline.patience import Fault, fault_of
-from topictree.pipeline.storage import Location
+from topictree.pipeline.storage.location import Location
+from topictree.pipeline.storage.retry import Fault, fault_of
 
 pytestmark = pytest.mark.usefixtures("no_cloud")
 LINE = b'{"text": "words"}\n'
@@ -35,7 +35,7 @@ LINE = b'{"text": "words"}\n'
 )
 def test_a_web_servers_answer_reaches_the_user_from_a_worker(cluster, status, kind, message):
     with serving(lambda request: (status, {}, b"")) as site:
-        file = replace(Location.of(f"{site}/a.jsonl?sig=hunter2"), patience=0)
+        file = replace(Location.of(f"{site}/a.jsonl?sig=hunter2"), retry_seconds=0)
         with pytest.raises(kind, match=f"Cannot read {site}/a.jsonl: {message}") as failure:
             cluster.call(Location.describe, file)
         assert isinstance(failure.value, InputError) == (kind is InputError)
@@ -68,7 +68,7 @@ def test_the_environments_proxy_is_used(monkeypatch):
         monkeypatch.setenv("HTTPS_PROXY", proxy)
         address = proxy.removeprefix("http://")
         with pytest.raises(InputError, match="Check the credentials"):
-            replace(Location.of(f"https://{address}/a.jsonl"), patience=0).describe()
+            replace(Location.of(f"https://{address}/a.jsonl"), retry_seconds=0).describe()
     assert set(asked) == {("CONNECT", address)}
 
 
@@ -102,7 +102,7 @@ def test_a_signed_archive_in_a_chain_is_read_with_its_own_options_and_never_show
 )
 def test_refused_credentials_are_named_and_not_tried_again(url, status, body):
     with serving(lambda request: (status, {}, body)) as site, pytest.raises(InputError, match="expired") as failure:
-        replace(Location.of(url, options_for(site)), patience=0).read_bytes()
+        replace(Location.of(url, options_for(site)), retry_seconds=0).read_bytes()
     assert "hunter2" not in str(failure.value)
 
 

@@ -22,12 +22,11 @@ from tests.pipeline.failures.helpers import (
 )
 from tests.pipeline.gangs import run_gang
 from topictree.errors import TopicTreeError
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.run import Run
-from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.gang import Gang
+from topictree.pipeline.cluster.cluster import Cluster, InProcess
+from topictree.pipeline.cluster.gang.gang import Gang
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.settings.sections import ClusterSettings
+from topictree.pipeline.stages.prepare.prepare import prepare
 
 PATIENT = "cluster.replacement_seconds=120"
 

@@ -11,12 +11,12 @@ from tests.pipeline.runs import QUICK, QUIET, contents, prepared_run, read_json,
 from tests.planted import PlantedTree
 from tests.test_cli import succeed, topictree
 from topictree.errors import InputError
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.inference.infer import ONLY_FOR_TRAINING, infer
-from topictree.pipeline.run import Run
-from topictree.pipeline.storage import Location
-from topictree.pipeline.training.stored import StoredModel
-from topictree.pipeline.training.train import train
+from topictree.pipeline.cluster.cluster import InProcess
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.infer.infer import ONLY_FOR_TRAINING, infer
+from topictree.pipeline.stages.train.train import train
+from topictree.pipeline.storage.location import Location
 
 RECORDS = [
     {"id": record["id"], "body": record["text"], "labels": [f"group {number // 50}"], "year": 2000 + number % 3}

@@ -6,11 +6,11 @@ import pytest
 from tests.pipeline.runs import QUICK, QUIET, prepared_run
 from tests.planted import PlantedTree
 from topictree.errors import InputError
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.inference.infer import infer
-from topictree.pipeline.storage import Location
-from topictree.pipeline.training.stored import StoredModel
-from topictree.pipeline.training.train import train
+from topictree.pipeline.cluster.cluster import InProcess
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.stages.infer.infer import infer
+from topictree.pipeline.stages.train.train import train
+from topictree.pipeline.storage.location import Location
 
 HERE = InProcess()
 RECORDS = [record | {"labels": [f"L{number // 50}"]} for number, record in enumerate(PlantedTree().records(150))]

@@ -5,7 +5,7 @@ import pytest
 from tests.pipeline.report.helpers import records
 from tests.pipeline.runs import QUICK, QUIET, write_jsonl
 from topictree.pipeline.job import run_job
-from topictree.pipeline.run import Run
+from topictree.pipeline.run_folder.run import Run
 
 
 @pytest.fixture(scope="session")

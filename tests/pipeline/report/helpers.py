@@ -9,11 +9,11 @@ import pyarrow as pa
 import safetensors.numpy
 
 from tests.planted import PlantedTree
-from topictree.models.tree import TopicTree
+from topictree.models.tree.tree import TopicTree
 from topictree.models.treelad.model import FittedTreeLAD
-from topictree.pipeline.placed import placed_files
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.stored import StoredModel, model_id_of
+from topictree.pipeline.placing.placed import placed_files
+from topictree.pipeline.run_folder.model import StoredModel, model_id_of
+from topictree.pipeline.run_folder.run import Run
 
 MARKUP = "</script><!--<img src=x onerror=alert(1)>$data&amp;"
 """It has no space, so that it is also a word."""

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from topictree.pipeline.report.bins import MAX_BINS, choose_bins, single_values
+from topictree.pipeline.placing.bins import MAX_BINS, choose_bins, single_values
 
 
 def binned(values, kind=None):

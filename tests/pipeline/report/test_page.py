@@ -10,10 +10,10 @@ from playwright.sync_api import expect
 from tests.browser import NO_CHROMIUM, chromium, find_chromium
 from tests.pipeline.report.helpers import MARKUP, enlarge
 from tests.pipeline.runs import QUIET, read_json
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.report.report import report
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.stored import StoredModel
+from topictree.pipeline.cluster.cluster import InProcess
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.report.report import report
 
 pytestmark = pytest.mark.skipif(
     find_chromium() is None and os.environ.get("TOPICTREE_REQUIRE_BROWSER") != "1", reason=NO_CHROMIUM

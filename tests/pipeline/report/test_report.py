@@ -13,12 +13,12 @@ import pytest
 from tests.pipeline.report.helpers import MARKUP, content_of
 from tests.pipeline.runs import QUIET, read_json
 from topictree.errors import InputError
-from topictree.pipeline.in_process import InProcess
-from topictree.pipeline.report import fields
-from topictree.pipeline.report.distinct import distinct_words
-from topictree.pipeline.report.report import report
-from topictree.pipeline.run import Run
-from topictree.pipeline.training.stored import StoredModel
+from topictree.models.tree.word_lists import distinct_words
+from topictree.pipeline.cluster.cluster import InProcess
+from topictree.pipeline.placing import fields
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.report.report import report
 
 
 def write(folder, *overrides):

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from topictree.errors import TopicTreeError
-from topictree.models.documents import Documents
-from topictree.pipeline.corpus.stored import Shard
-from topictree.pipeline.training.feed import ArrayCache, CachedBlocks, stretches_of_rank
+from topictree.models.core.documents import Documents
+from topictree.pipeline.run_folder.corpus import Shard
+from topictree.pipeline.stages.train.feed import ArrayCache, CachedBlocks, stretches_of_rank
 
 
 @pytest.mark.parametrize("sizes", [[10], [1], [4, 0, 9, 2]])

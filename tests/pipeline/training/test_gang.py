@@ -8,10 +8,10 @@ import pytest
 
 from tests.pipeline.gangs import run_gang
 from topictree.errors import InputError, TopicTreeError
-from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.gang import Gang
-from topictree.pipeline.training.member import Host
-from topictree.pipeline.training.roster import choose_devices
+from topictree.pipeline.cluster.gang.gang import Gang
+from topictree.pipeline.cluster.gang.member import Host
+from topictree.pipeline.cluster.gang.roster import choose_devices
+from topictree.pipeline.settings.sections import ClusterSettings
 
 SETTINGS = ClusterSettings()
 

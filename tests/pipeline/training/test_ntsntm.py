@@ -10,16 +10,16 @@ from tests.pipeline.gangs import run_gang
 from tests.pipeline.runs import QUICK, QUIET, prepared_run, read_json
 from tests.planted import PlantedTree, found_edges, owner
 from topictree.errors import InputError
-from topictree.models.documents import Documents
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Alone, Rank
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.objective import Noise
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.step import Learner
 from topictree.models.ntsntm.training import fit
-from topictree.models.rank import Alone, Rank
-from topictree.pipeline.run import Run
-from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.train import train
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.settings.sections import ClusterSettings
+from topictree.pipeline.stages.train.train import train
 
 PLANTED = PlantedTree()
 

@@ -4,11 +4,11 @@ import pytest
 
 from tests.pipeline.runs import QUIET, prepared_run, read_json
 from topictree.errors import InputError
-from topictree.pipeline.run import Run
-from topictree.pipeline.storage import Location
-from topictree.pipeline.training.stored import StoredModel
-from topictree.pipeline.training.taxonomy import TaxonomyFile
-from topictree.pipeline.training.train import train
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.train.taxonomy import TaxonomyFile
+from topictree.pipeline.stages.train.train import train
+from topictree.pipeline.storage.location import Location
 
 LABELS = ["Health", "Drugs, alcohol", "Cafés", "Trade", "Tariffs"]
 LINKS = {"Health": None, "Drugs, alcohol": "Health", "Trade": None, "Cafés": "Trade"}

@@ -13,19 +13,18 @@ from sklearn.metrics import f1_score, label_ranking_average_precision_score
 from tests.models.treelad.planted import PARENTS, VOCABULARY_SIZE, WORDS_PER_NODE, own_words, plant, tree_of
 from tests.pipeline.gangs import run_gang
 from topictree.errors import InputError
-from topictree.models.rank import Rank
+from topictree.models.core.rank import Rank
 from topictree.models.treelad.settings import TreeLADSettings
-from topictree.pipeline.cluster import Cluster
-from topictree.pipeline.corpus.prepare import prepare
-from topictree.pipeline.corpus.stored import Corpus
-from topictree.pipeline.evaluation.labels import score_labels
-from topictree.pipeline.progress import Progress
-from topictree.pipeline.run import Run
-from topictree.pipeline.settings import ClusterSettings
-from topictree.pipeline.training.stored import StoredModel
-from topictree.pipeline.training.train import train
-from topictree.pipeline.training.treelad import count_cooccurrence
-from topictree.pipeline.training.treelad_size import require_room
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.settings.sections import ClusterSettings
+from topictree.pipeline.stages.evaluate.labels import score_labels
+from topictree.pipeline.stages.prepare.prepare import prepare
+from topictree.pipeline.stages.train.train import train
+from topictree.pipeline.stages.train.treelad import count_cooccurrence, require_room
 
 QUIET = Progress(quiet=True)
 
@@ -162,9 +161,7 @@ def test_a_corpus_without_labels_is_refused_with_the_way_out(tmp_path, cluster, 
 
 
 def test_the_client_needs_neither_numba_nor_torch():
-    check = (
-        "import sys, topictree.pipeline.training.treelad; sys.exit('numba' in sys.modules or 'torch' in sys.modules)"
-    )
+    check = "import sys, topictree.pipeline.stages.train.treelad; assert not {'numba', 'torch'} & {*sys.modules}"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
 
 

@@ -30,7 +30,7 @@ MESSY = {
     "old-mac.csv": CSV.replace("\n", "\r"),
     "semicolons.csv": SEMICOLONS,
     "sep.csv": "sep=;\n" + SEMICOLONS,
-    "titles.csv": "Survey export,,\nMade on Monday; by us\n\n" + CSV,
+    "titles.csv": "Scan export,,\nMade on Monday; by us\n\n" + CSV,
     "header.CSV": CSV.replace("id,text,labels", " ID , Text,LABELS "),
     "blank-rows.csv": CSV.replace("1.10", "\n,,\n  \n1.10") + ",,\n\n",
     "spaces.csv": CSV.replace('7,"', '7, "').replace(",NA,", ", NA, "),
@@ -218,7 +218,7 @@ def test_title_that_is_also_the_name_of_the_text_column(tmp_path, title):
     [
         ("number,body,medium\n1,hello,paper\n2,there,text\n3,again,film\n", "number, body, medium"),
         ("name,body,medium\n\nann,hello,text\nbob,there,film\n", "name, body, medium"),
-        ("Our survey\nname, body, medium\nann,hello,Text\nbob,there,film\n", "name, body, medium"),
+        ("Our scan_stretch\nname, body, medium\nann,hello,Text\nbob,there,film\n", "name, body, medium"),
         ("number,language,medium\n1,id,text\n2,en,film\n", "number, language, medium"),
         ("name,language,medium\nann,id,text\nbob,en,film\n", "name, language, medium"),
         (",body\n0,text\n1,hello\n", "body"),
@@ -238,12 +238,12 @@ def test_data_row_never_becomes_the_header(tmp_path, content, columns):
 @pytest.mark.parametrize(
     ("title", "table"),
     [
-        ("Survey results, March 2020\n", "year,text\n2020,hello\n"),
+        ("Scan results, March 2020\n", "year,text\n2020,hello\n"),
         ("Exported by,Ann\nDate,2020-01-31\n", "id,text\n1,hello\n"),
         ("Exported by,Ann,\n,,\n", "year,text,medium\n2020,hello,text\n"),
-        ('"Survey, 2020";\n', "year;text\n2020;hello\n"),
-        ("Survey\n", "text,2019,2020\nhello,1,2\n"),
-        ("Survey\n\n", "text\nhello\n"),
+        ('"Scan, 2020";\n', "year;text\n2020;hello\n"),
+        ("Scan\n", "text,2019,2020\nhello,1,2\n"),
+        ("Scan\n\n", "text\nhello\n"),
         ("What our readers say\n", "text\nhello\n"),
     ],
 )
@@ -262,7 +262,7 @@ def test_column_with_the_exact_name_outranks_a_similar_one(tmp_path):
     ("content", "columns"),
     [
         ('No;Body\n1;Apples, pears, plums, and figs\n2;"Two\nlines"\n', "No, Body"),
-        ('Survey, 2020;;\n\nNo;Body;Cost\n1;"Two\nlines";1,50\n', "No, Body, Cost"),
+        ('Scan, 2020;;\n\nNo;Body;Cost\n1;"Two\nlines";1,50\n', "No, Body, Cost"),
         ('Body\n"Apples, pears"\n"Plums, figs"\n', "Body"),
         ("No,Body\n", "No, Body"),
     ],

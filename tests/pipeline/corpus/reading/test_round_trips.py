@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from tests.pipeline.corpus.helpers import read, seeded, write
 from topictree import InputError
-from topictree.pipeline.corpus.reading.detection import FORMATS
-from topictree.pipeline.corpus.settings import FormatName
+from topictree.pipeline.settings.corpus import FormatName
+from topictree.pipeline.sources.reader import FORMATS
 
 characters = st.characters(exclude_categories=["Cs", "Cc"], exclude_characters="\ufeff") | st.sampled_from(
     '"\n,;\t\\{]'

@@ -8,9 +8,9 @@ import pytest
 
 from tests.pipeline.corpus.helpers import jsonl, make_records, read, write
 from topictree import InputError
-from topictree.pipeline.corpus.reading.inputs import Inputs
-from topictree.pipeline.corpus.settings import CorpusSettings
-from topictree.pipeline.storage import parquet_bytes
+from topictree.pipeline.settings.corpus import CorpusSettings
+from topictree.pipeline.sources.inputs import Inputs
+from topictree.pipeline.storage.location import parquet_bytes
 
 TEXTS = [record["text"] + " café" for record in make_records(600)]
 PART_BYTES = 20_000

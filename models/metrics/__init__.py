@@ -1,0 +1,1 @@
+"""Scores of topics, trees and labels."""

@@ -1,0 +1,1 @@
+"""The tree, and all that is done to one."""

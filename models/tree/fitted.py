@@ -1,0 +1,54 @@
+"""What either model is once trained, so that storing it and placing documents take one code path."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topictree.models.core.documents import Documents
+
+History = list[dict[str, float]]
+"""The figures of each epoch or sweep."""
+
+
+@dataclass(frozen=True)
+class Topics:
+    """A model's nodes. Node 0 is the root, and a parent always comes before its children."""
+
+    parents: NDArray[np.int64]
+    """-1 for the root."""
+    label_ids: NDArray[np.int64]
+    """-1 where a node has no label."""
+    word_probabilities: NDArray[np.float32]
+    """φ, nodes × words."""
+    names: dict[int, str] = field(default_factory=dict)
+    """For nodes that the user has named, though they are no label."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A model's opinion of some documents, from their words alone."""
+
+    weights: NDArray[np.float32]
+    """Documents × nodes: each node's own weight, without its descendants'. Rows sum to 1."""
+    label_scores: NDArray[np.float32] | None = None
+    """Documents × labels, for a model that knows labels."""
+    label_threshold: float = 0.0
+    """Labels that score above this are predicted."""
+    without_classifier: "Placement | None" = None
+    """Where the label scores are a classifier's: what the topics say alone."""
+
+
+class FittedModel(Protocol):
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
+        """The inverse of `to_arrays`."""
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """All that `topics` and `place` need, as it is stored in model.safetensors."""
+
+    def topics(self) -> Topics: ...
+
+    def place(self, documents: Documents) -> Placement:
+        """Deterministic, and blind to the documents' labels. The rows of empty documents mean nothing."""

@@ -1,0 +1,113 @@
+"""A worker's side of a gang: offering itself, taking its seat, and stopping when told."""
+
+import os
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TypeVar
+
+from topictree.models.core.rank import Alone, Group
+from topictree.pipeline.cluster.gang.torch_group import Seat, TorchGroup, Traffic
+from topictree.pipeline.cluster.gang.watch import PeerLostError, Watch, WorkerWatch
+
+Result = TypeVar("Result")
+
+_SECONDS_BETWEEN_REPORTS = 0.2
+_IMPORT = uuid.uuid4().hex
+_watches: dict[str, Watch] = {}
+"""Of the ranks that this process runs, by job."""
+
+
+class Regrouping(Exception):
+    """Every rank has stopped at a checkpoint, to let more workers join."""
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a worker can offer a gang."""
+
+    process: str
+    gpus: list[str]
+
+
+@dataclass(frozen=True)
+class Member:
+    """What a gang's task is given."""
+
+    group: Group
+    device: str
+    report: Callable[[int, int], None]
+    """Sends rank 0's progress to the client."""
+    local_directory: str
+    watch: Watch
+
+
+def greet(uses_gpu: bool) -> Host:
+    """Also imports torch, which can take long, before the others wait for this worker."""
+    import_module("torch")
+    return Host(_process(), visible_gpus() if uses_gpu else [])
+
+
+def visible_gpus() -> list[str]:
+    import torch
+
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return [str(torch.cuda.get_device_properties(index).uuid) for index in range(count)]
+
+
+def announce_newcomers(job: str) -> bool:
+    """Returns whether the job's rank was there to hear it."""
+    if watch := _watches.get(job):
+        watch.has_newcomers = True
+    return watch is not None
+
+
+def take_seat(task: Callable[[Member], Result], seat: Seat) -> tuple[Result, Traffic]:
+    import torch
+    from distributed import get_worker, secede
+
+    if seat.process != _process():
+        raise PeerLostError("its process was replaced")
+    worker = get_worker()
+    secede()  # two jobs that each held one worker's only thread would wait for each other
+    torch.set_num_threads(worker.state.nthreads)
+    if seat.device != "cpu":
+        torch.cuda.set_device(seat.device)
+    _watches[seat.job] = watch = WorkerWatch(worker, seat.job, seat.rank, seat.timeout)
+    traffic, reported = Traffic(), 0.0
+
+    def report(done: int, total: int) -> None:
+        nonlocal reported
+        watch.check()
+        if seat.rank == 0 and (done in (0, total) or time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS):
+            reported = time.monotonic()
+            watch.tell("progress", int(done), int(total))
+
+    def run(group: Group) -> tuple[Result, Traffic]:
+        return task(Member(group, seat.device, report, worker.local_directory, watch)), traffic
+
+    try:
+        # A worker that is a thread of the client has no port, and must not get one.
+        if seat.size == 1 and (seat.device == "cpu" or worker.address.startswith("inproc://")):
+            return run(Alone())
+        group = TorchGroup(seat, worker.ip, watch, traffic)
+        watch.on_stop = group.abort
+        try:
+            result = run(group)
+            group.sum_in_place(torch.zeros(1))  # nobody hangs up while a peer still has a message to read
+            return result
+        except BaseException:
+            group.abort()
+            raise
+        finally:
+            watch.end()
+            group.close()
+    finally:
+        watch.end()
+        del _watches[seat.job]
+
+
+def _process() -> str:
+    return f"{_IMPORT}-{os.getpid()}"

@@ -1,0 +1,1 @@
+"""From documents to blocks of word ids, for prepare, infer and evaluate."""

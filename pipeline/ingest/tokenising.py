@@ -1,0 +1,182 @@
+"""The first pass of `prepare` and `infer`: the sources read into blocks on the cluster, and what was amiss in them."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from topictree.errors import InputError
+from topictree.models.core.text import counted
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.ingest.blocks import Block, BlockInfo, batched
+from topictree.pipeline.ingest.bundles import read_partition, write_bundle
+from topictree.pipeline.ingest.recipe import Recipe
+from topictree.pipeline.ingest.sample import Cutoff, find_cutoffs, in_sample
+from topictree.pipeline.ingest.splits import SPLIT_HINTS
+from topictree.pipeline.run_folder.corpus import StoredFile
+from topictree.pipeline.settings.conditions import Condition
+from topictree.pipeline.settings.corpus import CorpusSettings, ReadingSettings
+from topictree.pipeline.sources.fields import listed
+from topictree.pipeline.sources.listing import PART_BYTES, Part
+from topictree.pipeline.sources.reader import Reading
+from topictree.pipeline.sources.records import Document, Findings, Rejection
+from topictree.pipeline.storage.location import Location
+from topictree.pipeline.text.tokenizer import Tokenizer
+
+REJECTION_SCHEMA = pa.schema({"source": pa.string(), "record": pa.int64(), "reason": pa.string(), "line": pa.int64()})
+_PIECES_AT_ONCE = 8
+_FEW_TEXT_FILES = 100
+
+
+def write_rejections(target: Location, pieces: Sequence[Location]) -> StoredFile:
+    """Holds a few pieces at a time and, for object storage, the compressed result."""
+    with target.create() as content, pq.ParquetWriter(content, REJECTION_SCHEMA, compression="zstd") as writer:
+        for first in range(0, len(pieces), _PIECES_AT_ONCE):
+            writer.write_table(read_partition(pieces[first : first + _PIECES_AT_ONCE], 0))
+    size, digest = 0, hashlib.sha256()
+    with target.open() as written:
+        while chunk := written.read(1 << 20):
+            size += len(chunk)
+            digest.update(chunk)
+    return StoredFile(size, digest.hexdigest())
+
+
+class PartResult(msgspec.Struct):
+    """Stored last, so that it marks the part as done."""
+
+    blocks: list[BlockInfo] = []
+    rejection_files: list[str] = []
+    rejected: int = 0
+    first_rejection: Rejection | None = None
+    outside_sample: int = 0
+    documents_by_hint: list[int] = msgspec.field(default_factory=lambda: [0] * len(SPLIT_HINTS))
+    findings: Findings = msgspec.field(default_factory=Findings)
+    reused: int = 0
+
+    def add(self, other: "PartResult") -> None:
+        self.blocks += other.blocks
+        self.rejection_files += other.rejection_files
+        self.rejected += other.rejected
+        self.first_rejection = self.first_rejection or other.first_rejection
+        self.outside_sample += other.outside_sample
+        self.documents_by_hint = np.add(self.documents_by_hint, other.documents_by_hint).tolist()
+        self.findings.add(other.findings)
+        self.reused += other.reused
+
+
+@dataclass(frozen=True)
+class Job:
+    part: Part
+    name: str
+    """A hash of all that the result depends on."""
+    cutoff: Cutoff | None
+
+
+def tokenise_sources(
+    recipe: Recipe, blocks: Location, cluster: Cluster, progress: Progress, part_bytes: int = PART_BYTES
+) -> tuple[PartResult, list[str]]:
+    """Returns the parts' results in the order of the files, and notes for the user."""
+    reading, notes = recipe.inputs.reading, []
+    parts = recipe.inputs.parts(cluster, part_bytes)
+    cutoffs = find_cutoffs(reading, parts, cluster, progress)
+    jobs = [Job(part, recipe.part_fingerprint(part, cut), cut) for part, cut in zip(parts, cutoffs, strict=True)]
+    task, total = partial(tokenise_part, reading, recipe.tokenizer, blocks), PartResult()
+    total.findings.add(recipe.inputs.findings)
+    with progress.step("Reading", "bytes", sum(part.size for part in parts)) as step:
+        for result in cluster.gather(task, jobs, lambda job: step.advance(job.part.size)):
+            total.add(result)
+    if total.reused:
+        progress.note(f"Reused {total.reused:,} of {counted(len(jobs), 'part')} from the stopped run.")
+    if reading.settings.format == "auto" and 0 < total.findings.formats.get("text", 0) < _FEW_TEXT_FILES:
+        notes.append("Each plain text file is one document. For one on each line, set corpus.format=lines.")
+    return total, notes
+
+
+def tokenise_part(reading: Reading, tokenizer: Tokenizer, scratch: Location, job: Job) -> PartResult:
+    done = scratch / f"{job.name}.json"
+    if done.exists():
+        try:
+            return msgspec.structs.replace(msgspec.json.decode(done.read_bytes(), type=PartResult), reused=1)
+        except msgspec.DecodeError:
+            pass  # cut short by a power failure, so read the part again
+    settings, result = reading.settings, PartResult()
+    outcomes = reading.documents(job.part, result.findings)
+
+    def sampled(cutoff: Cutoff) -> Iterator[Document | Rejection]:
+        for outcome, chosen in in_sample(outcomes, cutoff):
+            result.outside_sample += not chosen
+            if chosen:
+                yield outcome
+
+    for index, (documents, rejections) in enumerate(batched(sampled(job.cutoff) if job.cutoff else outcomes)):
+        name = f"{job.name}-{index}"
+        if rejections:
+            rows = pa.Table.from_pylist([msgspec.structs.asdict(one) for one in rejections], REJECTION_SCHEMA)
+            write_bundle(scratch / f"{name}.rejected", [rows])
+            first = rejections[0]
+            result.add(PartResult([], [f"{name}.rejected"], len(rejections), first))
+        if documents:
+            block, kept_types = Block.of(documents, tokenizer, settings.excerpt_length, settings.all_kept_columns)
+            block.write(scratch / name)
+            sizes = len(block.words.words), len(block.labels.words), block.words.largest_count, block.carried.nbytes
+            info = BlockInfo(name, len(documents), len(block.words.ids) + len(block.labels.ids), *sizes, kept_types)
+            hints = np.bincount(block.origins["split_hint"].to_numpy(), minlength=len(SPLIT_HINTS)).tolist()
+            result.add(PartResult([info], documents_by_hint=hints))
+            del block
+        documents.clear()  # before the next batch is read
+    done.write_bytes(msgspec.json.encode(result))
+    return result
+
+
+def require_usable(read: PartResult, settings: CorpusSettings) -> None:
+    """Enough to train on."""
+    good = require_readable(read, settings)
+    if not good:
+        raise InputError("The sources hold no documents. Check their paths, and corpus.format.")
+    if unmet := unmet_settings(read.findings, settings):
+        raise InputError(unmet[0])
+    if not read.blocks:
+        raise InputError(f"None of the {good:,} records meets corpus.filter. Check its conditions.")
+
+
+def require_readable(read: PartResult, settings: CorpusSettings) -> int:
+    """Returns how many records are sound."""
+    good = sum(read.documents_by_hint) + read.findings.filtered + read.outside_sample
+    first = read.first_rejection
+    if first and (not good or read.rejected > settings.max_rejected_share * (good + read.rejected)):
+        raise InputError(
+            f"{read.rejected:,} of {good + read.rejected:,} records are broken, more than corpus.max_rejected_share "
+            f"({settings.max_rejected_share:g}) allows. The first: {first}."
+        )
+    return good
+
+
+def unmet_settings(findings: Findings, settings: CorpusSettings) -> list[str]:
+    """A field that the user named and no record has is a slip, which would otherwise pass in silence."""
+    problems = [
+        f"No file matches {pattern!r} in corpus.per_source. Correct or remove the pattern."
+        for pattern in settings.per_source
+        if pattern not in findings.patterns
+    ]
+    for name, field in dict.fromkeys(pair for reading in settings.all_readings for pair in _named_fields(reading)):
+        if field not in findings.fields:
+            problems.append(
+                f"No record has the field {field!r} that corpus.{name} names. "
+                f"The first record's fields are: {listed(findings.other_fields)}."
+            )
+    return problems
+
+
+def _named_fields(reading: ReadingSettings) -> list[tuple[str, str]]:
+    named = [("text_field", field) for field in reading.text_fields if len(reading.text_fields) > 1]
+    for name in ("id_field", "label_field", "split_field"):
+        if (field := getattr(reading, name)) not in (None, ReadingSettings.model_fields[name].default):
+            named.append((name, field))
+    named += [("keep_fields", field) for field in reading.kept_columns.values()]
+    return named + [("filter", Condition.parse(text).field) for text in reading.filter]

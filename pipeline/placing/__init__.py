@@ -1,0 +1,1 @@
+"""Documents into a tree, and passes over placed documents."""

@@ -1,0 +1,137 @@
+"""A model's stored documents, read a file at a time on workers, and each node's most typical ones."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from topictree.errors import Cure, InputError
+from topictree.models.core.arrays import best_first
+from topictree.pipeline.cluster.cluster import Cluster, sum_over
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.corpus import Corpus, Shard
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.storage.location import Location
+
+_FOLDER = "documents/"
+SCHEMA = pa.schema({"node_id": pa.int32(), "id": pa.string(), "weight": pa.float32(), "excerpt": pa.string()})
+
+_PRIOR_TOKENS = 20
+"""Documents rank as if each had this many more words about something else, so three words cannot be a perfect fit."""
+_SHARED_PHRASES_OF_A_VARIANT = 0.5
+_VARIANTS_PASSED_FOR_EACH_PLACE = 8
+
+
+def placed_files(model: StoredModel) -> list[Location]:
+    """Each has the name, and the rows, of one of the corpus's shards."""
+    files = [model.folder / file for file in model.manifest.files if file.startswith(_FOLDER)]
+    if not files or any(file.startswith(_FOLDER) for file in model.missing_files()):
+        raise InputError(
+            f"{model.folder} lacks its documents.", Cure("Copy them too, or run {} again.", model.training)
+        )
+    return files
+
+
+def known_tokens(rows: pa.Table) -> NDArray[np.int64]:
+    return np.asarray(pc.subtract(rows["token_count"], rows["unknown_token_count"]), np.int64)
+
+
+def node_weights(
+    rows: pa.Table, ids: Sequence[int] | None = None
+) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+    """The row, node and weight of each entry. A node is given by its id, or by its place among `ids`."""
+    nodes, weights = rows["node_ids"].combine_chunks(), rows["weights"].combine_chunks()
+    found = nodes.flatten() if ids is None else pc.index_in(nodes.flatten(), pa.array(ids, pa.int32()))
+    return nodes.value_parent_indices().to_numpy(), found.to_numpy(), weights.flatten().to_numpy()
+
+
+class _Candidate(NamedTuple):
+    score: float
+    id: str
+    weight: float
+    tokens: int
+    excerpt: str | None
+
+    @property
+    def text_key(self) -> tuple[int, str | float]:
+        """Equal for repeats of one text, which also get equal weights."""
+        return self.tokens, self.excerpt or round(self.weight, 6)
+
+
+_Shortlists = dict[int, list[_Candidate]]
+
+
+def typical_documents(
+    model: StoredModel, corpus: Corpus | None, cluster: Cluster, progress: Progress, count: int
+) -> pa.Table:
+    """Up to `count` rows for each node, by node and then best first.
+
+    `weight` is the node's own weight in the document. `excerpt` is null without the model's own corpus.
+    """
+    if corpus is not None and corpus.manifest.fingerprint != model.manifest.corpus_fingerprint:
+        corpus = None
+    shards = {shard.name: shard for shard in corpus.manifest.shards} if corpus else {}
+    pairs = [(file, shards.get(file.url.rpartition("/")[2])) for file in placed_files(model)]
+    search, merge = partial(_search_shard, corpus and corpus.for_tasks(), count), partial(_merge, count)
+    best = sum_over(search, pairs, cluster, progress, "Finding typical documents", merge, "shards", lambda _: 1)
+    rows = [{"node_id": node, **found._asdict()} for node in sorted(best) for found in best[node]]
+    return pa.Table.from_pylist(rows, SCHEMA)
+
+
+def _search_shard(corpus: Corpus | None, count: int, pair: tuple[Location, Shard | None]) -> _Shortlists:
+    file, shard = pair
+    placed = file.read_table(["id", "token_count", "unknown_token_count", "node_ids", "weights"])
+    ids, tokens = placed["id"].to_pylist(), known_tokens(placed)
+    excerpts = corpus.read_shard(shard, ["excerpt"])["excerpt"].to_pylist() if corpus and shard else [None] * len(ids)
+
+    rows, nodes, weights = node_weights(placed)
+    scores = weights * (tokens / (tokens + _PRIOR_TOKENS)).astype(np.float32)[rows]
+    by_node = np.argsort(nodes.astype(np.min_scalar_type(nodes.max(initial=0))), kind="stable")  # narrow sorts by radix
+    shortlists = {}
+    for entries in np.split(by_node, np.flatnonzero(np.diff(nodes[by_node])) + 1) if len(nodes) else []:
+        ranked = (
+            _Candidate(float(scores[at]), ids[rows[at]], float(weights[at]), int(tokens[rows[at]]), excerpts[rows[at]])
+            for at in entries[best_first(scores[None, entries], len(entries))[0][0]]
+        )
+        shortlists[int(nodes[entries[0]])] = _shortlist(ranked, count)
+    return shortlists
+
+
+def _merge(count: int, parts: list[_Shortlists]) -> _Shortlists:
+    pooled: _Shortlists = defaultdict(list)
+    for part in parts:
+        for node, candidates in part.items():
+            pooled[node] += candidates
+    return {node: _shortlist(sorted(pool, key=lambda found: -found.score), count) for node, pool in pooled.items()}
+
+
+def _shortlist(ranked: Iterable[_Candidate], count: int) -> list[_Candidate]:
+    """Repeats of a better text are dropped. Its variants, such as a reissue, only fill places that stay empty."""
+    distinct: list[_Candidate] = []
+    variants: list[_Candidate] = []
+    seen = set()
+    for candidate in ranked:
+        if len(distinct) >= count or len(variants) >= _VARIANTS_PASSED_FOR_EACH_PLACE * count:
+            break
+        if candidate.text_key not in seen:
+            seen.add(candidate.text_key)
+            is_variant = any(_are_alike(candidate.excerpt, better.excerpt) for better in distinct)
+            (variants if is_variant else distinct).append(candidate)
+    return (distinct + variants)[:count]
+
+
+def _are_alike(one: str | None, other: str | None) -> bool:
+    first, second = _phrases(one or ""), _phrases(other or "")
+    return len(first & second) > _SHARED_PHRASES_OF_A_VARIANT * min(len(first), len(second))
+
+
+@lru_cache(maxsize=256)
+def _phrases(text: str) -> frozenset[tuple[str, str]]:
+    return frozenset(pairwise(re.findall(r"\w+", text.casefold())))

@@ -1,0 +1,73 @@
+"""A stored model, loaded once in each process that places documents with it."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topictree.errors import InputError
+from topictree.pipeline.ingest.blocks import Block, encode
+from topictree.pipeline.placing.placement import Placer
+from topictree.pipeline.run_folder.corpus import SHARD_SCHEMA, Corpus, Shard, as_documents
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.provenance import Provenance
+from topictree.pipeline.settings.sections import DocumentSettings
+from topictree.pipeline.text.bags import Bags
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """It can be sent to workers: the weights stay in the store."""
+
+    model: StoredModel
+    kept: pa.Schema
+    settings: DocumentSettings
+
+    def place_block(self, block: Block) -> pa.Table:
+        """Documents that were tokenised by the model's tokenizer. They belong to no split."""
+        words, placer = _loaded(self)
+        rows = encode(block, words, pa.array([], pa.string()), self.kept, block.words.largest_count)
+        rows = rows.add_column(1, "split", pa.nulls(len(rows), pa.string()))
+        return placer.place(pa.Table.from_arrays(rows.columns, schema=pa.schema([*SHARD_SCHEMA, *self.kept])))[0]
+
+    def place_shard(self, corpus: Corpus, shard: Shard) -> pa.Table:
+        """Documents of a prepared corpus, unless it may have dropped a word that the model knows."""
+        words, placer = _loaded(self)
+        rows = corpus.read_shard(shard)
+        own_words, documents = corpus.vocabulary()["word"].combine_chunks(), as_documents(rows)
+        lost = words.filter(pc.invert(pc.is_in(words, own_words)))
+        if len(lost) and rows["unknown_token_count"].to_numpy().any():
+            example = f"{len(lost):,} of the model's {len(words):,} words, such as {lost[0].as_py()!r}"
+            raise unlike_raw_text(corpus, f"keeps only the words of its own vocabulary, which lacks {example}")
+        bags = Bags(own_words.cast(pa.large_string()), documents.word_starts, documents.word_ids, documents.counts)
+        known, unknown = bags.under(words)
+        columns = {
+            "word_ids": known.id_lists(),
+            "counts": known.count_lists(),
+            "label_ids": pa.ListArray.from_arrays(np.zeros(len(rows) + 1, np.int32), pa.array([], pa.int32())),
+            "unknown_token_count": rows["unknown_token_count"].to_numpy() + unknown,
+        }
+        return placer.place(pa.table({name: columns.get(name, rows[name]) for name in rows.column_names}))[0]
+
+    def __hash__(self) -> int:
+        return hash(self.model.manifest.model_id)
+
+
+def unlike_raw_text(corpus: Corpus, cause: str) -> InputError:
+    provenance = Provenance.read(corpus.folder)
+    sources = provenance.sources if provenance else []
+    named = f": {', '.join(sources[:3])}{', ...' if sources[3:] else ''}" if sources else ""
+    return InputError(
+        f"The prepared corpus {corpus.folder} {cause}, so its documents would be placed wrongly. "
+        f"Give its raw sources instead{named}."
+    )
+
+
+@lru_cache(maxsize=1)
+def _loaded(predictor: Predictor) -> tuple[pa.Array, Placer]:
+    stored = predictor.model
+    words, labels = stored.verified_names()
+    model, shape = stored.load(), stored.unnamed_tree().shape
+    return words, Placer(model, stored.manifest.model_id, shape, labels, predictor.kept.names, predictor.settings)

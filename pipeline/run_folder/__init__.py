@@ -1,0 +1,1 @@
+"""Every stored format of a run."""

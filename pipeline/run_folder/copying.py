@@ -1,0 +1,119 @@
+"""Put a model in the place of another, which is kept: after training, from another run folder, or back again."""
+
+from dataclasses import replace
+
+from topictree.errors import Cure, InputError, Option
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.model import MODEL_NAMES, ModelManifest, StoredModel
+from topictree.pipeline.run_folder.run import Run, sections_of_model
+from topictree.pipeline.run_folder.staging import PREVIOUS, Staging
+from topictree.pipeline.run_folder.summaries import read_metrics, replace_scores, scores_of
+from topictree.pipeline.run_folder.tree import NAMES, set_names_aside
+from topictree.pipeline.run_folder.writing import writing
+from topictree.pipeline.settings.configuration import UserSettings, flatten, resolve
+from topictree.pipeline.storage.location import Location
+
+_OVERWRITE = Cure("Add {} to replace it, or choose another folder.", Option("overwrite", True))
+
+
+def publish_model(staging: Staging, model_id: str, progress: Progress) -> None:
+    """A different model that was there moves to `previous`, with its documents, names and scores."""
+    old, previous = StoredModel.find(staging.run, staging.name), staging.previous
+    if old is not None and old.manifest.model_id == model_id:
+        staging.publish()
+        return
+    names = set_names_aside(staging.result)  # they outlast `previous`, which the next training replaces
+    if old is None:
+        (staging.result / NAMES).remove()
+        staging.publish()
+    else:
+        previous.own_files()
+        if set_names_aside(previous.result):
+            (previous.result / NAMES).remove()
+        staging.publish([*staging.own_files(), NAMES])
+        replace_scores(previous.run, staging.name, read_metrics(staging.run).get(staging.name))
+        progress.note(f"The model that this one replaces is kept in {previous.result}.")
+    if names:
+        progress.warn(f"The new model has other nodes, so your names are now in {names}.")
+
+
+def copy_model(source: Run, model: StoredModel, target: Run, with_documents: bool, overwrite: bool) -> None:
+    """`with_documents` adds its placed documents, and its corpus if that lies in the same run folder."""
+    manifest, progress = model.manifest, Progress(quiet=True)
+    if model.folder in (target.folder, target.folder / manifest.model):
+        return
+    with writing(target, progress):
+        model.verify()
+        for other in filter(None, (StoredModel.find(target.folder, name) for name in MODEL_NAMES)):
+            if other.manifest.model == manifest.model:
+                if not overwrite and not _is_copy(other, model):
+                    raise InputError(f"{other.folder} holds another trained model.", _OVERWRITE)
+            elif other.manifest.corpus_fingerprint != manifest.corpus_fingerprint:
+                raise InputError(
+                    f"{other.folder} comes from other documents or corpus settings. Choose another folder."
+                )
+        theirs = Corpus.find(target.folder)
+        if theirs and theirs.manifest.fingerprint != manifest.corpus_fingerprint and not overwrite:
+            raise InputError(f"{theirs.folder} holds another prepared corpus.", _OVERWRITE)
+        target.staging(manifest.model).own_files(), read_metrics(target.folder)  # refuse before anything is written
+        if with_documents and manifest.corpus_run is None and model.find_corpus(source):
+            _drafted(source.folder / "corpus", target.staging("corpus"), with_documents).publish()
+        there = StoredModel.find(target.folder, manifest.model)
+        if there and _is_copy(there, model) and not there.missing_files():
+            with_documents = with_documents or not model.missing_files()  # those that are there must not go
+        _replace_model(model, source.folder, target, with_documents, progress)
+        target.save_settings()
+
+
+def restore_model(run: Run, name: str | None, progress: Progress) -> StoredModel:
+    """Exchange a model with the one that it replaced. The run's settings follow, so that `train` leaves it alone."""
+    with writing(run, progress):
+        for kind in MODEL_NAMES:
+            run.staging(kind)
+        if not any(StoredModel.find(run.folder / PREVIOUS, kind) for kind in ([name] if name else MODEL_NAMES)):
+            raise InputError(f"{run.folder} keeps no previous {name or 'trained'} model, as none has been replaced.")
+        model = StoredModel.choose(run.folder / PREVIOUS, name)
+        model.verify()
+        _replace_model(model, run.folder / PREVIOUS, run, True, progress)
+        own = sections_of_model(model.manifest.model)
+        given = {key: value for key, value in run.user_settings.items() if not key.startswith(own)}
+        replace(run, user_settings=given | _settings_behind(model.manifest, run.user_settings)).save_settings("train")
+        return StoredModel.open(run.folder, model.manifest.model)
+
+
+def _is_copy(one: StoredModel, other: StoredModel) -> bool:
+    return one.manifest.model_id == other.manifest.model_id and one.unnamed_tree() == other.unnamed_tree()
+
+
+def _replace_model(model: StoredModel, source: Location, target: Run, with_documents: bool, progress: Progress) -> None:
+    manifest, tree = model.manifest, model.unnamed_tree()
+    scores = scores_of(source, manifest.model, tree)
+    staging = _drafted(model.folder, target.staging(manifest.model), with_documents)
+    ours, theirs = model.folder / NAMES, staging.result / NAMES
+    if ours.exists() and theirs.exists() and ours.read_bytes() != theirs.read_bytes():
+        set_names_aside(staging.result)
+    publish_model(staging, manifest.model_id, progress)
+    replace_scores(target.folder, manifest.model, scores or scores_of(target.folder, manifest.model, tree))
+
+
+def _drafted(folder: Location, staging: Staging, with_documents: bool) -> Staging:
+    """A file of the user's comes along, unless it would replace another of theirs."""
+    staging.discard()
+    theirs = set(staging.result.files()) - {*staging.own_files(), NAMES}
+    for file in folder.files():
+        if file not in theirs and (with_documents or not file.startswith("documents/")):
+            (staging.draft / file).write_bytes((folder / file).read_bytes())
+    return staging
+
+
+def _settings_behind(manifest: ModelManifest, current: UserSettings) -> UserSettings:
+    """The fewest that give the model's own. A manifest has a taxonomy's hash in place of its path."""
+    name = manifest.model
+    wanted = {"seed": manifest.seed} | {f"{name}.{key}": value for key, value in manifest.settings.items()}
+    wanted |= {f"documents.{key}": value for key, value in manifest.document_settings.items()}
+    if wanted.get("treelad.taxonomy"):
+        wanted["treelad.taxonomy"] = (current | (manifest.user_settings or {})).get("treelad.taxonomy")
+    preset = {f"{name}.preset": manifest.settings["preset"]}
+    implied = flatten(resolve(preset).model_dump(mode="json"), "")
+    return preset | {key: value for key, value in wanted.items() if value != implied[key]}

@@ -1,0 +1,137 @@
+"""A prepared corpus in a run folder, as later stages read it."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from topictree.errors import InputError
+from topictree.models.core.documents import Documents
+from topictree.pipeline.run_folder.staging import Staging
+from topictree.pipeline.storage.location import Location, parse_parquet
+
+FORMAT = 1
+SPLITS = ("train", "validation", "test")
+BAG_COLUMNS = ["word_ids", "counts", "label_ids"]
+
+SHARD_SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "split": pa.string(),
+        "word_ids": pa.list_(pa.int32()),
+        "counts": pa.list_(pa.int32()),
+        "label_ids": pa.list_(pa.int32()),
+        "excerpt": pa.string(),
+        "unknown_token_count": pa.int64(),
+    }
+)
+"""Kept fields follow these columns."""
+
+
+class Shard(BaseModel, frozen=True):
+    name: str
+    """Its file's name within `shards/`."""
+    rows: int
+    sha256: str
+
+    @property
+    def file_names(self) -> list[str]:
+        return [f"corpus/shards/{self.name}"]
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    size: int
+    sha256: str
+
+    @classmethod
+    def of(cls, content: bytes) -> Self:
+        return cls(len(content), hashlib.sha256(content).hexdigest())
+
+    @classmethod
+    def write(cls, file: Location, content: bytes) -> Self:
+        file.write_bytes(content)
+        return cls.of(content)
+
+
+class Manifest(BaseModel, frozen=True):
+    format: int = FORMAT
+    fingerprint: str
+    """Of the content: equal exactly when shards, vocabulary and labels are."""
+    shards: list[Shard]
+    split_sizes: dict[str, int]
+    """How many documents with at least one known word each split holds."""
+    vocabulary_size: int
+    label_count: int
+    kept_fields: list[str]
+    tokenizer: dict[str, Any]
+    """All that is needed to tokenise new text in the same way. Each model keeps a copy."""
+
+
+@dataclass(frozen=True)
+class Corpus:
+    folder: Location
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, run: Location) -> Self:
+        staging = Staging(run, "corpus")
+        manifest = staging.read_manifest(Manifest, FORMAT)
+        if manifest is None:
+            raise InputError(f"{run} holds no prepared corpus. Run `topictree prepare SOURCE --out {run}` first.")
+        return cls(staging.result, manifest)
+
+    @classmethod
+    def find(cls, run: Location) -> Self | None:
+        """None for anything but a run folder with a corpus, such as a file of documents."""
+        is_run = run.is_seekable and (run / "corpus" / "provenance.json").exists() and (run / "config.yaml").exists()
+        return cls.open(run) if is_run else None
+
+    @property
+    def rows(self) -> int:
+        return sum(shard.rows for shard in self.manifest.shards)
+
+    def for_tasks(self) -> Self:
+        """Without the list of shards, for tasks that are given theirs: shards × shards entries would be sent."""
+        return replace(self, manifest=self.manifest.model_copy(update={"shards": []}))
+
+    def vocabulary(self) -> pa.Table:
+        """word, document_count, token_count; the row number is the word id."""
+        return (self.folder / "vocabulary.parquet").read_table()
+
+    def labels(self) -> pa.Table:
+        """label, document_count; the row number is the label id."""
+        return (self.folder / "labels.parquet").read_table()
+
+    def read_shard(self, shard: Shard, columns: list[str] | None = None) -> pa.Table:
+        file = self.folder / "shards" / shard.name
+        content = file.read_bytes()
+        if hashlib.sha256(content).hexdigest() != shard.sha256:
+            raise InputError(f"{file} does not match its checksum. Delete it and run `topictree prepare` again.")
+        return parse_parquet(content, columns)
+
+
+def as_documents(rows: pa.Table, first_position: int = 0) -> Documents:
+    """The `BAG_COLUMNS` of some consecutive rows of a shard."""
+    word_starts, word_ids = _ragged(rows["word_ids"])
+    label_starts, label_ids = _ragged(rows["label_ids"])
+    positions = np.arange(first_position, first_position + len(rows), dtype=np.int64)
+    return Documents(word_starts, word_ids, _ragged(rows["counts"])[1], label_starts, label_ids, positions)
+
+
+def _ragged(column: pa.ChunkedArray) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    lists = column.combine_chunks()
+    starts = lists.offsets.to_numpy().astype(np.int64)
+    return starts - starts[0], lists.flatten().to_numpy()
+
+
+def of_split(rows: pa.Table, split: str, first_position: int = 0) -> Documents:
+    """The documents of that split, among some consecutive rows of a shard, that have a known word."""
+    documents = as_documents(rows, first_position)
+    is_chosen = pc.equal(rows["split"], split).to_numpy() & (np.diff(documents.word_starts) > 0)
+    return documents.take(np.flatnonzero(is_chosen))

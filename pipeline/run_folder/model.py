@@ -1,0 +1,240 @@
+"""A trained model's folder, which holds all that is needed to place new documents."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import pyarrow as pa
+import safetensors.numpy
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from topictree.errors import Cure, InputError, Option, Training
+from topictree.models.tree.fitted import FittedModel, History
+from topictree.models.tree.tree import TopicTree
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.run import CONFIG, Run, fingerprint
+from topictree.pipeline.run_folder.staging import Staging
+from topictree.pipeline.run_folder.summaries import mark_report_stale
+from topictree.pipeline.run_folder.tree import StoredTree, with_names, write_names
+from topictree.pipeline.storage.location import Location
+from topictree.pipeline.storage.locks import lock
+from topictree.pipeline.storage.manifests import MANIFEST, read_manifest, require_format
+from topictree.pipeline.text.tokenizer import Tokenizer
+
+FORMAT = 2
+WEIGHTS_FORMAT = 1
+"""Of model.safetensors and history.json."""
+MODEL_NAMES = ("ntsntm", "treelad")
+WEIGHTS = "model.safetensors"
+HISTORY = "history.json"
+TRAINING_RULES = {"ntsntm": 1, "treelad": 1}
+"""Raise a model's when the same documents, settings and seed come to give a better model."""
+PLACING_RULES = {"ntsntm": 1, "treelad": 2}
+"""Raise a model's when the same weights and settings come to give other rows for the same documents."""
+_TRIES_TO_NAME = 30
+
+
+class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
+    format: int = FORMAT
+    model: str
+    model_id: str
+    weights_sha256: str
+    tree_revision: str | None = None
+    corpus_fingerprint: str
+    content: str | None = None
+    """A hash of what it learned from. Format 1 lacks this, the revision, the rules and `user_settings`."""
+    training_rules: int = 1
+    placing_rules: int = 1
+    user_settings: dict[str, Any] | None = None
+    """The user's settings that its folder needs in order to stand alone, such as the field that holds the text."""
+    corpus_run: str | None
+    """The run folder whose shards it was trained on, if not its own."""
+    tokenizer: dict[str, Any]
+    seed: int
+    settings: dict[str, Any]
+    document_settings: dict[str, Any]
+    init_from: str | None
+    """The id of the model from which training started, if any."""
+    ranks: int
+    unknown_share: float | None
+    """The share of its corpus's tokens that its vocabulary lacks."""
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    folder: Location
+    manifest: ModelManifest
+
+    @classmethod
+    def open(cls, run: Location, name: str) -> Self:
+        model = cls.find(run, name)
+        if model is None:
+            cure = Cure("Check the path, or run {} first.", Training(str(run), name))
+            raise InputError(f"{run} holds no {name} model.", cure)
+        return model
+
+    @classmethod
+    def open_all(cls, run: Location) -> list[Self]:
+        models = [model for name in MODEL_NAMES if (model := cls.find(run, name))]
+        if not models:
+            raise InputError(
+                f"{run} holds no trained model.", Cure("Check the path, or run {} first.", Training(str(run)))
+            )
+        return models
+
+    @classmethod
+    def open_some(cls, folder: Location, name: str | None) -> list[Self]:
+        """That model, or without `name` all, from a run folder or from a model's own folder wherever it was copied."""
+        if (folder / WEIGHTS).exists() and (manifest := read_manifest(folder, ModelManifest, FORMAT)):
+            if name not in (None, manifest.model):
+                raise InputError(f"{folder} holds a model of {manifest.model}, not {name}.")
+            return [cls(folder, manifest)]
+        return cls.open_all(folder) if name is None else [cls.open(folder, name)]
+
+    @classmethod
+    def choose(cls, folder: Location, name: str | None) -> Self:
+        models = cls.open_some(folder, name)
+        if len(models) > 1:
+            cure = Cure("Add {} or {}.", *(Option("model", name) for name in MODEL_NAMES))
+            raise InputError(f"{folder} holds both models.", cure)
+        return models[0]
+
+    @classmethod
+    def find(cls, run: Location, name: str) -> Self | None:
+        staging = Staging(run, name)
+        manifest = staging.read_manifest(ModelManifest, FORMAT)
+        return None if manifest is None else cls(staging.result, manifest)
+
+    def corpus(self, run: Run) -> Corpus:
+        """The corpus that it was trained on. Raises if that is gone, or has since been prepared differently."""
+        elsewhere = self.manifest.corpus_run
+        corpus = Corpus.open(run.folder if elsewhere is None else run.locate(elsewhere))
+        if corpus.manifest.fingerprint != self.manifest.corpus_fingerprint:
+            raise InputError(
+                f"{self.folder} was trained before {corpus.folder} was prepared differently.",
+                Cure("Delete it, or run {} again.", self.training),
+            )
+        return corpus
+
+    def find_corpus(self, run: Run) -> Corpus | None:
+        try:
+            return self.corpus(run)
+        except InputError:
+            return None
+
+    @property
+    def training(self) -> Training:
+        return Training(str(self.folder).removesuffix(f"/{self.manifest.model}"), self.manifest.model)
+
+    def staleness(self, run: Run) -> InputError | None:
+        """Why it no longer fits its run's corpus. A model that was copied on its own is not stale."""
+        try:
+            self.corpus(run)
+        except InputError as complaint:
+            return complaint if (run.folder / "corpus").exists() else None
+        return None
+
+    def for_tasks(self) -> Self:
+        """Without the list of files, which would be sent once for each of them."""
+        return replace(self, manifest=self.manifest.model_copy(update={"files": []}))
+
+    def missing_files(self) -> set[str]:
+        return set(self.manifest.files) - set(self.folder.files())
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return read_arrays(self.folder, self.manifest.weights_sha256)
+
+    def load(self) -> FittedModel:
+        return load_model(self.manifest.model, self.arrays())
+
+    def tokenizer(self) -> Tokenizer:
+        tokenizer = Tokenizer.from_stored(self.manifest.tokenizer)
+        tokenizer.require_packages()
+        return tokenizer
+
+    def verified_names(self) -> tuple[pa.Array, pa.Array]:
+        """Its words and labels. Those of another model would give wrong results in silence."""
+        words = (self.folder / "vocabulary.parquet").read_table()["word"].combine_chunks()
+        labels = (self.folder / "labels.parquet").read_table()["label"].combine_chunks()
+        if model_id_of(self.manifest.weights_sha256, words, labels) != self.manifest.model_id:
+            raise InputError(f"{self.folder} holds another model's vocabulary or labels. Copy the folder again.")
+        return words, labels
+
+    def require_current(self) -> None:
+        now = read_manifest(self.folder, ModelManifest, FORMAT)
+        if now is None or (now.model_id, now.tree_revision) != (self.manifest.model_id, self.manifest.tree_revision):
+            raise InputError(f"{self.folder} has been replaced or removed since this model was fitted or loaded.")
+
+    def verify(self) -> None:
+        self.verified_names()
+        self.arrays()
+
+    def amend(self, **entries: Any) -> None:
+        """For the run's writer: change what the manifest says of the model's origin."""
+        (self.folder / MANIFEST).write_json(self.manifest.model_dump(mode="json") | entries | {"format": FORMAT})
+
+    def as_trained(self, run: Run) -> Run:
+        """With the model's own way of reading documents, as far as the run's settings leave that open."""
+        own = self.manifest.user_settings or {}
+        return run.with_defaults(
+            {key: value for key, value in own.items() if key.startswith(("corpus.", "documents."))}
+        )
+
+    def rename(self, changes: Mapping[int, str | None], run: Run, progress: Progress) -> None:
+        """None takes a name away. Naming is brief, so another who names nodes just now is waited for."""
+        above = replace(self.folder, url=self.folder.url.rpartition("/")[0])
+        is_in_run = self.folder != run.folder or (
+            self.folder == above / self.manifest.model and (above / CONFIG).exists()
+        )
+        owner = above if is_in_run else self.folder
+        with lock(owner, run.settings.storage.claim_seconds, progress.note, _TRIES_TO_NAME):
+            self.require_current()
+            write_names(self.tree(), self.folder, changes)
+            mark_report_stale(owner)
+
+    def history(self) -> History:
+        file = self.folder / HISTORY
+        stored = file.read_json()
+        require_format(stored, WEIGHTS_FORMAT, file)
+        return list(stored["history"])
+
+    def words(self) -> list[str]:
+        return list((self.folder / "vocabulary.parquet").read_table()["word"].to_pylist())
+
+    def tree(self) -> TopicTree:
+        """With the names that the user has given its nodes."""
+        return with_names(self.unnamed_tree(), self.folder)
+
+    def unnamed_tree(self) -> TopicTree:
+        return self.stored_tree.read()
+
+    @property
+    def stored_tree(self) -> StoredTree:
+        return StoredTree(self.folder, self.manifest.model_id, self.manifest.tree_revision, self.training)
+
+
+def load_model(name: str, arrays: dict[str, NDArray[Any]]) -> FittedModel:
+    """Imports torch only for the model that needs it."""
+    if name == "ntsntm":
+        from topictree.models.ntsntm.fitted import FittedNTSNTM
+
+        return FittedNTSNTM.from_arrays(arrays)
+    from topictree.models.treelad.model import FittedTreeLAD
+
+    return FittedTreeLAD.from_arrays(arrays)
+
+
+def model_id_of(weights_sha256: str, words: pa.Array, labels: pa.Array) -> str:
+    return fingerprint(weights_sha256, words.to_pylist(), labels.to_pylist())
+
+
+def read_arrays(folder: Location, sha256: str) -> dict[str, NDArray[Any]]:
+    file = folder / WEIGHTS
+    content = file.read_bytes()
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise InputError(f"{file} is cut short, damaged or overwritten. Copy it again, or train the model again.")
+    return safetensors.numpy.load(content)

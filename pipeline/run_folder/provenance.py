@@ -1,0 +1,123 @@
+"""What a stored corpus was made from, what became of that, and whether making it again would change anything."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+
+from topictree.errors import InputError
+from topictree.models.core.text import counted, printable
+from topictree.pipeline.run_folder.corpus import StoredFile
+from topictree.pipeline.storage.location import Location
+from topictree.pipeline.storage.manifests import MANIFEST, require_format
+
+PROVENANCE = "provenance.json"
+PROVENANCE_FORMAT = 1
+_BYTES_CHECKED = 64 << 20
+
+
+@dataclass(frozen=True)
+class PrepareSummary:
+    """Each record read is one of the documents, or rejected, filtered out, or outside the sample."""
+
+    records: int
+    documents: int
+    empty: int
+    """Documents with no word of the vocabulary. They keep their rows."""
+    rejected: int
+    """Broken records and dropped repeats, as rejected.parquet lists them."""
+    filtered: int
+    outside_sample: int
+    repeated_ids: int
+    """Documents whose id an earlier one has."""
+    split_sizes: dict[str, int]
+    """Not counting empty documents."""
+    tokens: int
+    unknown_tokens: int
+    vocabulary_size: int
+    label_count: int
+    shards: int
+    formats: dict[str, int]
+    """Files of each format."""
+    notes: list[str]
+    untrained_labels: int = 0
+    """Labels that no training document with a known word has."""
+    resumed_parts: int = 0
+    """Parts of the input that an earlier, stopped run had already read."""
+    skipped: bool = False
+
+    @property
+    def unknown_share(self) -> float:
+        return self.unknown_tokens / max(self.tokens + self.unknown_tokens, 1)
+
+    def as_text(self) -> str:
+        left_out = {"filtered out": self.filtered, "outside the sample": self.outside_sample}
+        others = "".join(f", {count:,} {name}" for name, count in left_out.items() if count)
+        splits = ", ".join(f"{size:,} {split}" for split, size in self.split_sizes.items())
+        lines = [
+            *(["The corpus is up to date."] if self.skipped else []),
+            f"Read {counted(self.records, 'record')}: {counted(self.documents, 'document')} "
+            f"({splits}, {self.empty:,} empty), {self.rejected:,} rejected{others}.",
+            f"Kept {counted(self.vocabulary_size, 'word')}, covering {1 - self.unknown_share:.0%} of tokens, "
+            f"and {counted(self.label_count, 'label')}, in {counted(self.shards, 'shard')}.",
+            *(f"Note: {note}" for note in self.notes),
+        ]
+        return "\n".join(map(printable, lines))
+
+
+class Provenance(msgspec.Struct, kw_only=True):
+    format: int = PROVENANCE_FORMAT
+    sources: list[str]
+    """As absolute paths or URLs, without credentials."""
+    inputs_fingerprint: str
+    files: dict[str, StoredFile]
+    summary: PrepareSummary
+
+    @classmethod
+    def read(cls, folder: Location) -> Self | None:
+        """None if it is missing or damaged. One from a later release is refused, lest it be overwritten."""
+        file = folder / PROVENANCE
+        if not file.exists():
+            return None
+        try:
+            stored = file.read_json()
+        except InputError:
+            return None
+        require_format(stored, PROVENANCE_FORMAT, file)
+        try:
+            return msgspec.convert(stored, cls)
+        except msgspec.ValidationError:
+            return None
+
+    def write(self, folder: Location) -> None:
+        (folder / PROVENANCE).write_json(msgspec.to_builtins(self))
+
+    def is_intact(self, folder: Location) -> bool:
+        """The client must not read the corpus, so it compares sizes, and a few checksums of local files.
+
+        Those of the words and labels come first, then the newest. A worker checks any shard that it reads.
+        """
+        with folder.explaining("list"):
+            listing = folder.listing()
+        found = {path[len(folder.path) + 1 :]: info for path, info in listing.items()}
+        if any(name.startswith("shards/") and name.endswith(".parquet") and name not in self.files for name in found):
+            return False
+        if any(name not in found or found[name]["size"] != stored.size for name, stored in self.files.items()):
+            return False
+
+        def urgency(name: str) -> tuple[bool, float]:
+            return name not in ("vocabulary.parquet", "labels.parquet"), -found[name]["mtime"]
+
+        checked, allowance = {MANIFEST}, _BYTES_CHECKED
+        for name in sorted(self.files, key=urgency) if folder.is_local else ():
+            if self.files[name].size <= allowance:
+                checked.add(name)
+                allowance -= self.files[name].size
+        return all(StoredFile.of((folder / name).read_bytes()) == self.files.get(name) for name in checked)
+
+
+def current_summary(folder: Location, inputs_fingerprint: str) -> PrepareSummary | None:
+    """The stored corpus's summary, if it was made from these inputs and is whole."""
+    stored = Provenance.read(folder)
+    is_current = stored and stored.inputs_fingerprint == inputs_fingerprint and stored.is_intact(folder)
+    return stored.summary if stored and is_current else None

@@ -1,0 +1,153 @@
+"""Replace a stage's result only once the new one is complete, and never at the cost of a file of the user's."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from topictree.errors import InputError
+from topictree.pipeline.run_folder.summaries import mark_report_stale
+from topictree.pipeline.storage.location import Location
+from topictree.pipeline.storage.locks import confirm_lock
+from topictree.pipeline.storage.manifests import (
+    MANIFEST,
+    Schema,
+    move_files,
+    publish_draft,
+    read_manifest,
+    require_format,
+)
+
+PREVIOUS = "previous"
+"""The folder, within a run, of the models that were replaced last."""
+_JOURNAL = "publishing.json"
+_JOURNAL_FORMAT = 2
+_PART = re.compile(r"\w+/\d{5,}\.parquet")
+_HIDDEN_PART = re.compile(r"\w+/\.[^/]*")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    parts: str
+    """The subfolder that holds a numbered file for each shard, and nothing else."""
+    tables: tuple[str, ...]
+    marks: dict[str, str]
+    """Its JSON files, each with a key by which topictree's is told from another program's."""
+
+
+_CORPUS = _Layout(
+    "shards/",
+    ("vocabulary.parquet", "labels.parquet", "rejected.parquet"),
+    {MANIFEST: "split_sizes", "provenance.json": "inputs_fingerprint"},
+)
+_MODEL = _Layout(
+    "documents/",
+    ("vocabulary.parquet", "labels.parquet", "nodes.parquet", "model.safetensors"),
+    {MANIFEST: "weights_sha256", "history.json": "history", "tree.json": "model_id"},
+)
+
+
+@dataclass(frozen=True)
+class Staging:
+    """The folders behind `RUN/<name>`. Readers trust only a manifest, which goes first and comes back last."""
+
+    run: Location
+    name: str
+
+    @property
+    def result(self) -> Location:
+        return self.run / self.name
+
+    @property
+    def draft(self) -> Location:
+        """Where the next result is built, laid out as it will be published."""
+        return self._work / "draft"
+
+    @property
+    def scratch(self) -> Location:
+        """For intermediate files. They outlive an interruption, and are deleted on publication."""
+        return self._work / "scratch"
+
+    @property
+    def checkpoints(self) -> Location:
+        """Like `scratch`, but for training."""
+        return self._work / "checkpoints"
+
+    @property
+    def previous(self) -> "Staging":
+        return Staging(self.run / PREVIOUS, self.name)
+
+    def read_manifest(self, schema: type[Schema], newest_format: int) -> Schema | None:
+        """None if there is no result. Readers must never move files, because the writer may be at work."""
+        manifest = read_manifest(self.result, schema, newest_format)
+        if manifest is None and (self._work / _JOURNAL).exists():
+            raise InputError(
+                f"{self.result} is being replaced, or its replacement was interrupted. "
+                "Wait for the command that writes it, or run that command again."
+            )
+        return manifest
+
+    def own_files(self) -> list[str]:
+        """Those of the present result. Refuses a folder in which a new one would replace, or join, anyone else's."""
+        layout = self._layout
+        names = [name for name in self.result.files() if not _HIDDEN_PART.fullmatch(name)]
+        taken = [name for name in names if name.startswith(layout.parts) or name in (*layout.tables, *layout.marks)]
+        is_ours = any(_has_key(self.result / name, key) for name, key in layout.marks.items() if name in taken)
+        if foreign := [name for name in taken if not is_ours or ("/" in name and not _PART.fullmatch(name))]:
+            raise InputError(
+                f"{self.result / foreign[0]} was not written by topictree, and lies where a result would go. "
+                "Move it away, or choose another folder for the run."
+            )
+        return taken
+
+    def publish(self, kept_as_previous: Sequence[str] = ()) -> None:
+        """Make the draft, which must hold a manifest, the result. Those files of the old one move to `previous`."""
+        confirm_lock(self.run)
+        self.own_files()
+        mark_report_stale(self.run)
+        self._write_journal(self.draft.files(), kept_as_previous)
+        self.finish_publishing()
+
+    def finish_publishing(self) -> None:
+        """For the stage's writer: complete a publication that was interrupted, if there is one."""
+        if not (self._work / _JOURNAL).exists():
+            return
+        journal = (self._work / _JOURNAL).read_json()
+        require_format(journal, _JOURNAL_FORMAT, self._work / _JOURNAL)
+        if kept := journal.get("kept_as_previous"):
+            self._move_to_previous(kept)
+            self._write_journal(journal["files"], ())
+        if (self.draft / MANIFEST).exists():
+            parts = {name for name in self.result.files() if name.startswith(self._layout.parts)}
+            publish_draft(
+                self.draft, self.result, MANIFEST, filter(_PART.fullmatch, parts.difference(journal["files"]))
+            )
+        self.discard()
+
+    def discard(self) -> None:
+        self._work.remove()
+
+    @property
+    def _work(self) -> Location:
+        return self.run / f".work-{self.name}"
+
+    @property
+    def _layout(self) -> _Layout:
+        return _CORPUS if self.name == "corpus" else _MODEL
+
+    def _write_journal(self, files: list[str], kept: Sequence[str]) -> None:
+        (self._work / _JOURNAL).write_json({"format": _JOURNAL_FORMAT, "files": files, "kept_as_previous": list(kept)})
+
+    def _move_to_previous(self, names: list[str]) -> None:
+        previous = self.previous
+        previous.finish_publishing()
+        present = set(self.result.files()).intersection(names)
+        for batch in (present & {MANIFEST}, present - {MANIFEST}):
+            move_files(sorted(batch), self.result, previous.draft)
+        previous.publish()
+
+
+def _has_key(file: Location, key: str) -> bool:
+    with suppress(InputError):
+        return isinstance(stored := file.read_json(), dict) and {"format", key} <= stored.keys()
+    return False

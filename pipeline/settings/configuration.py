@@ -1,0 +1,203 @@
+"""Settings as people write them, in YAML files and `key=value` pairs, and what is said when they are wrong."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from topictree.errors import Cure, InputError, Setting
+from topictree.pipeline.settings.sections import NEVER_STORED, Settings
+from topictree.pipeline.storage.location import Location
+from topictree.pipeline.storage.manifests import require_format
+from topictree.pipeline.storage.stores import without_credentials
+
+FORMAT = 1
+_FILES_OF_A_READING = ("index_vocabulary", "label_file")
+_FILE_SETTINGS = {
+    *(f"corpus.{name}" for name in ("vocabulary", "stop_words_file", *_FILES_OF_A_READING)),
+    *("treelad.taxonomy", "evaluate.reference"),
+}
+
+UserSettings = dict[str, Any]
+"""Values by dotted name, such as `{"ntsntm.epochs": 20}`."""
+
+
+def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from setting_names(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def resolve(given: UserSettings) -> Settings:
+    """Defaults, then presets, then what is given."""
+    try:
+        return Settings.model_validate(nested(given))
+    except ValidationError as error:
+        raise InputError(_explain(error)) from None  # pydantic's own message would quote credentials
+
+
+def parse_overrides(pairs: Sequence[str]) -> UserSettings:
+    given: UserSettings = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        key = key.strip()
+        if not equals:
+            raise InputError(f"--set {key} has no value. Write it as --set {key}=VALUE.")
+        _require_known(key, "--set")
+        given |= flatten({key: _typed(key, text)}, "--set")
+    return given
+
+
+def parse_config(file: Location, written_by_run: bool = False) -> UserSettings:
+    """A user's settings file, or the settings that a run folder's config.yaml marks as given."""
+    text = file.read_bytes()
+    try:
+        content = yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        # The parser's own message quotes the line, which may hold a secret.
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}," if mark else ""
+        problem = getattr(error, "problem", None) or "it is not UTF-8 text"
+        raise InputError(f"{file}{where} is not valid YAML: {problem}. Correct the file.") from None
+    except ValueError as error:
+        raise InputError(f"{file} has a value that looks like a date but is none ({error}). Quote it.") from None
+    content = {} if content is None else content
+    if not isinstance(content, dict):
+        raise InputError(f"{file} should hold settings as `name: value` lines, grouped by section.")
+    if not written_by_run and "given" not in content:
+        return flatten(content, str(file))
+    require_format(content if "given" in content else None, FORMAT, file)
+    chosen = content.pop("given", None) or []
+    try:
+        given = flatten({key: reduce(getitem, key.split("."), content) for key in chosen}, str(file))
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(f"{file} lists a setting under `given` that it does not hold. Correct the file.") from error
+    if written_by_run:
+        return given
+    # In a copy, whatever was edited counts as given too.
+    del content["format"]
+    implied = flatten(resolve(given).model_dump(mode="json"), "")
+    return given | {key: value for key, value in flatten(content, str(file)).items() if value != implied.get(key)}
+
+
+def with_absolute_paths(given: UserSettings) -> UserSettings:
+    """So that they mean the same to a later command in another working folder."""
+    return with_files(given, lambda name: name if "://" in name.removeprefix("file://") else Location.of(name).url)
+
+
+def with_files(given: UserSettings, change: Callable[[str], str]) -> UserSettings:
+    """A copy in which every path or URL has been through `change`."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(changed, value))
+        return change(value) if isinstance(value, str) and value else value
+
+    result = {key: changed(value) if key in _FILE_SETTINGS else value for key, value in given.items()}
+    with suppress(AttributeError, KeyError):  # validation explains a malformed value
+        result["corpus.per_source"] = {
+            pattern: {name: changed(value) if name in _FILES_OF_A_READING else value for name, value in own.items()}
+            for pattern, own in given["corpus.per_source"].items()
+        }
+    return result
+
+
+def render_config(given: UserSettings) -> str:
+    chosen = {_setting_of(key) or key for key in given if key.partition(".")[0] not in NEVER_STORED}
+    in_force = scrubbed(resolve(given).model_dump(mode="json", exclude=NEVER_STORED))
+    content = {"format": FORMAT, "given": sorted(chosen), **in_force}
+    header = "# Every setting in force. Later commands reuse those listed under `given`; change them with --set.\n"
+    return header + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+
+
+def scrubbed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {scrubbed(key): scrubbed(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [scrubbed(inner) for inner in value]
+    is_url = isinstance(value, str) and re.match(r"[\w+.:-]+://", value)
+    return without_credentials(value) if is_url else value
+
+
+def _typed(key: str, text: str) -> Any:
+    """Read a value as YAML, unless the setting wants the text as typed: a field may be named `no` or `2020`."""
+    try:
+        value = yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError):  # the latter for what only looks like a date
+        return text
+    if key.startswith("storage.options."):
+        return value if isinstance(value, bool | dict) else text
+    if isinstance(value, str):
+        return value if text.lstrip()[:1] in "'\"" else text
+    if value is None and text.strip() not in ("", "null", "~"):
+        return text  # `#` starts a comment in YAML
+    return text if not _fits(key, value) and _fits(key, text) else value
+
+
+def _fits(key: str, value: Any) -> bool:
+    try:
+        Settings.model_validate(nested({key: value}))
+    except ValidationError as error:
+        return all(len(problem["loc"]) <= key.count(".") for problem in error.errors())  # only rules across settings
+    return True
+
+
+def _setting_of(key: str) -> str | None:
+    """The setting that a key names, or names an entry of, as `storage.options.anon` does."""
+    if key.startswith("storage.options."):
+        return "storage.options"
+    return key if key in set(setting_names()) else None
+
+
+def _require_known(key: str, origin: str) -> None:
+    if _setting_of(key):
+        return
+    names = list(setting_names())
+    same_ending = [name for name in names if name.endswith("." + key.rpartition(".")[2])]
+    nearest = difflib.get_close_matches(key, same_ending or names, n=1, cutoff=0)[0]
+    raise InputError(f"Unknown setting {key!r} in {origin}.", Cure("Did you mean {}?", Setting(nearest)))
+
+
+def flatten(values: Mapping[Any, Any], origin: str, prefix: str = "") -> UserSettings:
+    flat: UserSettings = {}
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        is_section = any(known.startswith(f"{key}.") for known in setting_names())
+        if (is_section or key == "storage.options") and isinstance(value, dict | None):
+            flat |= flatten(value or {}, origin, f"{key}.")
+        else:
+            _require_known(key, origin)
+            flat[key] = value
+    return flat
+
+
+def nested(given: UserSettings) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in given.items():
+        *sections, name = key.split(".")
+        inner = nested
+        for section in sections:
+            inner[section] = dict(inner[section]) if isinstance(inner.get(section), dict) else {}
+            inner = inner[section]
+        inner[name] = value
+    return nested
+
+
+def _explain(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    parts = [str(part) for part in problem["loc"]]
+    prefixes = (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+    key = next(filter(_setting_of, prefixes), None)
+    reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    if key is None:
+        return f"The {'.'.join(parts)} settings do not fit together: {reason}."
+    value = "" if key.startswith("storage.") else f" cannot be {problem['input']!r}"
+    return f"The setting {key}{value}: {reason[0].lower()}{reason[1:]}."

@@ -1,0 +1,122 @@
+"""Every setting. The sections of the corpus and of the two models are large enough to have modules of their own."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from topictree.models.core.settings import Section
+from topictree.models.metrics.topics import TOP_SIZES
+from topictree.models.ntsntm.settings import NTSNTMSettings
+from topictree.models.tree.tree import WORDS_KEPT
+from topictree.models.treelad.settings import TreeLADSettings
+from topictree.pipeline.settings.corpus import CorpusSettings, Texts
+from topictree.pipeline.storage.retry import DEFAULT_SECONDS, StoreOptions
+
+
+class EvaluateSettings(Section):
+    reference: Texts = Field([])
+    """Where words are counted together: another prepared run, or raw sources. By default the model's own corpus."""
+    split: Literal["all", "train", "validation", "test"] = "all"
+    """The part of a prepared reference that is counted."""
+    cooccurrence: Literal["document", "window"] = "document"
+    """Two words co-occur when one document holds both, or one sliding window over the raw text."""
+    window_size: int = Field(10, ge=2, lt=2**31)
+    """Tokens in a sliding window."""
+    window_rule: Literal["gensim", "exact"] = "gensim"
+    """`gensim` forgets a word when any of its tokens leaves the window, as `c_npmi` does; `exact`, when all have."""
+    top_words: list[Annotated[int, Field(ge=2, le=WORDS_KEPT)]] = Field(list(TOP_SIZES), min_length=1)
+    """Scores of top words are means over lists of these lengths."""
+    perplexity_documents: int | None = Field(20_000, ge=1)
+    """Perplexity is taken on about this many held-out documents, always the same ones. `null` takes all."""
+
+    @field_validator("top_words", mode="before")
+    @classmethod
+    def _one_or_many_sizes(cls, sizes: Any) -> Any:
+        return sizes.split(",") if isinstance(sizes, str) else [sizes] if isinstance(sizes, int) else sizes
+
+    @field_validator("top_words")
+    @classmethod
+    def _ascending(cls, sizes: list[int]) -> list[int]:
+        return sorted(set(sizes))
+
+
+class ReportSettings(Section):
+    title: str | None = None
+    """The report's heading. By default, the run folder's name."""
+    excerpts: bool = True
+    """Quote the start of each typical document. Without this, the report gives only their ids."""
+    documents: int | None = Field(None, ge=0, le=100)
+    """Typical documents for each node. By default 5, and fewer past 2,000 nodes to keep the file small."""
+
+
+class DocumentSettings(Section):
+    min_weight: float = Field(0.001, ge=0, lt=1)
+    """A document's lighter nodes are left out of its row; its heaviest always stays."""
+    max_labels: int = Field(50, ge=1)
+    """How many of TREE-LAD's ranked labels a row holds. Every label above the threshold is predicted all the same."""
+
+
+class ClusterSettings(Section):
+    timeout: float = Field(120, gt=0)
+    """Seconds without a sign of life after which a worker counts as frozen, and is restarted or dropped."""
+    checkpoint_seconds: float = Field(60, ge=0)
+    """Seconds of training between checkpoints. 0 takes one at every opportunity."""
+    checkpoints_kept: int = Field(3, ge=1)
+    """How many of the latest checkpoints stay in the run folder while a model is trained."""
+    retries: int = Field(3, ge=0)
+    """How often training starts again after losing a worker, counted since the last checkpoint."""
+    replacement_seconds: float = Field(30, ge=0)
+    """How long training waits for a lost worker's replacement before it goes on with the survivors."""
+    min_workers: int = Field(1, ge=1)
+    """Work starts only with this many workers, and training that loses one never goes on with fewer."""
+    max_ntsntm_workers: int | None = Field(None, ge=1)
+    """nTSNTM trains on at most this many workers. Its ranks meet at every step, so a large gang can be slower."""
+    wait_seconds: float = Field(120, ge=0)
+    """How long to wait for `cluster.min_workers`, or for a GPU that is required, before giving up."""
+    use_gpus: bool = True
+    """Train nTSNTM on the workers' GPUs if they have any."""
+    require_gpus: bool = False
+    """Wait for workers with GPUs, and fail without them, rather than train nTSNTM on CPUs."""
+    cache_mb: int = Field(512, ge=0)
+    """Memory in which each worker keeps documents and sampler state. The rest goes to its local disk."""
+
+    @model_validator(mode="after")
+    def _refuse_contradiction(self) -> Self:
+        if self.require_gpus and not self.use_gpus:
+            raise ValueError("cluster.require_gpus needs cluster.use_gpus")
+        return self
+
+    @property
+    def longest_wait(self) -> float:
+        """For a worker that shows signs of life but does not get done."""
+        return max(10 * self.timeout, 600)
+
+
+class StorageSettings(Section):
+    options: dict[str, Any] = Field(default_factory=dict, repr=False)
+    """fsspec's storage options, such as `endpoint_url` and `secret`. Those under `s3` are for that protocol alone."""
+    retry_seconds: float = Field(DEFAULT_SECONDS, ge=0)
+    """How long a request to a remote store is repeated while the store is down or failing."""
+    claim_seconds: float = Field(30, ge=1)
+    """How long a command that died on another host keeps other writers out of its folder."""
+
+    def model_post_init(self, context: Any) -> None:
+        vars(self)["options"] = options = StoreOptions(self.options)
+        options.retry_seconds = self.retry_seconds
+
+
+class Settings(Section):
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds training. The corpus and its splits do not depend on it."""
+    corpus: CorpusSettings = Field(default_factory=CorpusSettings)
+    ntsntm: NTSNTMSettings = Field(default_factory=NTSNTMSettings)
+    treelad: TreeLADSettings = Field(default_factory=TreeLADSettings)
+    documents: DocumentSettings = Field(default_factory=DocumentSettings)
+    evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
+    report: ReportSettings = Field(default_factory=ReportSettings)
+    cluster: ClusterSettings = Field(default_factory=ClusterSettings)
+    storage: StorageSettings = Field(default_factory=StorageSettings)
+
+
+NEVER_STORED = {"cluster", "storage"}
+"""These sections describe where a command ran, not what it made, and may hold credentials."""

@@ -1,0 +1,151 @@
+"""Compressed files and archives, known by their first bytes and read as streams."""
+
+import bz2
+import io
+import lzma
+import re
+import shutil
+import sys
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import IO, Any, Self
+
+from isal import igzip, isal_zlib
+
+from topictree.errors import Damaged
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+HEAD_BYTES = 1 << 16
+
+_DECOMPRESSORS: list[tuple[re.Pattern[bytes], Callable[[Any], Any]]] = [
+    (re.compile(rb"\x1f\x8b"), lambda stream: igzip.IGzipFile(fileobj=stream, mode="rb")),  # type: ignore[no-untyped-call]
+    (re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"), bz2.BZ2File),
+    (re.compile(rb"\xfd7zXZ\0"), lzma.LZMAFile),
+    (re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"), zstd.ZstdFile),
+]
+_CORRUPTION: tuple[Any, ...] = (
+    *(EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, lzma.LZMAError, zstd.ZstdError),
+    *(tarfile.TarError, zipfile.BadZipFile),
+)
+
+
+@contextmanager
+def _noticing_damage() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # bz2 has no exception of its own. Any other OSError is the store's, and skipping it would lose good data.
+        if not isinstance(error, _CORRUPTION) and str(error) != "Invalid data stream":
+            raise
+        raise Damaged(f"is truncated or damaged, and nothing after this can be read ({error})") from error
+
+
+class Stream(io.RawIOBase):
+    """Bytes whose first few can be looked at before they are read."""
+
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self._read, self._damage = read, None
+        self.head = b""
+        try:
+            while len(self.head) < HEAD_BYTES and (more := self._next(HEAD_BYTES - len(self.head))):
+                self.head += more
+        except Damaged as damage:
+            if not self.head:
+                raise
+            self._damage = damage  # raised once the good bytes are used, so that it names the right line
+        self._unread = memoryview(self.head)
+
+    def _next(self, size: int) -> bytes:
+        if self._damage:
+            raise self._damage
+        with _noticing_damage():
+            return self._read(size)
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        if size < 0:
+            return self.readall()
+        if not self._unread:
+            return self._next(size)
+        taken, self._unread = self._unread[:size], self._unread[size:]
+        return bytes(taken)
+
+    def readinto(self, buffer: Any) -> int:
+        content = self.read(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
+    @property
+    def is_tar(self) -> bool:
+        return self.head[257:263] in (b"ustar\0", b"ustar ")
+
+    def decompressed(self) -> "Stream":
+        """Itself, if it is not compressed."""
+        for magic, decompressor in _DECOMPRESSORS:
+            if magic.match(self.head):
+                return Stream(decompressor(io.BufferedReader(self)).read1)
+        return self
+
+
+class _CheckedHeader(tarfile.TarInfo):
+    """tarfile takes a missing or broken header for the archive's end."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError":
+                raise
+            raise tarfile.ReadError(str(error)) from error
+
+
+Members = Iterator[tuple[str, Callable[[], Stream] | None]]
+"""Each file's name, and how to open it before the next is asked for. A link cannot be opened."""
+
+
+def tar_members(stream: Stream) -> Members:
+    with _noticing_damage(), tarfile.open(fileobj=stream, mode="r|", tarinfo=_CheckedHeader) as archive:
+        while member := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]  # it would remember a million headers
+            if member.isfile():
+                content: Any = archive.extractfile(member)
+                yield member.name, lambda content=content: Stream(content.read1)  # type: ignore[misc]
+            elif member.islnk() or member.issym():
+                yield member.name, None
+        while rest := archive.fileobj.read(HEAD_BYTES):  # the checksum comes last
+            if b"ustar" in rest:
+                raise Damaged("has another archive joined to its end; give each as a file of its own")
+
+
+@contextmanager
+def seekable_copy(stream: Any) -> Iterator[IO[bytes]]:
+    """For formats whose table of contents comes last, when they arrive as a stream."""
+    with tempfile.SpooledTemporaryFile(32 << 20) as copy:
+        shutil.copyfileobj(stream, copy)
+        yield copy
+
+
+def zip_members(file: IO[bytes], is_seekable: bool) -> Members:
+    def open_member(member: zipfile.ZipInfo) -> Stream:
+        try:
+            with _noticing_damage():
+                return Stream(archive.open(member).read1)  # type: ignore[attr-defined]
+        except (NotImplementedError, RuntimeError) as error:
+            raise Damaged("is encrypted or compressed in an unusual way; unpack the archive first") from error
+
+    whole = nullcontext(file) if is_seekable else seekable_copy(file)
+    with whole as content, _noticing_damage(), zipfile.ZipFile(content) as archive:
+        for member in archive.infolist():
+            if not member.is_dir():
+                yield member.filename.replace("\\", "/"), lambda member=member: open_member(member)  # type: ignore[misc]

@@ -1,0 +1,296 @@
+"""CSV and TSV, as spreadsheets and scripts write them."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+from topictree.errors import Broken, InputError
+from topictree.pipeline.settings.corpus import FormatName, ReadingSettings
+from topictree.pipeline.sources.fields import canonical, find_field, listed, wanted_fields
+from topictree.pipeline.sources.formats import FirstStart, Format
+from topictree.pipeline.sources.open_file import OpenFile, too_large
+from topictree.pipeline.sources.records import Numeral, Records
+
+BAD_QUOTE = "has a quote that is not closed or not doubled; if quotes are text, set corpus.quotes=false"
+
+_DELIMITERS = "\t;|,"
+"""The rarest in prose first, since that one wins a tie."""
+_NO_DELIMITER = "\x1f"
+_HEADER_WITHIN_LINES = 100
+_HEADER_BELOW_TITLE_LINES = 5
+_ROWS_THAT_PROVE_A_BOUNDARY = 8
+_MAX_SPARE_CELLS = 100_000
+_QUOTED = re.compile(r'"[^"]*"')
+_SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][-+]?[0-9]+)?)?")
+
+csv.field_size_limit(2**31 - 1)  # records have a limit of their own
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    delimiter: str
+    quotes: bool | None
+    """None where stray quotes are expected."""
+    lines: int
+    """How many lines precede the first row."""
+
+
+def cells_of(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])]
+
+
+def sniff(lines: list[str], fit: Callable[[list[str]], int] = lambda cells: 0, delimiters: str = _DELIMITERS) -> str:
+    """The delimiter that gives the cells that fit best; of equals, the one that most lines have outside quotes."""
+    unquoted = _QUOTED.sub("", "\n".join(lines)).split("\n")
+    return max(
+        delimiters,
+        key=lambda mark: (sum(fit(cells_of(line, mark)) for line in lines), sum(mark in line for line in unquoted)),
+    )
+
+
+def _is_title(above: str, header: str, delimiter: str) -> bool:
+    """Whether a line cannot be a row of the same table as a later one: it is narrower, or punctuated as prose."""
+    cells, spaced = cells_of(above, delimiter), f"{delimiter} "
+    is_prose = above.count(delimiter) == above.count(spaced) and spaced not in header
+    is_phrase = any(re.search(r"[ \d]", cell) for cell in cells)
+    return _width(cells) < _width(cells_of(header, delimiter)) or (is_prose and is_phrase)
+
+
+def read_table(file: OpenFile, tabs: bool) -> Records:
+    lines = file.lines()
+    opening = list(islice(lines, 1))
+    while opening and len(opening) < _HEADER_WITHIN_LINES and not _header_in(opening[-1], file.settings):
+        if (line := next(lines, None)) is None:
+            break
+        opening.append(line)
+    if all(isinstance(line, str) and not line.strip() for line in opening) and len(opening) < _HEADER_WITHIN_LINES:
+        return
+    if (found := _header_in(opening[-1], file.settings)) and _filled(found[0]) == 1:
+        for line in islice(lines, _HEADER_BELOW_TITLE_LINES):
+            opening.append(line)
+            if isinstance(line, Broken):
+                break  # its end may never come
+    header = _find_header(file, opening, tabs)
+    _refuse_repeated_columns(file, header.names)
+    settings = file.settings
+    typed = {path[0] for field in settings.kept_columns.values() if (path := find_field(field, header.names))}
+    first_line = file.line - len(opening) + header.lines + 1
+    for number, cells in Rows(header, chain(opening[header.lines :], lines), settings, first_line):
+        if isinstance(cells, Broken):
+            yield number, cells
+        elif cells != header.names:  # tables get concatenated, headers and all
+            fields: dict[str, Any] = dict(zip(header.names, cells, strict=True))
+            for name in typed:
+                fields[name] = Numeral(fields[name]) if _NUMBER.fullmatch(fields[name]) else fields[name] or None
+            yield number, fields
+
+
+def _find_header(file: OpenFile, opening: list[str | Broken], tabs: bool) -> Header:
+    """The first line that names a text field, if only titles are above it."""
+    settings = file.settings
+    texts = [line[:100_000] if isinstance(line, str) else "" for line in opening[:_HEADER_WITHIN_LINES]]
+    hint = _SEPARATOR_HINT.fullmatch(texts[0]) if texts else None
+    delimiters = settings.delimiter or (hint[1] if hint else _DELIMITERS)
+    texts = ["", *texts[1:]] if hint else texts
+
+    def header(names: list[str], delimiter: str, lines: int) -> Header:
+        if len(names) == 1 and not settings.delimiter:
+            delimiter = _NO_DELIMITER
+        quotes = settings.quotes
+        return Header(names, delimiter, True if quotes is None and delimiter != "\t" and not tabs else quotes, lines)
+
+    rows, doubt = [line for line in texts if line.strip()], ""
+    if settings.columns:
+        delimiter = sniff(rows, lambda cells: len(cells) == len(settings.columns), delimiters)
+        return header(settings.columns, delimiter, 1 if hint else 0)
+    for number, line in enumerate(texts, 1):
+        if found := _header_in(line, settings, delimiters):
+            names, delimiter = found
+            below = texts[number : number + _HEADER_BELOW_TITLE_LINES]
+            if _filled(names) == 1 and any(_is_wider_header(other, settings, delimiters) for other in below):
+                continue  # a title that is also the text column's name
+            if not _may_be_data(texts[: number - 1], line, below, names, settings):
+                return header(names, delimiter, number)
+            doubt = f" If line {number} is the header, delete the rows above it."
+            break
+    if opening and isinstance(opening[0], Broken):
+        raise InputError(f"{file.shown}, line 1, {opening[0]}.")
+    names = _likely_header(rows, sniff(rows[: 2 * _HEADER_BELOW_TITLE_LINES], delimiters=delimiters))
+    raise InputError(
+        f"{file.shown} has no column {' or '.join(map(repr, settings.text_fields))}. Set corpus.text_field to one of "
+        f"its columns ({listed(names)}), or set corpus.delimiter, or corpus.columns if it has no header.{doubt}"
+    )
+
+
+def _may_be_data(before: list[str], line: str, below: list[str], names: list[str], settings: ReadingSettings) -> bool:
+    """Whether a line that names the text field could be a row of a table that starts above it."""
+    if not (above := [other for other in before if other.strip(f" \n{_DELIMITERS}")]):
+        return False
+    marks = [mark for mark in settings.delimiter or _DELIMITERS if _width(cells_of(line, mark)) > 1]
+    has_number = any(map(_NUMBER.fullmatch, names))
+    wanted = {*map(canonical, wanted_fields(settings))}
+    if not has_number and canonical(names[0]) in wanted and len(wanted.intersection(map(canonical, names))) > 1:
+        return False  # it starts with the name of a field, and has another
+    if "".join(above).count('"') % 2:
+        return True  # within a quoted cell
+    if not marks:  # in a table of one column, only a gap or a sentence sets a title apart
+        has_gap = not before[-1].strip(f" \n{_DELIMITERS}") and all(map(str.strip, below[:1]))
+        is_short = len(above) <= _HEADER_BELOW_TITLE_LINES
+        return not (is_short and (has_gap or all(len(other.split()) > 2 for other in above)))
+    return any(
+        not _is_title(other, line, mark) or (has_number and _width(cells_of(other, mark)) > 1)
+        for mark in marks
+        for other in above
+    )
+
+
+def _likely_header(lines: list[str], delimiter: str) -> list[str]:
+    """The first row of several cells that is as wide as the next. Prose has commas too, but not so regularly."""
+    for start, line in enumerate(lines[: _HEADER_BELOW_TITLE_LINES + 1]):
+        names, below = cells_of(line, delimiter), next(csv.reader(lines[start + 1 :], delimiter=delimiter), None)
+        if _width(names) > 1 and len(below or names) == len(names):
+            return names
+    return cells_of(lines[0], delimiter) if lines else []
+
+
+def _header_in(line: str | Broken, settings: ReadingSettings, delimiters: str = "") -> tuple[list[str], str] | None:
+    def names_text(cells: list[str]) -> bool:
+        return not {*map(canonical, settings.text_fields)}.isdisjoint(map(canonical, cells))
+
+    if isinstance(line, Broken):
+        return None
+    delimiter = sniff([line[:100_000]], names_text, delimiters or settings.delimiter or _DELIMITERS)
+    return (names, delimiter) if names_text(names := cells_of(line, delimiter)) else None
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _width(cells: list[str]) -> int:
+    """Without the empty cells at the end."""
+    return max((place for place, cell in enumerate(cells, 1) if cell), default=0)
+
+
+def _is_wider_header(line: str, settings: ReadingSettings, delimiters: str) -> bool:
+    """Prose in a table of one column may hold the column's name too, but has spaces after its commas."""
+    found = _header_in(line, settings, delimiters)
+    return found is not None and _filled(found[0]) > 1 and f"{found[1]} " not in line
+
+
+def _refuse_repeated_columns(file: OpenFile, names: list[str]) -> None:
+    for field in wanted_fields(file.settings):
+        spelling = str.casefold if field in names else canonical  # databases export both `id` and `_id`
+        if (path := find_field(field, names)) and sum(spelling(name) == spelling(path[0]) for name in names) > 1:
+            raise InputError(f"{file.shown} has two columns that {field!r} could mean. Rename one.")
+
+
+def _divide(file: OpenFile, tabs: bool) -> tuple[FirstStart, int]:
+    header = _find_header(file, [*file.opening.split("\n")], tabs)
+
+    def first_start(lines: list[str]) -> int | None:
+        """The lines may begin within a quoted cell, so only several good rows make a start likely."""
+        good = 0
+        for number, cells in Rows(header, lines, file.settings, first_line=0):
+            if good >= _ROWS_THAT_PROVE_A_BOUNDARY:
+                return number
+            good = 0 if isinstance(cells, Broken) else good + 1
+        return None
+
+    return first_start, header.lines
+
+
+class Rows:
+    """The cells of each row that is not blank. After a broken row, reading goes on at its second line."""
+
+    def __init__(
+        self, header: Header, lines: Iterable[str | Broken], settings: ReadingSettings, first_line: int
+    ) -> None:
+        self._header, self._settings, self._number = header, settings, first_line
+        self._sources = [iter(lines)]
+        """The last is read first: the lines that a broken row has given back."""
+        self._width, self._named_width = len(header.names), _width(header.names)
+        self._most_cells = self._width + _MAX_SPARE_CELLS
+        self._dialect = csv.reader([], delimiter=header.delimiter, skipinitialspace=True, strict=True).dialect
+
+    def __iter__(self) -> Iterator[tuple[int, list[str] | Broken]]:
+        while (line := self._next()) is not None:
+            number = self._number
+            cells = line if isinstance(line, Broken) else self._row(line)
+            if isinstance(cells, Broken) or any(cells):
+                yield number, cells
+            self._number += 1
+
+    def _next(self) -> str | Broken | None:
+        while (line := next(self._sources[-1], None)) is None and len(self._sources) > 1:
+            self._sources.pop()
+        return line
+
+    def _row(self, line: str) -> list[str] | Broken:
+        delimiter, quotes = self._header.delimiter, self._header.quotes
+        if '"' not in line or quotes is False:
+            return self._fitted(line.split(delimiter, self._most_cells))
+        literal = None if quotes else self._fitted(line.split(delimiter, self._most_cells))
+        taken = io.BytesIO()  # a list of short lines would take many times their size
+        lines = self._continuation(line, taken, isinstance(literal, list))
+        try:
+            cells = self._fitted(next(csv.reader(lines, self._dialect)))
+            if isinstance(cells, list) or not isinstance(literal, list):
+                self._number += taken.getvalue().count(b"\n")
+                return cells
+        except csv.Error:
+            cells = Broken(BAD_QUOTE)
+        except Broken as problem:
+            cells = Broken(*problem.args)  # without the traceback, which would hold the lines
+        taken.seek(0)
+        self._sources.append(map(bytes.decode, taken))
+        return literal if isinstance(literal, list) else cells
+
+    def _continuation(self, line: str, taken: io.BytesIO, is_whole_row: bool) -> Iterator[str]:
+        """The csv module holds four bytes for a character, so it gets no more until the cell may be closed."""
+        yield line
+        given, room = 0, self._settings.max_characters - len(line)
+        while (more := self._next()) is not None:
+            if isinstance(more, Broken):
+                self._sources.append(iter([more]))
+                raise more
+            room -= taken.write(more.encode())
+            if is_whole_row and more.count(self._header.delimiter) == self._width - 1 and self._width > 1:
+                return  # two whole rows: the quote that seems to join them is a stray one
+            if room < 0:
+                raise Broken(f"has a quote that is not closed, or {too_large(self._settings)}")
+            if '"' in more and more.count('"') > 2 * more.count('""'):
+                taken.seek(given)
+                yield taken.read().decode()
+                given = taken.tell()
+
+    def _fitted(self, cells: list[str]) -> list[str] | Broken:
+        cells = [cell.strip() for cell in cells]
+        if len(cells) == self._width or not any(cells):
+            return cells
+        if len(cells) >= self._named_width and not any(cells[self._width :]):
+            return (cells + [""] * self._width)[: self._width]
+        return Broken(
+            f"does not have the header's {self._width} cells, but {len(cells)}; check its quotes and corpus.delimiter"
+        )
+
+
+def _is_unicode_text(file: OpenFile) -> bool:
+    """Excel saves a table with tabs as a `.txt` file."""
+    header = file.opening.partition("\n")[0].split("\t")
+    return len(header) > 1 and any(find_field(field, header) for field in file.settings.text_fields)
+
+
+def _format(name: FormatName, suffixes: tuple[str, ...], tabs: bool) -> Format:
+    read, divide = partial(read_table, tabs=tabs), partial(_divide, tabs=tabs)
+    return Format(name, read, suffixes, _is_unicode_text if tabs else None, names_its_fields=True, divide=divide)
+
+
+FORMATS = [_format("csv", ("csv",), tabs=False), _format("tsv", ("tsv", "tab"), tabs=True)]

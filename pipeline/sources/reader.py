@@ -1,0 +1,217 @@
+"""The documents of a part, whatever its format. Memory follows the largest record, and a label file if there is one."""
+
+import io
+import pkgutil
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import IO
+
+from topictree.errors import Broken, Damaged, InputError
+from topictree.pipeline.settings.corpus import CorpusSettings, ReadingSettings
+from topictree.pipeline.sources import formats, names
+from topictree.pipeline.sources.containers import Members, Stream, tar_members, zip_members
+from topictree.pipeline.sources.fields import FieldMap
+from topictree.pipeline.sources.formats import Format
+from topictree.pipeline.sources.listing import File, Part, Stretch, is_wanted, well_formed
+from topictree.pipeline.sources.names import suffix
+from topictree.pipeline.sources.open_file import OpenFile
+from topictree.pipeline.sources.records import Document, Findings, Rejection
+from topictree.pipeline.sources.side_files import read_index_vocabulary, read_labels
+from topictree.pipeline.storage.location import Location
+
+FORMATS: dict[str, Format] = {
+    kind.name: kind
+    for module in pkgutil.iter_modules(formats.__path__, f"{formats.__name__}.")
+    for kind in import_module(module.name).FORMATS
+}
+_BY_SUFFIX = {ending: kind for kind in FORMATS.values() for ending in kind.suffixes}
+_BINARY = re.compile(r"\A(%PDF-|PK\x03\x04)|\0")
+Outcomes = Iterator[Document | Rejection]
+
+
+def detect_format(file: OpenFile) -> Format:
+    chosen = FORMATS.get(file.settings.format)
+    marked = (kind for kind in FORMATS.values() if kind.magic and file.stream.head.startswith(kind.magic))
+    found = chosen or next(marked, None) or _BY_SUFFIX.get(suffix(file.name))
+    if found and found.magic:
+        return found
+    if _BINARY.search(file.opening, 0, 8 if found else 512):
+        raise Damaged("is not text; convert it, or choose the files to read with corpus.include")
+    alike = (kind for kind in FORMATS.values() if kind.recognises and kind.recognises(file))
+    found = found or next(alike, FORMATS["text"])
+    return FORMATS[found.variant(file)] if found.variant and not chosen else found
+
+
+def is_compressed_format(name: str) -> bool:
+    return (kind := _BY_SUFFIX.get(suffix(name))) is not None and kind.magic is not None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All that a worker needs, besides a part, to read it."""
+
+    settings: CorpusSettings
+    side_files: Mapping[str, Location]
+    is_lone_file: bool = False
+
+    def documents(self, part: Part, findings: Findings) -> Outcomes:
+        """In the files' order. Rejections come only with `on_error=skip`; otherwise they raise `InputError`."""
+        reader = PartReader(self, findings)
+        for file, content in _contents(part):
+            with content() as opened:
+                yield from reader.read(part, file, opened)
+
+
+def _contents(part: Part) -> Iterator[tuple[File, Callable[[], AbstractContextManager[IO[bytes]]]]]:
+    source = part.source
+    # Requests for small files overlap, since each spends its time waiting.
+    step = 64 if len(source.files) > 1 and not source.location.is_local else 0
+    for index, file in enumerate(source.files):
+        if not step:
+            yield file, source.locate(file).open
+            continue
+        if index % step == 0:
+            fetched = source.location.read_many([some.path for some in source.files[index : index + step]])
+        yield file, lambda content=fetched[index % step]: io.BytesIO(content)  # type: ignore[misc]
+
+
+class PartReader:
+    def __init__(self, reading: Reading, findings: Findings) -> None:
+        self._reading, self._settings, self._findings = reading, reading.settings, findings
+        self._word_list = cache(lambda name: read_index_vocabulary(reading.side_files[name]))
+        self._labels = cache(lambda name: read_labels(reading.side_files[name]))
+        self._settings_for = cache(self._merge_settings)
+        self._field_maps: dict[tuple[int, bool], FieldMap] = {}
+
+    def read(self, part: Part, file: File, content: IO[bytes]) -> Outcomes:
+        location = part.source.locate(file)
+        name, shown = part.source.name(file), well_formed(str(location))
+        if part.stretch:
+            yield from self._read_file(self.open_stretch(name, shown, content, part.stretch), part.stretch)
+            return
+        try:
+            if name.lower().endswith(".zip"):
+                yield from self._read_archive(name, shown, zip_members(content, location.is_seekable))
+                return
+            stored = Stream(content.read)
+            stream = stored.decompressed()
+            if stream.is_tar:
+                yield from self._read_archive(name, shown, tar_members(stream))
+                return
+        except Damaged as damage:
+            yield self._reject(name, shown, damage)
+            return
+        opened = self.open(name, shown, stream)
+        opened.random_access = content if stream is stored and location.is_seekable else None
+        yield from self._read_file(opened, is_lone=self._reading.is_lone_file)
+
+    def open(self, name: str, shown: str, stream: Stream) -> OpenFile:
+        patterns = tuple(pattern for pattern in self._settings.per_source if names.matches(shown, pattern))
+        self._findings.patterns.update(patterns)
+        return OpenFile(name, shown, stream, self._settings_for(patterns), self._findings, self._word_list)
+
+    def open_stretch(self, name: str, shown: str, content: IO[bytes], stretch: Stretch) -> OpenFile:
+        if FORMATS[stretch.format].row_groups:
+            file = self.open(name, shown, Stream(lambda size: b""))
+            file.random_access, file.rows = content, range(stretch.start, stretch.stop)
+        else:
+            content.seek(0)
+            header = io.BytesIO(content.read(stretch.header_bytes))
+            content.seek(stretch.start)
+            stream = Stream(lambda size: header.read(size) or content.read(min(size, stretch.stop - content.tell())))
+            file = self.open(name, shown, stream)
+        file.line = stretch.lines_skipped
+        return file
+
+    def _merge_settings(self, patterns: tuple[str, ...]) -> ReadingSettings:
+        overrides = [self._settings.per_source[pattern] for pattern in patterns]
+        return self._settings.reading({name: value for own in overrides for name, value in own.items()})
+
+    def _read_archive(self, name: str, shown: str, members: Members) -> Outcomes:
+        for member, open_member in members:
+            member = well_formed(posixpath.normpath(member).lstrip("/"))
+            # What describes a download sits at its top, or in its one top folder.
+            relative = posixpath.basename(member) if member.count("/") == 1 and member[0] not in "._" else member
+            if not is_wanted(
+                member if self._settings.include else relative,
+                f"{name}/{member}",
+                self._settings.include,
+                self._findings,
+            ):
+                continue
+            try:
+                if open_member is None:
+                    raise Damaged("is a link, which cannot be followed within a tar archive; unpack the archive")
+                stream = open_member().decompressed()
+                if stream.is_tar or member.lower().endswith(".zip"):
+                    raise Damaged("is an archive within an archive; unpack the outer one")
+            except Damaged as damage:
+                yield self._reject(f"{name}/{member}", f"{shown}/{member}", damage)
+            else:
+                yield from self._read_file(self.open(f"{name}/{member}", f"{shown}/{member}", stream), archive=name)
+
+    def _read_file(
+        self, file: OpenFile, stretch: Stretch | None = None, is_lone: bool = False, archive: str = ""
+    ) -> Outcomes:
+        try:
+            kind = FORMATS[stretch.format] if stretch else detect_format(file)
+        except Damaged as damage:
+            yield self._reject(file.name, file.shown, damage)
+            return
+        if is_lone and kind.name == "text" and file.settings.format == "auto" and "\n" in file.opening.strip():
+            raise InputError(
+                f"{file.shown} could be one document or one on each line. Set corpus.format to text or lines, "
+                "or to its format if it has another, such as csv or svmlight."
+            )
+        if not stretch or not stretch.lines_skipped:
+            self._findings.formats[kind.name] = self._findings.formats.get(kind.name, 0) + 1
+
+        settings, field_map = file.settings, self._field_map(file.settings, kind)
+        named_split, folder = names.split_and_label(file.name, whole_file=kind.name == "text")
+        named_split = named_split if settings.split_field else None
+        folder = None if folder == posixpath.basename(archive) else folder
+        listed_labels = self._labels(settings.label_file) if settings.label_file else None
+        record = stretch.records_skipped if stretch else 0
+        try:
+            for line, fields in kind.read(file):
+                record += 1
+                try:
+                    if isinstance(fields, Broken):
+                        raise fields
+                    if folder:
+                        fields["labels"] = [folder]
+                    document = field_map.document(fields, file, record, line)
+                except Broken as problem:
+                    yield self._reject(file.name, file.shown, problem, record, line, kind)
+                    continue
+                if document is None:
+                    self._findings.filtered += 1
+                    continue
+                document.named_split = named_split
+                if listed_labels is not None:
+                    document.labels = list(listed_labels.get(document.id, ()))
+                yield document
+            if not record and not stretch:
+                file.remark("holds no records.")
+        except Damaged as damage:
+            yield self._reject(file.name, file.shown, damage, record + 1, file.line + 1, kind)
+
+    def _field_map(self, settings: ReadingSettings, kind: Format) -> FieldMap:
+        key = (id(settings), not kind.names_its_fields)
+        if key not in self._field_maps:
+            self._field_maps[key] = FieldMap(settings, key[1], self._findings)
+        return self._field_maps[key]
+
+    def _reject(
+        self, name: str, shown: str, problem: Broken, record: int = 0, line: int = 0, kind: Format | None = None
+    ) -> Rejection:
+        """Record and line are 0 where the whole file is at fault."""
+        if self._settings.on_error == "skip":
+            return Rejection(name, record, line, str(problem))
+        where = f", {'row' if kind and kind.magic else 'line'} {line}," if line else ""
+        raise InputError(f"{shown}{where} {problem}. To go on without it, set corpus.on_error=skip.")

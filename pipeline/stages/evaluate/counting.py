@@ -1,0 +1,105 @@
+"""One pass over a corpus's shards, for all that evaluation wants from them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from topictree.models.metrics.completion import Completer, Completion
+from topictree.models.metrics.cooccurrence import Counts, WordPairs
+from topictree.pipeline.cluster.cluster import Cluster, sum_over
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Corpus, Shard, as_documents
+from topictree.pipeline.run_folder.model import StoredModel
+
+Item = TypeVar("Item")
+
+_TASKS_FOR_A_WORKER = 2
+
+
+def deal(items: Sequence[Item], cluster: Cluster) -> list[Sequence[Item]]:
+    """Into few tasks, because each is sent the pairs, loads the models and returns a count for every pair."""
+    tasks = min(len(items), _TASKS_FOR_A_WORKER * len(cluster.worker_addresses()))
+    return [items[first::tasks] for first in range(tasks)]
+
+
+def held_out_split(corpus: Corpus) -> str | None:
+    return next((split for split in ("test", "validation") if corpus.manifest.split_sizes.get(split)), None)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Integers, and a completion for each shard, so that no division among workers changes them."""
+
+    pair_counts: Counts
+    word_frequencies: NDArray[np.int64]
+    completions: dict[str, list[Completion]]
+
+    @classmethod
+    def add(cls, parts: list[Self]) -> Self:
+        return cls(
+            np.sum([part.pair_counts for part in parts], axis=0),
+            np.sum([part.word_frequencies for part in parts], axis=0),
+            {name: [one for part in parts for one in part.completions[name]] for name in parts[0].completions},
+        )
+
+
+@dataclass(frozen=True)
+class ShardPass:
+    """Counts `pairs` in the documents of `split`. For `models`, also counts words and completes held-out documents."""
+
+    corpus: Corpus
+    pairs: WordPairs | None
+    split: str = "all"
+    models: Sequence[StoredModel] = ()
+    most_completed: int | None = None
+
+    def run(self, cluster: Cluster, progress: Progress) -> Totals:
+        shards = self.corpus.manifest.shards
+        placed = list(zip(accumulate((shard.rows for shard in shards), initial=0), shards, strict=False))
+        title = "Scoring documents" if self.models else "Counting word pairs"
+        task, hands = replace(self, corpus=self.corpus.for_tasks()).read_shards, deal(placed, cluster)
+        return sum_over(
+            task, hands, cluster, progress, title, Totals.add, size=lambda hand: sum(shard.rows for _, shard in hand)
+        )
+
+    def read_shards(self, placed: Sequence[tuple[int, Shard]]) -> Totals:
+        """Each shard comes with the position of its first row in the corpus."""
+        completers = {model.manifest.model: Completer(model.load()) for model in self.models}
+        pairs, words = self.pairs, self.corpus.vocabulary()["word"]
+        numbers = pairs.numbers(words.to_pylist()) if pairs else np.zeros(0, np.int32)
+        pair_counts = np.zeros(len(pairs.keys) + 1 if pairs else 0, np.int64)
+        frequencies = np.zeros(len(words), np.int64)
+        completions: dict[str, list[Completion]] = {name: [] for name in completers}
+        for position, shard in placed:
+            rows = self.corpus.read_shard(shard, ["split", *(BAG_COLUMNS if completers else ["word_ids"])])
+            if pairs:
+                for batch in rows.to_batches():
+                    starts, word_ids = batch["word_ids"].offsets.to_numpy(), batch["word_ids"].values.to_numpy()
+                    pair_counts += pairs.count_in_documents(starts, word_ids, numbers, _rows_of(batch, self.split))
+            if completers:
+                documents = as_documents(rows, position)
+                frequencies += np.bincount(documents.word_ids, documents.counts, len(words)).astype(np.int64)
+                held_out = documents.take(self._rows_to_complete(rows))
+                for name, completer in completers.items():
+                    completions[name].append(completer.complete(held_out))
+        return Totals(pair_counts, frequencies, completions)
+
+    def _rows_to_complete(self, rows: pa.Table) -> NDArray[np.intp]:
+        """A shard is in random order, so its first held-out rows are a fair sample."""
+        split = held_out_split(self.corpus)
+        if split is None:
+            return np.zeros(0, np.intp)
+        held_out = _rows_of(rows, split)
+        share = self.most_completed / self.corpus.manifest.split_sizes[split] if self.most_completed else 1
+        return held_out[: math.ceil(share * len(held_out))]
+
+
+def _rows_of(rows: pa.Table | pa.RecordBatch, split: str) -> NDArray[np.intp]:
+    return np.arange(len(rows)) if split == "all" else np.flatnonzero(pc.equal(rows["split"], split))

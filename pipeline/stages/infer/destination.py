@@ -1,0 +1,110 @@
+"""The folder that `infer` writes. It may hold other people's files, so a job touches only names that carry its id."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from topictree.errors import Cure, InputError, Option
+from topictree.pipeline.run_folder.run import fingerprint
+from topictree.pipeline.storage.location import Location
+from topictree.pipeline.storage.manifests import publish_draft, require_format
+
+FORMAT = 1
+MANIFEST = "_manifest.json"
+_REQUEST_DIGITS = 12
+_WORK = "_topictree-work"
+_OWN_FILE = re.compile(r"(?:part-|_rejected/)([0-9a-f]{16})(?:-\d+)?\.parquet")
+
+
+def job_id(request: Any, rules: Any) -> str:
+    """The same request under other rules is done again, and may replace its earlier result."""
+    return fingerprint(request)[:_REQUEST_DIGITS] + fingerprint(rules)[_REQUEST_DIGITS:]
+
+
+def result_parts(folder: Location) -> list[Location]:
+    """The files of a finished job, in the order of its input."""
+    return [folder / name for name in (folder / MANIFEST).read_json()["files"] if name.startswith("part-")]
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Parquet readers pass over names that start with an underscore, and so over unfinished work."""
+
+    folder: Location
+    job: str
+    """A hash of all that the result depends on."""
+
+    @property
+    def work(self) -> Location:
+        return self.folder / _WORK
+
+    @property
+    def scratch(self) -> Location:
+        return self.work / self.job
+
+    @property
+    def draft(self) -> Location:
+        return self.scratch / "draft"
+
+    def part_name(self, number: int) -> str:
+        return f"part-{self.job}-{number:06}.parquet"
+
+    @property
+    def rejections_name(self) -> str:
+        return f"_rejected/{self.job}.parquet"
+
+    def finished(self) -> dict[str, Any] | None:
+        """This job's manifest, if its result is there and whole."""
+        manifest = self._manifest
+        is_own = manifest is not None and manifest["job"] == self.job
+        return manifest if manifest and is_own and set(manifest["files"]) <= set(self.folder.files()) else None
+
+    def reserve(self, overwrite: bool) -> None:
+        """Nothing of an earlier result is lost until `publish`."""
+        unfinished = self._read(self.work / "job.json")
+        latest = unfinished or self._manifest
+        if latest and latest["job"][:_REQUEST_DIGITS] != self.job[:_REQUEST_DIGITS] and not overwrite:
+            state = "an unfinished job" if unfinished else "the results"
+            raise InputError(
+                f"{self.folder} holds {state} of another model, other documents or other settings.",
+                Cure("Add {} to replace that, or choose another folder.", Option("overwrite", True)),
+            )
+        earlier = {found["job"] for found in (unfinished, self._manifest) if found}
+        earlier.update(unfinished["replaces"] if unfinished else ())
+        record = {"format": FORMAT, "job": self.job, "replaces": sorted(earlier - {self.job})}
+        (self.work / "job.json").write_json(record)
+
+    def abandon(self) -> None:
+        """Give up the folder, unless it is the only record of files that an interrupted replacement left."""
+        if self._manifest or not any(map(_OWN_FILE.fullmatch, self.folder.files())):
+            self.work.remove()
+
+    def publish(self, manifest: dict[str, Any]) -> None:
+        """Each step can be repeated, so an interrupted publication is finished by running the job again."""
+        replaced = (self.work / "job.json").read_json()["replaces"]
+        stale = [name for name in self.folder.files() if (own := _OWN_FILE.fullmatch(name)) and own[1] in replaced]
+        (self.draft / MANIFEST).write_json({"format": FORMAT, "job": self.job, **manifest})
+        publish_draft(self.draft, self.folder, MANIFEST, stale)
+        self.work.remove()
+
+    def foreign_tables(self) -> list[str]:
+        """Files that a reader of the whole folder would take for part of the result."""
+        tables = (name for name in self.folder.files() if name.endswith(".parquet") and name[0] not in "._")
+        return [name for name in tables if not _OWN_FILE.fullmatch(name)]
+
+    @cached_property
+    def _manifest(self) -> dict[str, Any] | None:
+        if self.folder.is_local and self.folder.filesystem.isfile(self.folder.path):
+            raise InputError(f"{self.folder} is a file. Name a folder for the results.")
+        return self._read(self.folder / MANIFEST)
+
+    @staticmethod
+    def _read(file: Location) -> dict[str, Any] | None:
+        if not file.exists():
+            return None
+        stored = file.read_json()
+        require_format(stored, FORMAT, file)
+        if "job" not in stored:
+            raise InputError(f"{file} was not written by topictree infer. Choose another folder.")
+        return dict(stored)

@@ -1,0 +1,105 @@
+"""What `infer` can be given, raw sources or a prepared corpus, as pieces that workers place one by one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+import pyarrow as pa
+
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.ingest.blocks import Block
+from topictree.pipeline.ingest.kept import KeptTypes
+from topictree.pipeline.ingest.recipe import Recipe
+from topictree.pipeline.ingest.tokenising import PartResult, require_readable, tokenise_sources, unmet_settings
+from topictree.pipeline.placing.predictor import Predictor, unlike_raw_text
+from topictree.pipeline.run_folder.corpus import Corpus, Shard
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.run import Run, fingerprint
+from topictree.pipeline.sources.inputs import Inputs
+from topictree.pipeline.storage.location import Location
+
+_UNUSED: dict[str, Any] = {
+    **dict.fromkeys(("label_field", "label_file", "split_field", "vocabulary", "stop_words_file")),
+    "excerpt_length": 0,
+}
+"""Results hold no excerpt, given label or split, and the model brings its own words."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    documents: int
+    place: Callable[[Predictor], pa.Table]
+
+
+@dataclass(frozen=True)
+class Pieces:
+    each: list[Piece]
+    kept: pa.Schema
+    read: PartResult = field(default_factory=PartResult)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RawFeed:
+    recipe: Recipe
+
+    @classmethod
+    def find(cls, run: Run, model: StoredModel, sources: Sequence[str], left_out: Sequence[Location]) -> Self:
+        given = run.settings.corpus
+        trained = Run.open(run.folder.url, overrides={"storage.options": run.settings.storage.options}).settings.corpus
+        settings = given.everywhere(_UNUSED)
+        changes: dict[str, Any] = {"index_vocabulary": given.reading().index_vocabulary}
+        if given.per_source == trained.per_source:  # its filters chose the training documents
+            changes["per_source"] = settings.everywhere({"filter": []}).per_source
+        settings = settings.model_copy(update=changes)
+        inputs = Inputs.find(sources, settings, run.settings.storage.options, left_out)
+        tokenizer = model.tokenizer()
+        # A file of words that training used may be gone, which matters only to sources of word indices.
+        versions = inputs.side_file_versions(missing_ok=True)
+        reading = fingerprint(inputs.unsigned_settings(), tokenizer.to_stored(), versions)
+        return cls(Recipe(inputs, tokenizer, None, reading))
+
+    @property
+    def fingerprint(self) -> str:
+        return self.recipe.fingerprint
+
+    def pieces(self, scratch: Location, cluster: Cluster, progress: Progress) -> Pieces:
+        """All is tokenised before any is placed, because a kept field's type is known only then."""
+        settings = self.recipe.inputs.reading.settings
+        read, notes = tokenise_sources(self.recipe, scratch, cluster, progress)
+        require_readable(read, settings)
+        notes += read.findings.notes() + (unmet_settings(read.findings, settings) if read.blocks else [])
+        each = [Piece(block.documents, partial(_place_block, scratch / block.name)) for block in read.blocks]
+        kept = KeptTypes.unify((block.kept_types for block in read.blocks), settings.all_kept_columns)
+        return Pieces(each, kept, read, notes)
+
+
+@dataclass(frozen=True)
+class PreparedFeed:
+    corpus: Corpus
+    tokenizer: dict[str, Any]
+    """The model's."""
+
+    @property
+    def fingerprint(self) -> str:
+        return self.corpus.manifest.fingerprint
+
+    def pieces(self, scratch: Location, cluster: Cluster, progress: Progress) -> Pieces:
+        manifest, corpus = self.corpus.manifest, self.corpus.for_tasks()
+        if differing := [name for name, value in self.tokenizer.items() if manifest.tokenizer.get(name) != value]:
+            raise unlike_raw_text(corpus, f"was made with another tokenizer than the model's ({', '.join(differing)})")
+        each = [Piece(shard.rows, partial(_place_shard, corpus, shard)) for shard in manifest.shards]
+        return Pieces(each, cluster.call(self._kept_schema, manifest.shards[0]))
+
+    def _kept_schema(self, shard: Shard) -> pa.Schema:
+        return self.corpus.read_shard(shard, self.corpus.manifest.kept_fields).schema
+
+
+def _place_block(file: Location, predictor: Predictor) -> pa.Table:
+    return predictor.place_block(Block.read(file))
+
+
+def _place_shard(corpus: Corpus, shard: Shard, predictor: Predictor) -> pa.Table:
+    return predictor.place_shard(corpus, shard)

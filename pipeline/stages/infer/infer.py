@@ -1,0 +1,188 @@
+"""The infer stage. It only reads the run folder, and writes its results to a folder of their own.
+
+Memory follows the model and one block of documents.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+
+import pyarrow.compute as pc
+
+from topictree.errors import Cure, InputError, Option
+from topictree.models.core.text import counted, printable
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.ingest.recipe import RULES_VERSION
+from topictree.pipeline.ingest.tokenising import write_rejections
+from topictree.pipeline.placing.predictor import Predictor
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.model import MODEL_NAMES, PLACING_RULES, StoredModel
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.run_folder.staging import PREVIOUS
+from topictree.pipeline.run_folder.writing import working
+from topictree.pipeline.stages.infer.destination import Destination, job_id
+from topictree.pipeline.stages.infer.feeds import Piece, PreparedFeed, RawFeed
+from topictree.pipeline.storage.location import Location
+
+_STALE_MARGIN = 0.1
+_ELSEWHERE = Cure("Choose another folder for {}.", Option("out"))
+ONLY_FOR_TRAINING = ("corpus.filter", "corpus.sample")
+"""These chose the training documents. Unless they are given again, every new document is placed."""
+
+
+@dataclass(frozen=True)
+class InferSummary:
+    """Each record read is one of the documents, or rejected, filtered out, or outside the sample."""
+
+    model: str
+    model_id: str
+    documents: int
+    empty: int
+    """Documents with no known word. They keep their rows."""
+    rejected: int
+    filtered: int
+    outside_sample: int
+    tokens: int
+    unknown_tokens: int
+    unknown_share: float
+    training_unknown_share: float | None
+    notes: list[str]
+    resumed_parts: int = 0
+    """Parts that an earlier, stopped run had already read or placed."""
+    skipped: bool = False
+
+    @property
+    def is_stale(self) -> bool:
+        before = self.training_unknown_share
+        return before is not None and self.unknown_share > before + _STALE_MARGIN
+
+    def unknown_words(self) -> str:
+        trained = self.training_unknown_share
+        before = "" if trained is None else f", against {trained:.1%} in training"
+        stale = " The model may be stale: train it on documents like these." if self.is_stale else ""
+        return f"Unknown words are {self.unknown_share:.1%} of tokens{before}.{stale}"
+
+    def as_text(self) -> str:
+        left_out = {"rejected": self.rejected, "filtered out": self.filtered, "outside the sample": self.outside_sample}
+        others = "".join(f", {count:,} {name}" for name, count in left_out.items() if count)
+        lines = [
+            *(["The results are up to date."] if self.skipped else []),
+            f"Placed {counted(self.documents, 'document')} in {self.model} ({self.empty:,} empty){others}.",
+            self.unknown_words(),
+            *(f"Note: {note}" for note in self.notes),
+        ]
+        return "\n".join(map(printable, lines))
+
+
+def infer(
+    run: Run,
+    model: StoredModel,
+    sources: Sequence[str],
+    out: Location,
+    cluster: Cluster,
+    progress: Progress,
+    overwrite: bool = False,
+    content_id: str | None = None,
+) -> InferSummary:
+    """`sources` are whatever `prepare` reads, or one run folder that it has prepared.
+
+    `content_id` stands for the sources and their reading, where they are files that are written anew for each call.
+    """
+    for reserved in (*(run.folder / name for name in ("corpus", PREVIOUS, *MODEL_NAMES)), model.folder):
+        if out == run.folder or f"{out.url}/".startswith(f"{reserved.url}/"):
+            raise InputError(f"{out} belongs to the run, which infer only reads.", _ELSEWHERE)
+    corpus = Corpus.find(run.locate(sources[0])) if len(sources) == 1 else None
+    feed: RawFeed | PreparedFeed
+    if corpus is None:
+        feed = RawFeed.find(run, model, sources, [out, run.folder])
+        if any(source.location == out for source in feed.recipe.inputs.sources):
+            raise InputError(f"{out} is also a source.", _ELSEWHERE)
+    else:
+        feed = PreparedFeed(corpus, model.manifest.tokenizer)
+    tree = model.unnamed_tree()
+    request = tree.model_id, tree.revision, content_id or feed.fingerprint, run.settings.documents.chosen()
+    destination = Destination(out, job_id(request, (RULES_VERSION, PLACING_RULES[model.manifest.model])))
+    if manifest := destination.finished():
+        return replace(InferSummary(**manifest["summary"]), skipped=True)
+    inputs = feed.recipe.inputs.locations() if isinstance(feed, RawFeed) else [feed.corpus.folder]
+    with working(run, cluster, progress, [model.folder, *inputs], out):
+        cluster.call(StoredModel.verify, model)
+        destination.reserve(overwrite)
+        try:
+            summary, files = _place_all(run, model, feed, destination, cluster, progress)
+        except InputError:
+            destination.abandon()  # the corrected command will be another job
+            raise
+        destination.publish({"files": files, "summary": asdict(replace(summary, resumed_parts=0))})
+    return summary
+
+
+def _place_all(
+    run: Run,
+    model: StoredModel,
+    feed: RawFeed | PreparedFeed,
+    destination: Destination,
+    cluster: Cluster,
+    progress: Progress,
+) -> tuple[InferSummary, list[str]]:
+    blocks = destination.scratch / "blocks"
+    pieces = feed.pieces(blocks, cluster, progress)
+    read, notes = pieces.read, pieces.notes
+    tasks = [_Task(piece, destination.part_name(number)) for number, piece in enumerate(pieces.each)]
+    files, totals = [task.name for task in tasks], Counter[str]()
+    place = partial(_place, Predictor(model.for_tasks(), pieces.kept, run.settings.documents), destination)
+    with progress.step("Placing documents", "documents", sum(piece.documents for piece in pieces.each)) as step:
+        for task, counts in cluster.map(place, tasks):
+            totals.update(counts)
+            step.advance(task.piece.documents)
+    if first := read.first_rejection:
+        files.append(destination.rejections_name)
+        write = partial(write_rejections, destination.draft / files[-1])
+        cluster.call(write, [blocks / name for name in read.rejection_files])
+        notes.append(first.first_of(read.rejected, files[-1]))
+    if foreign := destination.foreign_tables():
+        notes.append(
+            f"{destination.folder} also holds {counted(len(foreign), 'other Parquet file')}, such as {foreign[0]}."
+        )
+    summary = InferSummary(
+        model=model.manifest.model,
+        model_id=model.manifest.model_id,
+        documents=totals["documents"],
+        empty=totals["empty"],
+        rejected=read.rejected,
+        filtered=read.findings.filtered,
+        outside_sample=read.outside_sample,
+        tokens=totals["tokens"],
+        unknown_tokens=totals["unknown_tokens"],
+        unknown_share=totals["unknown_tokens"] / max(totals["tokens"], 1),
+        training_unknown_share=model.manifest.unknown_share,
+        notes=notes,
+        resumed_parts=read.reused + totals["reused"],
+    )
+    return summary, files
+
+
+@dataclass(frozen=True)
+class _Task:
+    piece: Piece
+    name: str
+
+
+def _place(predictor: Predictor, destination: Destination, task: _Task) -> dict[str, int]:
+    # A file appears whole or not at all, so one that is there is done.
+    places = (destination.draft / task.name, destination.folder / task.name)
+    done = next((file for file in places if file.exists()), None)
+    if done is None:
+        rows = task.piece.place(predictor)
+        (destination.draft / task.name).write_table(rows)
+    else:
+        rows = done.read_table(["status", "token_count", "unknown_token_count"])
+    return {
+        "documents": len(rows),
+        "empty": pc.sum(pc.equal(rows["status"], "empty")).as_py(),
+        "tokens": pc.sum(rows["token_count"]).as_py(),
+        "unknown_tokens": pc.sum(rows["unknown_token_count"]).as_py(),
+        "reused": int(done is not None),
+    }

@@ -1,0 +1,157 @@
+"""The prepare stage. Workers make four passes and exchange rows through the run folder; the client sees only totals.
+
+1. Read and tokenise each part of the input into blocks, which a stopped run finds again.
+2. Find repeated ids, and copies of one text.
+3. Count the training documents' words and labels, and choose among them. Keep a training document for each label.
+4. Number the words, and shuffle the documents into shards.
+"""
+
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.ingest.blocks import Group, group_blocks
+from topictree.pipeline.ingest.choices import Choices
+from topictree.pipeline.ingest.exchange import Exchange
+from topictree.pipeline.ingest.kept import KeptTypes
+from topictree.pipeline.ingest.recipe import Recipe
+from topictree.pipeline.ingest.selection import Selection
+from topictree.pipeline.ingest.tokenising import PartResult, require_usable, tokenise_sources, write_rejections
+from topictree.pipeline.run_folder.content import record_content
+from topictree.pipeline.run_folder.corpus import SPLITS, Manifest, Shard, StoredFile
+from topictree.pipeline.run_folder.provenance import PrepareSummary, Provenance, current_summary
+from topictree.pipeline.run_folder.run import Run, fingerprint
+from topictree.pipeline.run_folder.staging import Staging
+from topictree.pipeline.run_folder.writing import working, writing
+from topictree.pipeline.sources.listing import PART_BYTES
+from topictree.pipeline.stages.prepare.shards import Shuffle, count_shards, shard_name
+from topictree.pipeline.storage.location import parquet_bytes
+from topictree.pipeline.storage.manifests import MANIFEST
+
+
+def prepare(
+    run: Run, sources: Sequence[str], cluster: Cluster, progress: Progress, part_bytes: int = PART_BYTES
+) -> PrepareSummary:
+    """`part_bytes` is the size of a unit of reading work, and has no effect on the result."""
+    recipe = Recipe.of(run, sources)
+    with writing(run, progress):
+        staging = run.staging("corpus")
+        if summary := current_summary(staging.result, recipe.fingerprint):
+            summary = replace(summary, skipped=True)
+        else:
+            staging.own_files()  # refuse before the work is spent
+            with working(run, cluster, progress, recipe.inputs.locations()):
+                summary = _Build(recipe, staging, cluster, progress).run(part_bytes)
+                record_content(run.folder, cluster, progress)
+            staging.publish()
+        run.save_settings()
+    return summary
+
+
+class _Build:
+    def __init__(self, recipe: Recipe, staging: Staging, cluster: Cluster, progress: Progress) -> None:
+        self._recipe, self._settings = recipe, recipe.inputs.reading.settings
+        self._cluster, self._progress = cluster, progress
+        self._draft, self._blocks = staging.draft, staging.scratch / "blocks"
+        self._all_exchanges = staging.scratch / "exchange"
+        self._exchanges = self._all_exchanges / uuid.uuid4().hex  # a stopped run's tasks may still write theirs
+        self._files: dict[str, StoredFile] = {}
+        self._notes: list[str] = []
+
+    def run(self, part_bytes: int) -> PrepareSummary:
+        self._draft.remove()
+        self._all_exchanges.remove()
+        (self._exchanges / "started").write_bytes(b"")  # a run folder that cannot be written fails before any work
+        read = self._tokenise(part_bytes)
+        require_usable(read, self._settings)
+        groups = group_blocks(read.blocks, len(self._cluster.worker_addresses()))
+        choices = Choices.make(self._recipe, read, groups, self._blocks, self._exchanges, self._cluster, self._progress)
+        self._write_names(choices)
+        shards, totals = self._shuffle(read, groups, choices.selection)
+
+        documents, split_sizes = totals["rows"], {split: totals[split] for split in SPLITS}
+        read_documents = sum(read.documents_by_hint)
+        summary = PrepareSummary(
+            records=read_documents + read.rejected + read.findings.filtered + read.outside_sample,
+            documents=documents,
+            empty=documents - sum(split_sizes.values()),
+            rejected=read.rejected + read_documents - documents,
+            filtered=read.findings.filtered,
+            outside_sample=read.outside_sample,
+            repeated_ids=choices.selection.repeats.count,
+            split_sizes=split_sizes,
+            tokens=totals["tokens"],
+            unknown_tokens=totals["unknown_tokens"],
+            vocabulary_size=len(choices.words),
+            label_count=len(choices.labels),
+            untrained_labels=choices.untrained_labels,
+            shards=len(shards),
+            formats=read.findings.formats,
+            notes=read.findings.notes() + self._notes + choices.notes,
+        )
+        self._describe(shards, summary)
+        return replace(summary, resumed_parts=read.reused)
+
+    def _tokenise(self, part_bytes: int) -> PartResult:
+        read, self._notes = tokenise_sources(self._recipe, self._blocks, self._cluster, self._progress, part_bytes)
+        if first := read.first_rejection:
+            self._notes.append(first.first_of(read.rejected, "corpus/rejected.parquet"))
+        return read
+
+    def _write_names(self, choices: Choices) -> None:
+        for name, table in (("vocabulary.parquet", choices.words), ("labels.parquet", choices.labels)):
+            table = table.set_column(0, table.column_names[0], table.column(0).cast(pa.string())).combine_chunks()
+            self._files[name] = StoredFile.write(self._draft / name, parquet_bytes(table))
+
+    def _shuffle(self, read: PartResult, groups: list[Group], selection: Selection) -> tuple[list[Shard], Counter[str]]:
+        kept = KeptTypes.unify((block.kept_types for block in read.blocks), self._settings.all_kept_columns)
+        largest_count = max(block.largest_count for block in read.blocks)
+        exchange = Exchange(self._exchanges / "rows", len(groups), count_shards(read.blocks))
+        shuffle = Shuffle(selection, exchange, largest_count, kept, self._draft)
+        documents = sum(group.documents for group in groups)
+        with self._progress.step("Writing shards", "documents", documents) as step:
+            dropped = self._cluster.gather(shuffle.scatter, groups, lambda group: step.advance(group.documents / 2))
+            exchange.deliver(self._cluster)
+            assembled = self._cluster.gather(
+                shuffle.assemble,
+                range(exchange.partitions),
+                lambda _: step.advance(documents / 2 / exchange.partitions),
+            )
+        pieces = [self._blocks / name for name in read.rejection_files]
+        pieces += [file for files in dropped for file in files]
+        write = partial(write_rejections, self._draft / "rejected.parquet")
+        self._files["rejected.parquet"] = self._cluster.call(write, pieces) if pieces else write([])
+
+        shards = []
+        for number, (stored, totals) in enumerate(assembled):
+            if stored:
+                shards.append(Shard(name=shard_name(number), rows=totals["rows"], sha256=stored.sha256))
+                self._files[f"shards/{shard_name(number)}"] = stored
+        return shards, sum((totals for _, totals in assembled), Counter())
+
+    def _describe(self, shards: list[Shard], summary: PrepareSummary) -> None:
+        manifest = Manifest(
+            fingerprint=fingerprint(
+                {name: file.sha256 for name, file in self._files.items() if "rejected" not in name}
+            ),
+            shards=shards,
+            split_sizes=summary.split_sizes,
+            vocabulary_size=summary.vocabulary_size,
+            label_count=summary.label_count,
+            kept_fields=self._settings.all_kept_columns,
+            tokenizer=self._recipe.tokenizer.to_stored(),
+        )
+        content = f"{manifest.model_dump_json(indent=1)}\n".encode()
+        Provenance(
+            sources=[str(source.location) for source in self._recipe.inputs.sources],
+            inputs_fingerprint=self._recipe.fingerprint,
+            files=self._files | {MANIFEST: StoredFile.of(content)},
+            summary=summary,
+        ).write(self._draft)
+        (self._draft / MANIFEST).write_bytes(content)

@@ -1,0 +1,95 @@
+"""The last two passes: number each block's words by the vocabulary, and shuffle the documents into shards."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from topictree.pipeline.ingest.blocks import BlockInfo, Group, encode
+from topictree.pipeline.ingest.bundles import take_rows, write_bundle
+from topictree.pipeline.ingest.exchange import Exchange
+from topictree.pipeline.ingest.selection import Selected, Selection
+from topictree.pipeline.ingest.splits import bucket
+from topictree.pipeline.ingest.tokenising import REJECTION_SCHEMA
+from topictree.pipeline.run_folder.corpus import SHARD_SCHEMA, SPLITS, StoredFile
+from topictree.pipeline.storage.location import Location
+
+_SHARD_DOCUMENTS = 16_384
+_SHARD_BYTES = 32 << 20
+_PARQUET_OPTIONS = {
+    "compression": "zstd",
+    "write_batch_size": 16_384,
+    "use_dictionary": ["split"],
+    "write_statistics": ["split"],
+    # The quickest to write and to read, of the encodings that every reader knows.
+    "column_encoding": dict.fromkeys(("word_ids.list.element", "counts.list.element"), "DELTA_BINARY_PACKED"),
+}
+
+
+def count_shards(blocks: Sequence[BlockInfo]) -> int:
+    """Follows from the documents alone, and not from the files that they came in."""
+    documents = sum(block.documents for block in blocks)
+    size = sum(8 * block.entries + block.carried_bytes for block in blocks)
+    return min(max(-(-documents // _SHARD_DOCUMENTS), -(-size // _SHARD_BYTES)), documents)
+
+
+def shard_name(number: int) -> str:
+    return f"{number:05}.parquet"
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    selection: Selection
+    exchange: Exchange
+    """From groups to shards."""
+    largest_count: int
+    kept: pa.Schema
+    draft: Location
+
+    def scatter(self, group: Group) -> list[Location]:
+        """Returns a file for each block's dropped repeats."""
+        words = (self.draft / "vocabulary.parquet").read_table(["word"])["word"].combine_chunks()
+        labels = (self.draft / "labels.parquet").read_table(["label"])["label"].combine_chunks()
+        tables, dropped = list[pa.Table](), list[Location]()
+        for selected in self.selection.read(group, carried=True):
+            rows = encode(selected.block, words, labels, self.kept, self.largest_count)
+            rows = rows.add_column(1, "split", pa.array(SPLITS).take(selected.splits))
+            rows = rows.add_column(0, "order", pa.array(selected.order))
+            if not selected.is_kept.all():
+                rows = rows.filter(selected.is_kept)
+                dropped.append(self.exchange.folder / f"dropped-{group.number}-{len(dropped)}")
+                write_bundle(dropped[-1], [_dropped_repeats(selected)])
+            tables.append(rows)
+        rows = pa.concat_tables(tables)
+        self.exchange.send(group.number, rows, bucket(rows.column(0).to_numpy(), self.exchange.partitions))
+        return dropped
+
+    def assemble(self, number: int) -> tuple[StoredFile | None, Counter[str]]:
+        """Returns the shard unless it has no rows, and its rows, tokens and each split's non-empty documents."""
+        rows = self.exchange.receive(number)
+        if not len(rows):
+            return None, Counter()
+        rows = take_rows(rows.remove_column(0), np.argsort(rows.column(0).to_numpy(), kind="stable"))
+        rows = pa.Table.from_arrays(rows.columns, schema=pa.schema([*SHARD_SCHEMA, *self.kept]))
+        sink = pa.BufferOutputStream()
+        pq.write_table(rows, sink, **_PARQUET_OPTIONS)
+        stored = StoredFile.write(self.draft / "shards" / shard_name(number), sink.getvalue().to_pybytes())
+
+        splits = rows["split"].filter(pc.greater(pc.list_value_length(rows["word_ids"]), 0))
+        totals = Counter({split["values"]: split["counts"] for split in pc.value_counts(splits).to_pylist()})
+        totals["tokens"] = pc.sum(pc.list_flatten(rows["counts"])).as_py() or 0
+        totals["unknown_tokens"] = pc.sum(rows["unknown_token_count"]).as_py() or 0
+        totals["rows"] = len(rows)
+        return stored, totals
+
+
+def _dropped_repeats(selected: Selected) -> pa.Table:
+    dropped = selected.block.origins.filter(~selected.is_kept)
+    reasons = [f"has the repeated id {name!r}" for name in dropped["id"].to_pylist()]
+    return pa.table(
+        [dropped["source"].cast(pa.string()), dropped["record"], reasons, dropped["line"]], REJECTION_SCHEMA.names
+    ).cast(REJECTION_SCHEMA)

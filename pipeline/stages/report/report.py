@@ -1,0 +1,104 @@
+"""The report stage. It reads whatever the run folder holds, and writes report.html.
+
+Memory follows one shard and the model.
+"""
+
+import base64
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cache
+from html import escape
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from topictree.models.core.text import printable
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.run import Run, fingerprint
+from topictree.pipeline.run_folder.summaries import REPORT, closing_line, earlier_report
+from topictree.pipeline.run_folder.writing import working, writing
+from topictree.pipeline.stages.report.content import model_content
+from topictree.pipeline.stages.report.inputs import ReportInputs
+
+_STYLES = ("base", "picture", "outline", "explorer", "detail", "sections")
+_SCRIPTS = (
+    *("dom", "format", "tree", "state", "pruning", "layout", "shapes", "labels", "picture", "outline", "search"),
+    *("charts", "fields", "detail", "scores", "training", "corpus", "main"),
+)
+"""They become one module, in this order."""
+
+
+@dataclass(frozen=True)
+class ReportSummary:
+    path: str
+    missing: list[str]
+    """What the report had to leave out, and why."""
+    skipped: bool
+
+    def as_text(self) -> str:
+        lines = [*(f"Note: {note}" for note in self.missing), f"Report: {self.path}"]
+        return "\n".join(map(printable, lines))
+
+
+def report(run: Run, cluster: Cluster, progress: Progress) -> ReportSummary:
+    with writing(run, progress):
+        return _report(run, cluster, progress)
+
+
+def _report(run: Run, cluster: Cluster, progress: Progress) -> ReportSummary:
+    found, file = ReportInputs.of(run), run.folder / REPORT
+    inputs, skipped = found.fingerprint(), _is_written(run, found)
+    notes = {model.stored.manifest.model: model.missing for model in found.models}
+    if not skipped:
+        with working(run, cluster, progress):
+            models = [model_content(model, run.settings.report, cluster, progress) for model in found.models]
+        if any(model["missing"] != notes[model["name"]] for model in models):
+            inputs = ""  # workers met damage that the client cannot see repaired, so this page is never up to date
+        notes = {model["name"]: model["missing"] for model in models}
+        title = run.settings.report.title or str(run.folder).rpartition("/")[2]
+        for model in models:
+            model |= found.without_folders({key: model[key] for key in ("missing", "metrics")})
+        shared = {
+            "corpora": found.corpora,
+            "settings": found.settings,
+            "missing": found.without_folders(found.missing),
+        }
+        file.write_bytes(render({"title": title, "models": models, **shared}, inputs))
+    run.save_settings("report")
+    missing = [f"{name}: {note}" for name, own in notes.items() for note in own]
+    return ReportSummary(str(file), found.missing + missing, skipped)
+
+
+def is_reported(run: Run) -> bool:
+    return _is_written(run, ReportInputs.of(run))
+
+
+def _is_written(run: Run, found: ReportInputs) -> bool:
+    return is_made_from(earlier_report(run.folder / REPORT), found.fingerprint())
+
+
+@cache
+def _parts() -> dict[str, str]:
+    folder = files(__package__) / "assets"
+
+    def joined(names: tuple[str, ...], suffix: str) -> str:
+        return "\n".join((folder / f"{name}.{suffix}").read_text(encoding="utf-8") for name in names)
+
+    return {"page": joined(("page",), "html"), "style": joined(_STYLES, "css"), "script": joined(_SCRIPTS, "js")}
+
+
+def is_made_from(page: bytes, inputs: str) -> bool:
+    return page.endswith(closing_line(fingerprint(inputs, _parts())))
+
+
+def render(content: dict[str, Any], inputs: str) -> bytes:
+    """`inputs` is a fingerprint of all that the content depends on."""
+    parts = _parts()
+    # Without a `<`, no text can end the element that holds the data.
+    data = json.dumps(content, ensure_ascii=False, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
+    script_hash = base64.b64encode(hashlib.sha256(parts["script"].encode()).digest()).decode()
+    page = Template(parts["page"]).substitute(parts, title=escape(content["title"]), data=data, script_hash=script_hash)
+    # JSON reads an escape back as the lone surrogate that it stands for.
+    return page.encode(errors="backslashreplace") + closing_line(fingerprint(inputs, parts))

@@ -1,0 +1,144 @@
+"""A request for a trained model, and how much of it the run folder already holds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic import ValidationError
+
+from topictree.errors import Cure, InputError, Option
+from topictree.models.core.settings import Section
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.model import PLACING_RULES, TRAINING_RULES, StoredModel
+from topictree.pipeline.run_folder.run import Run, fingerprint, stored_settings
+from topictree.pipeline.settings.configuration import UserSettings, flatten, resolve, scrubbed
+from topictree.pipeline.settings.sections import NEVER_STORED
+from topictree.pipeline.stages.train import ntsntm, treelad
+from topictree.pipeline.stages.train.trainer import Fit, Trainer
+from topictree.pipeline.storage.location import Location
+
+_TRAINERS = {"ntsntm": ntsntm.TRAINER, "treelad": treelad.TRAINER}
+_CARRIED_SETTINGS = (
+    *(f"corpus.{name}" for name in ("format", "text_field", "id_field", "keep_fields", "per_source", "include")),
+    *(f"corpus.{name}" for name in ("encoding", "delimiter", "quotes", "columns", "max_document_mb")),
+    *(f"corpus.{name}" for name in ("vocabulary", "index_vocabulary", "first_index", "label_delimiters")),
+    *("documents.min_weight", "documents.max_labels", "treelad.taxonomy"),
+)
+
+
+@dataclass(frozen=True)
+class TrainingRequest:
+    run: Run
+    name: str
+    corpus: Corpus
+    corpus_run: Location | None = None
+    """Where the corpus is, if not in the run folder."""
+    init_from: Location | None = None
+    content: str | None = None
+    """A hash of what the model would learn from. It takes a pass over the corpus, so at first it is unknown."""
+
+    def __post_init__(self) -> None:
+        if self.name not in _TRAINERS:
+            raise InputError(f"There is no model {self.name!r}. Choose {' or '.join(_TRAINERS)}.")
+        if self.init_from is not None and self.trainer.plan_warm_start is None:
+            cure = Cure("Leave out {}.", Option("init_from"))
+            raise InputError(f"{self.trainer.title} cannot start from an earlier model.", cure)
+
+    @property
+    def trainer(self) -> Trainer:
+        return _TRAINERS[self.name]
+
+    @cached_property
+    def settings(self) -> Section:
+        """The model's own, as its manifest records them: they differ exactly when training would."""
+        if self.trainer.pin_files is not None:
+            return self.trainer.pin_files(self.corpus, self.run.settings)
+        section: Section = getattr(self.run.settings, self.name)
+        return section
+
+    @property
+    def corpus_url(self) -> str | None:
+        return None if self.corpus_run is None else str(self.corpus_run)
+
+    @property
+    def carried_settings(self) -> UserSettings:
+        """The manifest's `user_settings`. How documents were read is as the corpus's own run has stored it."""
+        read = resolve(stored_settings(self.corpus_run or self.run.folder)).corpus.everywhere({"filter": []})
+        settings = self.run.settings.model_copy(update={"corpus": read})
+        values, defaults = (
+            flatten(one.model_dump(mode="json", exclude=NEVER_STORED), "") for one in (settings, resolve({}))
+        )
+        own = (key for key in _CARRIED_SETTINGS if key.startswith(("corpus.", "documents.", self.name)))
+        return dict(scrubbed({key: values[key] for key in own if values[key] != defaults[key]}))
+
+    @property
+    def job(self) -> str:
+        """A hash of all that the weights depend on, including the models from which training may go on."""
+        earlier = [model and model.manifest.model_id for model in (self._predecessor, self._ancestor)]
+        settings = self.settings.model_dump(mode="json")
+        return fingerprint(
+            TRAINING_RULES[self.name], self.corpus.manifest.fingerprint, settings, self.run.settings.seed, earlier
+        )
+
+    @property
+    def sufficient_model(self) -> StoredModel | None:
+        """The folder's, if training would only give its weights again."""
+        model = self._predecessor
+        return model if model is not None and _is_same(model.manifest.settings, self.settings) else None
+
+    def is_filled(self) -> bool:
+        model = self.sufficient_model
+        return (
+            model is not None
+            and _is_same(model.manifest.document_settings, self.run.settings.documents)
+            and model.manifest.placing_rules == PLACING_RULES[self.name]
+            and model.manifest.corpus_fingerprint == self.corpus.manifest.fingerprint
+            and model.manifest.corpus_run == self.corpus_url
+            and not model.missing_files()
+            and not model.stored_tree.is_changed()
+        )
+
+    def plan(self, cluster: Cluster, progress: Progress) -> tuple[Fit, str | None]:
+        """The least training that fills this request, and the id of the model from which its weights descend."""
+        model, trainer, settings = self._predecessor, self.trainer, self.run.settings
+        if model is not None and (fit := trainer.plan_continuation(model, self.corpus, settings)):
+            progress.note(f"Continuing the training of {model.folder}.")
+            return fit, model.manifest.init_from
+        if self._ancestor is not None and trainer.plan_warm_start is not None:
+            return trainer.plan_warm_start(self._ancestor, self.corpus, settings), self._ancestor.manifest.model_id
+        return trainer.plan(self.corpus, settings, cluster, progress), None
+
+    @cached_property
+    def _ancestor(self) -> StoredModel | None:
+        return None if self.init_from is None else StoredModel.open(self.init_from, self.name)
+
+    @cached_property
+    def _predecessor(self) -> StoredModel | None:
+        """The folder's model, if it is sound and comes from the same documents, rules, seed and ancestor."""
+        model = StoredModel.find(self.run.folder, self.name)
+        if model is None:
+            return None
+        was = model.manifest
+        has_same_content = self.content is not None and self.content == was.content
+        if not has_same_content and was.corpus_fingerprint != self.corpus.manifest.fingerprint:
+            return None
+        if (was.training_rules, was.seed) != (TRAINING_RULES[self.name], self.run.settings.seed):
+            return None
+        if (self._ancestor and self._ancestor.manifest.model_id) not in (was.init_from, was.model_id):
+            return None
+        try:
+            model.verify()
+            model.history()
+        except InputError:
+            return None
+        return model
+
+
+def _is_same(stored: dict[str, Any], wanted: Section) -> bool:
+    """Validated first, so that a setting which a later release adds does not count as a change."""
+    try:
+        return type(wanted).model_validate(stored).model_dump() == wanted.model_dump()
+    except ValidationError:
+        return False

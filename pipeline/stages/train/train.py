@@ -1,0 +1,191 @@
+"""The train stage. It reads a prepared corpus and replaces `RUN/<model>`.
+
+Memory follows the model, one shard and `cluster.cache_mb`, never the corpus.
+"""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from topictree.errors import InputError
+from topictree.models.core.rank import Rank
+from topictree.pipeline.cluster.cluster import Cluster, sum_over
+from topictree.pipeline.cluster.gang.gang import Gang, GangSummary
+from topictree.pipeline.cluster.gang.member import Member
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.placing.outputs import ModelWriter
+from topictree.pipeline.run_folder.content import content_of
+from topictree.pipeline.run_folder.copying import publish_model
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.model import PLACING_RULES, TRAINING_RULES, ModelManifest, StoredModel
+from topictree.pipeline.run_folder.provenance import Provenance
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.run_folder.staging import Staging
+from topictree.pipeline.run_folder.summaries import read_metrics, replace_scores, scores_of
+from topictree.pipeline.run_folder.tree import read_names
+from topictree.pipeline.run_folder.writing import working, writing
+from topictree.pipeline.settings.sections import ClusterSettings
+from topictree.pipeline.stages.train.checkpoints import StoredCheckpoints, Trained, Unfinished
+from topictree.pipeline.stages.train.feed import ArrayCache, load_share, release_freed_memory
+from topictree.pipeline.stages.train.request import TrainingRequest
+from topictree.pipeline.stages.train.trainer import Fit
+from topictree.pipeline.storage.location import Location
+from topictree.pipeline.storage.manifests import MANIFEST
+
+
+@dataclass(frozen=True)
+class TrainSummary:
+    model: str
+    model_id: str
+    nodes_by_level: list[int]
+    skipped: bool
+    gang: GangSummary | None = field(default=None, compare=False)
+    """None if this command trained nothing."""
+
+    def as_text(self) -> str:
+        levels = " + ".join(map(str, self.nodes_by_level))
+        unchanged = " (up to date)" if self.skipped else ""
+        return f"{self.model}: {sum(self.nodes_by_level)} nodes, by level {levels}{unchanged}."
+
+
+def train(
+    run: Run,
+    name: str,
+    cluster: Cluster,
+    progress: Progress,
+    corpus_run: Location | None = None,
+    init_from: Location | None = None,
+) -> TrainSummary:
+    """Train one model on the run's own corpus, or on that of `corpus_run`."""
+    with writing(run, progress):
+        return _train(run, name, cluster, progress, corpus_run, init_from)
+
+
+def _train(
+    run: Run, name: str, cluster: Cluster, progress: Progress, corpus_run: Location | None, init_from: Location | None
+) -> TrainSummary:
+    corpus = Corpus.open(corpus_run or run.folder)
+    if not corpus.manifest.split_sizes.get("train"):
+        raise InputError(f"{corpus.folder} has no training document with a known word. Check corpus.split_field.")
+    request = TrainingRequest(run, name, corpus, None if corpus_run == run.folder else corpus_run, init_from)
+    staging = run.staging(name)
+    skipped, gang = request.is_filled(), None
+    if not skipped:
+        staging.own_files(), staging.previous.own_files(), read_metrics(run.folder)  # refuse before the work is spent
+        with working(run, cluster, progress, filter(None, (corpus_run, init_from))):
+            request = replace(request, content=content_of(corpus, name, cluster, progress))
+            gang = _train_and_publish(request, staging, cluster, progress)
+    run.save_settings("train")
+    model = StoredModel.open(run.folder, name)
+    if model.manifest.user_settings not in (None, request.carried_settings):
+        model.amend(user_settings=request.carried_settings)
+    tree = model.unnamed_tree()
+    replace_scores(run.folder, name, scores_of(run.folder, name, tree))
+    levels = Counter(node.level for node in tree.nodes)
+    return TrainSummary(name, tree.model_id, [levels[level] for level in sorted(levels)], skipped, gang)
+
+
+def _train_and_publish(
+    request: TrainingRequest, staging: Staging, cluster: Cluster, progress: Progress
+) -> GangSummary | None:
+    settings, corpus, trainer = request.run.settings, request.corpus, request.trainer
+    writer = ModelWriter(staging.draft, corpus, request.name, settings.documents)
+    unfinished, gang = Unfinished(staging, request.job), None
+    if trained := unfinished.trained(writer):
+        progress.note(f"The stopped run had finished training {trainer.title}; only its results need writing.")
+    elif kept := request.sufficient_model:
+        progress.note(f"Keeping the weights of {kept.folder}; only its results need writing again.")
+        trained = Trained(cluster.call(writer.copy_model, kept), kept.manifest.ranks, kept.manifest.init_from)
+    else:
+        trained, gang = _run_training(request, unfinished, writer, cluster, progress)
+    identity, shape = trained.identity, None
+    if (old := StoredModel.find(request.run.folder, request.name)) and old.manifest.model_id == identity.model_id:
+        shape = old.stored_tree.wanted_shape()
+    if shape:
+        read_names(staging.result, identity.model_id, shape.ids)  # a name must not be left without its node
+
+    place = partial(replace(writer, corpus=corpus.for_tasks()).write_documents, identity, shape)
+    topic_tokens = sum_over(place, corpus.manifest.shards, cluster, progress, f"Placing documents in {trainer.title}")
+    revision = cluster.call(partial(writer.write_tree, identity, shape), topic_tokens)
+
+    manifest = ModelManifest(
+        model=request.name,
+        model_id=identity.model_id,
+        weights_sha256=identity.weights_sha256,
+        tree_revision=revision,
+        corpus_fingerprint=corpus.manifest.fingerprint,
+        content=request.content,
+        training_rules=TRAINING_RULES[request.name],
+        placing_rules=PLACING_RULES[request.name],
+        user_settings=request.carried_settings,
+        corpus_run=request.corpus_url,
+        tokenizer=corpus.manifest.tokenizer,
+        seed=settings.seed,
+        settings=request.settings.model_dump(mode="json"),
+        document_settings=settings.documents.model_dump(mode="json"),
+        init_from=trained.init_from,
+        ranks=trained.ranks,
+        unknown_share=made.summary.unknown_share if (made := Provenance.read(corpus.folder)) else None,
+        files=staging.draft.files(),
+    )
+    (staging.draft / MANIFEST).write_json(manifest.model_dump(mode="json"))
+    if old and shape and old.stored_tree.is_changed():
+        replace_scores(request.run.folder, request.name, None)
+    publish_model(staging, identity.model_id, progress)
+    return gang
+
+
+def _run_training(
+    request: TrainingRequest, unfinished: Unfinished, writer: ModelWriter, cluster: Cluster, progress: Progress
+) -> tuple[Trained, GangSummary]:
+    settings, trainer = request.run.settings.cluster, request.trainer
+    fit, init_from = request.plan(cluster, progress)
+    if unfinished.discard_other_jobs():
+        progress.note("A stopped run had another corpus, seed or settings, so its checkpoints are discarded.")
+    with progress.step(f"Training {trainer.title}", trainer.unit) as step:
+        task = partial(_fit_as_rank, fit, init_from, writer, unfinished, settings)
+        results, summary = Gang(cluster, settings, trainer.uses_gpu, step.update, progress.note).run(task)
+    assert results[0] is not None
+    return results[0], summary
+
+
+def _fit_as_rank(
+    fit: Fit,
+    init_from: str | None,
+    writer: ModelWriter,
+    unfinished: Unfinished,
+    settings: ClusterSettings,
+    member: Member,
+) -> Trained | None:
+    group, watch = member.group, member.watch
+    try:
+        checkpoints = StoredCheckpoints(unfinished.checkpoints, member, settings)
+        with _rank_of(member, writer.corpus, checkpoints, settings.cache_mb) as rank:
+            model, history = fit(rank)
+        if group.rank != 0:
+            return None
+        with watch.excused():
+            watch.check()  # another gang may have taken over
+            trained = Trained(writer.write_model(model, history), group.size, init_from)
+            unfinished.record(trained)
+        return trained
+    finally:
+        release_freed_memory()
+
+
+@contextmanager
+def _rank_of(member: Member, corpus: Corpus, checkpoints: StoredCheckpoints, cache_mb: int) -> Iterator[Rank]:
+    group = member.group
+    with tempfile.TemporaryDirectory(dir=member.local_directory) as folder:
+        cache = ArrayCache(Path(folder), cache_mb * 2**20)
+        try:
+            with member.watch.excused():
+                training, validation = load_share(corpus, group.rank, group.size, cache, member.watch.check)
+            release_freed_memory()
+            yield Rank(training, validation, group, member.device, cache, member.report, checkpoints)
+        finally:
+            cache.clear()  # Dask keeps a failed task's frames, and with them the rank

@@ -1,0 +1,34 @@
+"""What the train stage needs to know about a model. Each model's module defines one `TRAINER`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from topictree.models.core.rank import Rank
+from topictree.models.core.settings import Section
+from topictree.models.tree.fitted import FittedModel, History
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.settings.sections import Settings
+
+Fit = Callable[[Rank], tuple[FittedModel, History]]
+"""The training loop. It is sent to every rank; rank 0's result is stored."""
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """Its functions import torch or numba only when they run, which spares the client both."""
+
+    title: str
+    unit: str
+    """What the loop reports its progress in."""
+    uses_gpu: bool
+    plan: Callable[[Corpus, Settings, Cluster, Progress], Fit]
+    """Runs in the client: refuses what cannot be trained, and does the work that precedes the gang."""
+    plan_continuation: Callable[[StoredModel, Corpus, Settings], Fit | None] = lambda model, corpus, settings: None
+    """Goes on from a model of the same corpus and seed, if the settings only ask for longer training."""
+    plan_warm_start: Callable[[StoredModel, Corpus, Settings], Fit] | None = None
+    """Starts from a model of any corpus."""
+    pin_files: Callable[[Corpus, Settings], Section] | None = None
+    """Its settings with a hash of each file's content in place of the path, as the model's manifest records them."""

@@ -1,0 +1,135 @@
+"""TREE-LAD in the train stage: count label co-occurrence on the cluster, then sample as a gang."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from topictree.errors import Cure, InputError, Setting
+from topictree.models.core.rank import Rank
+from topictree.models.tree.fitted import FittedModel, History
+from topictree.models.treelad.cooccurrence import Cooccurrence
+from topictree.models.treelad.settings import TreeLADSettings
+from topictree.models.treelad.tree_rules import Taxonomy, build_tree
+from topictree.pipeline.cluster.cluster import Cluster, sum_over
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Corpus, Shard, of_split
+from topictree.pipeline.run_folder.run import fingerprint
+from topictree.pipeline.settings.sections import Settings
+from topictree.pipeline.stages.train.taxonomy import TaxonomyFile
+from topictree.pipeline.stages.train.trainer import Fit, Trainer
+from topictree.pipeline.storage.location import Location
+
+_PROCESS_BYTES = 400 << 20
+"""A worker with torch and numba loaded, and a shard in hand."""
+_USABLE_SHARE = 0.95
+"""Dask ends a worker that passes it."""
+_SAMPLER_ARRAYS = 5
+"""Counts, topics and their running sum; and merged counts or, on rank 0, two copies while a checkpoint is written."""
+_MORE_FOR_THE_CLASSIFIER = 3
+"""While a fold's topics are sampled: the final ones, and finished models on their way into a checkpoint."""
+_COPIES_WHILE_STORING = 3
+_BYTES_FOR_A_PAIR_OF_LABELS = 16
+
+
+def count_cooccurrence(corpus: Corpus, cluster: Cluster, progress: Progress) -> Cooccurrence:
+    """Over the documents that the sampler will see: those of the training split that have a known word."""
+    count = partial(_count_in_shard, corpus.for_tasks())
+    return sum_over(count, corpus.manifest.shards, cluster, progress, "Counting pairs of labels", Cooccurrence.total)
+
+
+def _count_in_shard(corpus: Corpus, shard: Shard) -> Cooccurrence:
+    rows = corpus.read_shard(shard, ["split", *BAG_COLUMNS])
+    return Cooccurrence.count(of_split(rows, "train"), corpus.manifest.label_count)
+
+
+def _read_taxonomy(corpus: Corpus, settings: Settings, note: Callable[[str], None]) -> Taxonomy | None:
+    if settings.treelad.taxonomy is None or not corpus.manifest.label_count:
+        return None
+    file = Location.of(settings.treelad.taxonomy, settings.storage.options)
+    given = TaxonomyFile.read(file, corpus.labels()["label"].to_pylist())
+    return given.resolve(settings.treelad.on_unknown_label == "skip", note)
+
+
+def _pin_taxonomy(corpus: Corpus, settings: Settings) -> TreeLADSettings:
+    """Saving the same links in another form or place changes nothing."""
+    taxonomy = _read_taxonomy(corpus, settings, lambda message: None)
+    pinned = taxonomy and fingerprint(sorted(taxonomy.parents.items()), taxonomy.groups)
+    return settings.treelad.model_copy(update={"taxonomy": pinned})
+
+
+def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progress) -> Fit:
+    labels, words = corpus.manifest.label_count, corpus.manifest.vocabulary_size
+    if not labels:
+        raise InputError(
+            f"TREE-LAD needs labels, and no training document in {corpus.folder} has one.",
+            Cure("Prepare it again with {}, or train nTSNTM, which needs none.", Setting("corpus.label_field")),
+        )
+    taxonomy = _read_taxonomy(corpus, settings, progress.warn)
+    nodes = 1 + labels + (len(taxonomy.groups) if taxonomy else 0)
+    require_room(nodes, words, labels, settings.treelad.classifier, cluster.least_memory())
+    cooccurrence = count_cooccurrence(corpus, cluster, progress)
+    if not cooccurrence.labelled:
+        cause = (
+            "every labelled training document is empty: it has no word of the vocabulary. "
+            "Give them text, check corpus.text_field and corpus.min_df"
+            if corpus.labels()["document_count"].to_numpy().any()
+            else "only held-out documents have any. Label some training documents, set corpus.split_field=null"
+        )
+        raise InputError(f"TREE-LAD needs labels, and in {corpus.folder} {cause}, or train nTSNTM, which needs none.")
+    if unseen := np.count_nonzero(cooccurrence.frequencies() == 0):
+        progress.warn(f"Labels that TREE-LAD leaves out, as no training document with a word has them: {unseen}.")
+    return partial(_fit, cooccurrence, taxonomy, words, settings.treelad, settings.seed)
+
+
+def _fit(
+    cooccurrence: Cooccurrence,
+    taxonomy: Taxonomy | None,
+    vocabulary_size: int,
+    settings: TreeLADSettings,
+    seed: int,
+    rank: Rank,
+) -> tuple[FittedModel, History]:
+    from topictree.models.treelad.moves import Mover
+    from topictree.models.treelad.training import fit
+
+    tree = build_tree(rank, cooccurrence, settings.tree_rule, taxonomy)
+    mover = Mover(cooccurrence, settings, frozenset(taxonomy.parents if taxonomy else ()))
+    return fit(rank, tree, vocabulary_size, settings, seed, mover if settings.move_labels else None)
+
+
+TRAINER = Trainer(
+    title="TREE-LAD",
+    unit="tokens",
+    uses_gpu=False,
+    plan=_plan,
+    pin_files=_pin_taxonomy,
+)
+
+
+def stored_bytes(nodes: int, words: int, labels: int, classifier: bool) -> int:
+    return 4 * (nodes * words + classifier * (words + nodes) * labels)
+
+
+def training_bytes(nodes: int, words: int, labels: int, classifier: bool) -> int:
+    """The most that one worker needs, whatever their number."""
+    sampling = 4 * (_SAMPLER_ARRAYS + classifier * _MORE_FOR_THE_CLASSIFIER) * nodes * words
+    storing = _COPIES_WHILE_STORING * stored_bytes(nodes, words, labels, classifier)
+    return _PROCESS_BYTES + _BYTES_FOR_A_PAIR_OF_LABELS * labels**2 + max(sampling, storing)
+
+
+def require_room(nodes: int, words: int, labels: int, classifier: bool, memory: int) -> None:
+    needed = training_bytes(nodes, words, labels, classifier) / _USABLE_SHARE
+    if needed > memory:
+        size = _in_units(stored_bytes(nodes, words, labels, classifier))
+        without_classifier = ", set treelad.classifier=false" if classifier else ""
+        raise InputError(
+            f"TREE-LAD with {labels:,} labels and {words:,} words makes a model of {size}, and training it takes "
+            f"{_in_units(needed)} on each worker, which has {_in_units(memory)}. Prepare the corpus with a smaller "
+            f"corpus.vocabulary_size or corpus.max_labels or a larger corpus.min_label_count{without_classifier}, "
+            "or use fewer workers with more memory each."
+        )
+
+
+def _in_units(size: float) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.0f} MiB"

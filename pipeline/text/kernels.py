@@ -1,0 +1,220 @@
+"""The compiled loops over bytes and word ids. Their callers size every array, as numba checks no bounds."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topictree.models.core.compiling import compiled
+
+Bytes = NDArray[np.uint8]
+Ids = NDArray[np.int32]
+Starts = NDArray[np.int64]
+
+_PACKED_BYTES = 16
+_LOW_BYTES = np.array([256 ** min(length, 8) - 1 for length in range(_PACKED_BYTES + 1)], np.uint64)
+_HIGH_BYTES = np.array([256 ** max(length - 8, 0) - 1 for length in range(_PACKED_BYTES + 1)], np.uint64)
+_CACHED_ENTRIES = 30_000
+
+
+@compiled()
+def number_pieces(
+    text: Bytes,
+    text_starts: Starts,
+    folding: Bytes,
+    slots: Ids,
+    keys: NDArray[np.uint64],
+    spellings: Bytes,
+    spelling_starts: Starts,
+    pieces: Ids,
+    piece_starts: Starts,
+) -> int:
+    """Cut each document at the bytes that `folding` maps to 0, and number the distinct pieces from 0.
+
+    `slots` is an empty hash table whose size is a power of two. Returns how many pieces are distinct, or -1 if `keys`
+    has too few rows. A piece's key is its bytes, or a hash of them when it is too long to pack.
+    """
+    u64, one = np.uint64, np.uint64(1)
+    longest = 0
+    for document in range(len(text_starts) - 1):
+        longest = max(longest, text_starts[document + 1] - text_starts[document])
+    buffer = np.zeros(longest // 8 + 4, np.uint64)
+    folded, edges = buffer.view(np.uint8), np.empty(longest + 2, np.uint32)
+    eight_bytes_from = np.lib.stride_tricks.as_strided(buffer, (len(folded) - 7,), (1,))
+    mask, distinct, written = u64(len(slots) - 1), 0, u64(0)
+    unused_bits = u64(64 - round(np.log2(len(slots))))
+
+    for document in range(len(text_starts) - 1):
+        # Finding all edges first, without a branch, costs less than mispredicting the end of every word.
+        own = text[text_starts[document] : text_starts[document + 1]]
+        for i in range(u64(len(own))):
+            folded[i + one] = folding[own[i]]  # after a zero, so that the first piece has an edge too
+        edge_count = u64(0)
+        for i in range(u64(len(own))):
+            edges[edge_count] = i + one
+            edge_count += u64((folded[i] != 0) != (folded[i + one] != 0))
+        edges[edge_count] = len(own) + 1
+
+        for i in range((edge_count + one) >> one):
+            first = u64(edges[i + i])
+            length = u64(edges[i + i + one]) - first
+            if length <= _PACKED_BYTES:
+                low = eight_bytes_from[first] & _LOW_BYTES[length]
+                high = eight_bytes_from[first + u64(8)] & _HIGH_BYTES[length]
+            else:
+                low, high = u64(0), u64(0)  # no packed key starts with a zero byte
+                for at in range(first, first + length):
+                    high = (high ^ u64(folded[at])) * u64(0x100000001B3)
+
+            slot = (low ^ (high * u64(0xC2B2AE3D27D4EB4F))) * u64(0x9E3779B97F4A7C15) >> unused_bits
+            while slots[slot]:
+                piece = u64(slots[slot]) - one
+                if keys[piece, 0] == low and keys[piece, 1] == high:
+                    if length <= _PACKED_BYTES:
+                        break
+                    stored = u64(spelling_starts[piece])
+                    same = u64(spelling_starts[piece + one]) - stored == length
+                    for at in range(length):
+                        same = same and spellings[stored + at] == folded[first + at]
+                    if same:
+                        break
+                slot = (slot + one) & mask
+
+            if not slots[slot]:
+                if distinct == len(keys):
+                    return -1
+                stored = u64(spelling_starts[distinct])
+                for at in range(length):
+                    spellings[stored + at] = folded[first + at]
+                keys[distinct, 0], keys[distinct, 1] = low, high
+                distinct += 1
+                spelling_starts[distinct] = stored + length
+                slots[slot] = distinct
+            pieces[written] = slots[slot] - 1
+            written += one
+        piece_starts[document + 1] = written
+    return distinct
+
+
+@compiled()
+def expand_pieces(pieces: Ids, starts: Starts, word_starts: Starts, words: Ids, room: int) -> tuple[Starts, Ids]:
+    """Replace each piece with its words, `words[word_starts[piece]:word_starts[piece + 1]]`. `words` has one spare."""
+    expanded = np.empty(room + 1, np.int32)
+    new_starts = np.zeros(len(starts), np.int64)
+    written = 0
+    for document in range(len(starts) - 1):
+        for piece in pieces[starts[document] : starts[document + 1]]:
+            first = word_starts[np.uint32(piece)]
+            count = word_starts[np.uint32(piece + 1)] - first
+            # Writing the first word whether there is one or not saves a branch that stop words make unpredictable.
+            expanded[np.uint64(written)] = words[np.uint64(first)]
+            if count > 1:
+                for i in range(1, count):
+                    expanded[written + i] = words[first + i]
+            written += count
+        new_starts[document + 1] = written
+    return new_starts, expanded[:written]
+
+
+@compiled()
+def count_words(ids: Ids, starts: Starts, word_count: int) -> tuple[Starts, Ids, Ids]:
+    """Each document's distinct words, in order of appearance, and how often each occurs."""
+    seen = np.zeros(word_count, np.int32)
+    distinct, counts = np.empty(len(ids) + 1, np.int32), np.empty(len(ids), np.int32)
+    new_starts = np.zeros(len(starts), np.int64)
+    written = 0
+    for document in range(len(starts) - 1):
+        for word in ids[starts[document] : starts[document + 1]]:
+            distinct[np.uint64(written)] = word
+            written += seen[np.uint32(word)] == 0
+            seen[np.uint32(word)] += 1
+        for i in range(new_starts[document], written):
+            counts[i] = seen[distinct[i]]
+            seen[distinct[i]] = 0
+        new_starts[document + 1] = written
+    return new_starts, distinct[:written], counts[:written]
+
+
+@compiled()
+def total_words(ids: Ids, counts: Ids, starts: Starts, chosen: Starts, word_count: int) -> tuple[Starts, Starts]:
+    """In how many of the chosen documents each word occurs, and how often."""
+    documents, tokens = np.zeros(word_count, np.int64), np.zeros(word_count, np.int64)
+    for document in chosen:
+        for i in range(starts[document], starts[document + 1]):
+            documents[ids[i]] += 1
+            tokens[ids[i]] += counts[i]
+    return documents, tokens
+
+
+@compiled()
+def renumber_words(
+    ids: Ids, counts: Ids, starts: Starts, new_ids: Ids, word_count: int
+) -> tuple[Starts, Ids, Ids, Starts]:
+    """Bags under `new_ids`, ascending within each document, and how many of each one's tokens have the new id -1.
+
+    Going by word and then back by document sorts in linear time. It takes as many documents at once as fit in cache.
+    """
+    document_count = len(starts) - 1
+    new_starts, unknown = np.zeros(document_count + 1, np.int64), np.zeros(document_count, np.int64)
+    sorted_ids, sorted_counts = np.empty(len(ids), np.int32), np.empty(len(ids), np.int32)
+    by_word, ends = np.empty((len(ids), 3), np.uint32), np.empty(document_count, np.uint64)
+    word_ends = np.empty(word_count + 2, np.uint32)  # unknown words take place 0
+    last = 0
+    while last < document_count:
+        first, last = last, last + 1
+        while last < document_count and starts[last] - starts[first] < max(word_count, _CACHED_ENTRIES):
+            last += 1
+        for place in range(word_count + 2):
+            word_ends[place] = 0
+        for word in ids[starts[first] : starts[last]]:
+            word_ends[np.uint32(new_ids[np.uint32(word)] + 2)] += 1
+        for place in range(word_count + 1):
+            word_ends[place + 1] += word_ends[place]
+
+        for document in range(first, last):
+            known, others = 0, np.int64(0)
+            for i in range(np.uint64(starts[document]), np.uint64(starts[document + 1])):
+                own = np.uint32(new_ids[np.uint32(ids[i])] + 1)
+                at = word_ends[own]
+                by_word[at, 0], by_word[at, 1], by_word[at, 2] = document, own - 1, counts[i]
+                word_ends[own] = at + 1
+                known += int(own > 0)
+                others += counts[i] * (own == 0)
+            ends[document], unknown[document] = new_starts[document], others
+            new_starts[document + 1] = new_starts[document] + known
+
+        for i in range(np.uint64(word_ends[0]), np.uint64(word_ends[word_count])):
+            at = ends[by_word[i, 0]]
+            sorted_ids[at], sorted_counts[at] = by_word[i, 1], by_word[i, 2]
+            ends[by_word[i, 0]] = at + np.uint64(1)
+    return new_starts, sorted_ids[: new_starts[-1]], sorted_counts[: new_starts[-1]], unknown
+
+
+@compiled()
+def hash_bags(ids: Ids, counts: Ids, starts: Starts, spellings: Bytes, spelling_starts: Starts) -> NDArray[np.uint64]:
+    """A sum over each document's words, so their order and numbers play no part. Splits depend on these values."""
+    u64 = np.uint64
+    of_words, sums = np.empty(len(spelling_starts) - 1, np.uint64), np.zeros(len(starts) - 1, np.uint64)
+    for word in range(len(of_words)):
+        value = u64(0xCBF29CE484222325)  # FNV-1a
+        for byte in spellings[spelling_starts[word] : spelling_starts[word + 1]]:
+            value = (value ^ u64(byte)) * u64(0x100000001B3)
+        of_words[word] = value
+    for document in range(len(sums)):
+        total = u64(0)
+        for i in range(u64(starts[document]), u64(starts[document + 1])):
+            value = of_words[np.uint32(ids[i])] + u64(counts[i]) * u64(0x9E3779B97F4A7C15)  # SplitMix64
+            value = (value ^ (value >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+            value = (value ^ (value >> u64(27))) * u64(0x94D049BB133111EB)
+            total += value ^ (value >> u64(31))
+        sums[document] = total
+    return sums
+
+
+@compiled()
+def holds_any(ids: Ids, starts: Starts, is_wanted: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    found = np.zeros(len(starts) - 1, np.bool_)
+    for document in range(len(found)):
+        for word in ids[starts[document] : starts[document + 1]]:
+            if is_wanted[word]:
+                found[document] = True
+                break
+    return found

@@ -1,0 +1,104 @@
+"""Many texts to word ids at once: a compiled loop cuts them into pieces, and the rules see each distinct piece once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from topictree.pipeline.text import kernels
+from topictree.pipeline.text.bags import Bags, starts_of
+from topictree.pipeline.text.tokenizer import Tokenizer
+from topictree.pipeline.text.words import MAX_LENGTH, MIN_LENGTH
+
+_ASCII = [chr(code) for code in range(128)]
+# Only ASCII is cut and lower-cased here, so no piece ends within a character or a word.
+_FOLDED = {
+    "words": np.array([ord(c.lower()) * c.isalnum() for c in _ASCII] + list(range(128, 256)), np.uint8),
+    "whitespace": np.array([ord(c) * (not c.isspace()) for c in _ASCII] + list(range(128, 256)), np.uint8),
+}
+_BYTES_IN_PYTHON = 200_000
+
+Numbered = tuple[pa.Array, NDArray[np.int64], NDArray[np.int32]]
+"""Distinct strings, and ragged rows of their numbers, as in `Sequences`."""
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Document d is `words[i]` for each i in `ids[starts[d]:starts[d + 1]]`, in the order of the text."""
+
+    words: pa.Array
+    starts: NDArray[np.int64]
+    ids: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, texts: Sequence[str], tokenizer: Tokenizer) -> Self:
+        """What `tokenizer.tokens` gives for each text. Memory is a few times the texts' size."""
+        strings = pa.array(texts, pa.large_string())
+        if tokenizer.name not in _FOLDED:
+            return cls(*_apply_rules(strings, tokenizer))
+        distinct, starts, pieces = _cut(strings, _FOLDED[tokenizer.name])
+        words, word_starts, word_ids = _words_of_pieces(distinct, tokenizer)
+        lengths = np.diff(word_starts)
+        several = lengths > 1
+        room = len(pieces) + (int(lengths[pieces[several[pieces]]].sum()) if several.any() else 0)
+        return cls(words, *kernels.expand_pieces(pieces, starts, word_starts, np.append(word_ids, np.int32(0)), room))
+
+    def bags(self) -> Bags:
+        return Bags(self.words, *kernels.count_words(self.ids, self.starts, len(self.words)))
+
+
+def _cut(texts: pa.Array, folded: NDArray[np.uint8]) -> Numbered:
+    text_starts = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1)
+    text = np.frombuffer(texts.buffers()[2], np.uint8)
+    spellings = np.empty(len(text), np.uint8)
+    pieces, starts = np.empty((len(text) + len(texts)) // 2 + 1, np.int32), np.zeros(len(texts) + 1, np.int64)
+    capacity = 1 << max(len(text) // 128, 256).bit_length()
+    while True:
+        slots, keys = np.zeros(2 * capacity, np.int32), np.empty((capacity, 2), np.uint64)
+        spelling_starts = np.zeros(capacity + 1, np.int64)
+        count = kernels.number_pieces(
+            text, text_starts, folded, slots, keys, spellings, spelling_starts, pieces, starts
+        )
+        if count >= 0:
+            break
+        capacity *= 4
+    distinct = pa.LargeStringArray.from_buffers(count, pa.py_buffer(spelling_starts), pa.py_buffer(spellings))
+    return distinct, starts, pieces[: starts[-1]]
+
+
+def _words_of_pieces(pieces: pa.Array, tokenizer: Tokenizer) -> Numbered:
+    """An ASCII piece is one word or none."""
+    simple = pc.string_is_ascii(pieces).to_numpy(zero_copy_only=False) & (tokenizer.stemmer is None)
+    dropped = pc.is_in(pieces, pa.array(tokenizer.stop_words, pa.large_string())).to_numpy(zero_copy_only=False)
+    if tokenizer.name == "words":
+        sizes = pc.binary_length(pieces).to_numpy()
+        numbers = pc.ascii_is_decimal(pieces).to_numpy(zero_copy_only=False)
+        dropped = dropped | numbers | (sizes < MIN_LENGTH) | (sizes > MAX_LENGTH)
+    whole = simple & ~dropped
+    other_words, other_starts, other_ids = _apply_rules(pieces.filter(~simple), tokenizer)
+    lengths = whole.astype(np.int64)
+    lengths[~simple] = np.diff(other_starts)
+
+    numbered = pa.concat_arrays([other_words, pieces.filter(whole)]).dictionary_encode()
+    from_whole = np.repeat(whole, lengths)
+    ids = np.empty(len(from_whole), np.int32)
+    ids[~from_whole] = other_ids  # they come first and are distinct, so they keep their numbers
+    ids[from_whole] = numbered.indices.to_numpy()[len(other_words) :]
+    return numbered.dictionary, starts_of(lengths), ids
+
+
+def _apply_rules(texts: pa.Array, tokenizer: Tokenizer) -> Numbered:
+    """A few at a time, since a token takes twenty times the memory in Python that its number does."""
+    steps = np.cumsum(pc.binary_length(texts).to_numpy()) // _BYTES_IN_PYTHON
+    lengths, chunks = np.zeros(len(texts), np.int64), []
+    for first, last in pairwise([0, *(np.flatnonzero(np.diff(steps)) + 1), len(texts)]):
+        tokens = [tokenizer.tokens(text) for text in texts[first:last].to_pylist()]
+        lengths[first:last] = [len(own) for own in tokens]
+        chunks.append(pa.array(list(chain.from_iterable(tokens)), pa.large_string()).dictionary_encode())
+    numbered = pa.concat_arrays(pa.chunked_array(chunks).unify_dictionaries().chunks)
+    return numbered.dictionary, starts_of(lengths), numbered.indices.to_numpy().copy()

@@ -1,0 +1,117 @@
+"""Where the Python API keeps a model's files, and where it runs the stages."""
+
+import os
+import sys
+import tempfile
+import warnings
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from shutil import rmtree
+from typing import TYPE_CHECKING, Any
+
+from topictree.errors import Cure, InputError, TopicTreeError, TopicTreeWarning
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from topictree.pipeline.cluster.cluster import Cluster
+    from topictree.pipeline.cluster.progress import Progress
+    from topictree.pipeline.run_folder.model import StoredModel
+    from topictree.pipeline.run_folder.run import Run
+
+Path = str | os.PathLike[str]
+
+
+@contextmanager
+def in_python() -> Iterator[None]:
+    """For every public method: its errors then advise keywords instead of flags."""
+    try:
+        yield
+    except TopicTreeError as error:
+        error.dialect = "python"
+        raise
+
+
+def warn(cause: str, cure: Cure | None = None) -> None:
+    """From the line of the caller's that led here."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("topictree", "contextlib"):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(TopicTreeError(cause, cure).worded("python"), TopicTreeWarning, stacklevel=level)
+
+
+def decided_by(name: str) -> tuple[str, ...]:
+    """The settings that an estimator never takes from its folder's past, as a command would."""
+    return name, "seed", "corpus", "documents"
+
+
+class ScratchFolder:
+    """Deleted once nothing refers to it."""
+
+    def __init__(self) -> None:
+        self.path = tempfile.mkdtemp(prefix="topictree-")
+        weakref.finalize(self, _remove_in, os.getpid(), self.path)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("This model lives in a temporary folder, so it cannot be pickled. Use save() and load().")
+
+    def __deepcopy__(self, memo: Any) -> "ScratchFolder":
+        return self
+
+
+def _remove_in(process: int, path: str) -> None:
+    if os.getpid() == process:  # not in a forked child
+        rmtree(path, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Backend:
+    workers: int | None = None
+    client: "Client | None" = None
+    verbose: bool = False
+
+    def cluster(self, is_small: bool) -> "Cluster":
+        """The given client, `workers` local ones, the caller's current client, or else what suits the size."""
+        from topictree.pipeline.cluster.cluster import Cluster, InProcess
+
+        if self.workers is not None and (self.client is not None or self.workers < 0):
+            raise InputError("Give workers, from 0, to work on this machine, or client to use a cluster, not both.")
+        if client := self.client or (_current_client() if self.workers is None else None):
+            return Cluster(client=client)
+        return InProcess() if self.workers == 0 or (is_small and self.workers is None) else Cluster(self.workers)
+
+    def progress(self) -> "Progress":
+        from topictree.pipeline.cluster.progress import Progress
+
+        return Progress(quiet=not self.verbose, on_warning=warn)
+
+
+def _current_client() -> "Client | None":
+    try:
+        client: Client = sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return None
+    return client
+
+
+@dataclass(frozen=True)
+class FittedRun:
+    """A trained model in its run folder."""
+
+    run: "Run"
+    model: "StoredModel"
+    scratch: ScratchFolder | None = None
+    """Keeps the folder alive, if it is a temporary one."""
+
+    def reopened(self, settings: Mapping[str, Any], forgetting: tuple[str, ...]) -> "Run":
+        """With these settings on top of the model's own. `forgetting` is for those that earlier calls have stored."""
+        from topictree.api.handover import plain
+        from topictree.pipeline.run_folder.run import Run
+
+        return Run.open(self.run.folder.url, None, self.run.user_settings | plain(settings), forgetting)
+
+    def cluster(self, backend: Backend) -> "Cluster":
+        """For work on the documents that it was trained on."""
+        return backend.cluster(sum(name.startswith("documents/") for name in self.model.manifest.files) <= 4)
