@@ -1,6 +1,7 @@
 """The command line, run as users run it."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import pytest
 
 from tests.pipeline.runs import QUICK, contents, read_json, write_jsonl
 from tests.planted import PlantedTree
+from tests.tools import ROOT
+from topictree import __version__
 
 QUICKLY = [part for setting in QUICK for part in ("--set", setting)]
 
@@ -100,6 +103,11 @@ def test_the_demo_builds_its_corpus_and_prints_both_trees(joined, tmp_path):
     nodes = read_json(tmp_path / "topictree-demo/treelad/tree.json")["nodes"]
     assert {node["label"] for node in nodes if node["level"] == 1} == {"scipy", "numpy", "torch", "dask", "pyarrow"}
     assert all(node["label"].startswith(f"{nodes[node['parent']]['label']}.") for node in nodes if node["level"] > 1)
+
+
+def test_the_version_is_the_changelogs_newest(tmp_path):
+    newest = re.search(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
+    assert (succeed("--version", cwd=tmp_path).stdout, __version__) == (f"topictree {newest}\n", newest)
 
 
 def test_help_imports_nothing_heavy():

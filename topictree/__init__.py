@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from topictree.models.tree.comparison import Comparison
     from topictree.models.tree.tree import Node
 
+__version__ = "0.2.0"
 __all__ = [
     "NTSNTM",
     "Comparison",

@@ -2,9 +2,11 @@
 
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
+from topictree import __version__
 from topictree.commands.stages import demo, evaluate, infer, prepare, report, run, train
 from topictree.commands.trees import compare, export, restore, show
 from topictree.errors import InputError, TopicTreeError
@@ -18,6 +20,19 @@ app = typer.Typer(
 )
 for command in (demo, run, prepare, train, evaluate, report, infer, show, export, compare, restore):
     app.command()(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"topictree {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def _terminate(number: int, _: object) -> None:
