@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from tests.browser import chromium
-from tests.pipeline.report.helpers import enlarge
+from tests.pipeline.stages.report.helpers import enlarge
 from topictree.pipeline.cluster.cluster import InProcess
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.run import Run

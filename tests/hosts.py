@@ -16,7 +16,7 @@ import pytest
 
 from tests.tools import ROOT, unavailable
 
-PATIENCE = 900
+TIMEOUT = 900
 _PATH = f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 _NAMESPACES = ["unshare", "--net", "--uts", "--mount", "--propagation=private", "--pid", "--fork", "--mount-proc"]
 _ENTERED = {"net": "net", "uts": "uts", "mount": "mnt", "pid": "pid_for_children"}
@@ -51,7 +51,7 @@ class Network(ExitStack):
         _require_namespaces()
         self.folder, self.home, self._size = folder, folder / "home", 0
         self.started = []
-        self.callback(lambda: [process.wait(PATIENCE) for process in self.started])  # last, when the hosts are gone
+        self.callback(lambda: [process.wait(TIMEOUT) for process in self.started])  # last, when the hosts are gone
         self.home.mkdir()
         (folder / "names").write_text("127.0.0.1 localhost\n")
         # numba keeps its kernels beside the source, so each host gets a copy that it can write to.
@@ -111,7 +111,7 @@ class Host:
 
     def run(self, *command, status=0, **environment):
         inside = self._inside(command, environment)
-        result = subprocess.run(inside, input="", capture_output=True, errors="replace", timeout=PATIENCE, check=False)
+        result = subprocess.run(inside, input="", capture_output=True, errors="replace", timeout=TIMEOUT, check=False)
         with self.log.open("a") as log:
             log.write(result.stdout + result.stderr)
         assert result.returncode == status, result.stdout + result.stderr
@@ -121,7 +121,7 @@ class Host:
         self.run("python", "-c", _AWAIT_URL, url)
 
     def await_log(self, text, times=1):
-        deadline = time.monotonic() + PATIENCE / 3
+        deadline = time.monotonic() + TIMEOUT / 3
         while self.log.read_text().count(text) < times:
             if time.monotonic() > deadline or "Traceback" in self.log.read_text():
                 pytest.fail(f"{self.name} did not print {text!r}:\n{self.log.read_text()}")

@@ -9,9 +9,9 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from tests.api.conftest import texts_and_labels
 from tests.pipeline.runs import write_jsonl
 from tests.test_docs import PAGES, ROOT
+from tests.topictree.api.conftest import texts_and_labels
 from topictree.cli import app
 from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.stages.train.taxonomy import TaxonomyFile

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from tests.hosts import PATIENCE, Network
+from tests.hosts import TIMEOUT, Network
 from tests.pipeline.runs import QUICK, contents, write_jsonl
 from tests.planted import PlantedTree
 from tests.tools import ROOT, find_minio, minio_environment
@@ -67,7 +67,7 @@ def site(tmp_path_factory):
 def watch(process, client, hosts):
     """What each host listened on while the command ran, and the most training ranks that it held at once."""
     listeners, ranks = {host: set() for host in hosts}, dict.fromkeys(hosts, 0)
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while process.poll() is None and time.monotonic() < deadline:
         for host in hosts:
             ranks[host] = max(ranks[host], host.thread_names().count("gloo_tcp_loop"))

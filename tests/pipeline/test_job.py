@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from tests.pipeline.failures.helpers import Notes
+from tests.pipeline.failures import Notes
 from tests.pipeline.runs import QUICK, QUIET, contents, read_json, write_jsonl
 from tests.planted import PlantedTree
 from topictree.errors import InputError

@@ -1,0 +1,126 @@
+"""Input and run folder on a real S3 server, on loopback."""
+
+import gzip
+import subprocess
+import sys
+from dataclasses import replace
+
+import pyarrow as pa
+import pytest
+
+from tests.minio import client_environment, free_port, running_minio
+from tests.pipeline.corpora import jsonl, make_records, run_prepare, write
+from topictree import InputError, TopicTreeError
+from topictree.pipeline.cluster.cluster import Cluster, InProcess
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.settings.corpus import CorpusSettings
+from topictree.pipeline.sources.inputs import Inputs
+from topictree.pipeline.sources.records import Findings
+from topictree.pipeline.stages.prepare.prepare import prepare
+from topictree.pipeline.storage.location import Location, parquet_bytes
+
+KEY, SECRET = "testkey", "testsecret-7f3a"
+RECORDS = make_records(900)
+
+
+@pytest.fixture(scope="module")
+def endpoint(tmp_path_factory):
+    with running_minio(tmp_path_factory.mktemp("minio"), KEY, SECRET) as url, pytest.MonkeyPatch.context() as patch:
+        # These keys are wrong on purpose: the right ones must reach the workers through storage.options.
+        for name, value in client_environment(url, "dummy", "dummy").items():
+            patch.setenv(name, value)
+        yield url
+
+
+@pytest.fixture(scope="module")
+def options(endpoint):
+    options = {"key": KEY, "secret": SECRET, "endpoint_url": endpoint}
+    bucket = Location.of("s3://bucket", options)
+    bucket.filesystem.mkdir("bucket")
+    (bucket / "tiny.jsonl").write_bytes(jsonl(RECORDS[:3]).encode())
+    return options
+
+
+@pytest.fixture(scope="module")
+def cluster(endpoint):
+    """Its own, so that its workers start with the environment above."""
+    with Cluster(workers=2) as started:
+        yield started
+
+
+def prepare_on_s3(cluster, options, source, out, part_bytes=20_000):
+    run = Run.open(out, overrides=[f"storage.options.{name}={value}" for name, value in options.items()])
+    return prepare(run, [source], cluster, Progress(quiet=True), part_bytes)
+
+
+def test_s3_gives_the_same_corpus_as_a_local_disk(tmp_path, cluster, options):
+    files = {
+        "large.jsonl": jsonl(RECORDS[:400]).encode(),
+        "packed [1].jsonl.gz": gzip.compress(jsonl(RECORDS[400:500]).encode()),
+        "table.parquet": parquet_bytes(pa.Table.from_pylist(RECORDS[500:830])),
+        **{f"notes/{one['id']}.txt": one["text"].encode() for one in RECORDS[830:]},
+        "notes/empty.txt": b"",
+        "_SUCCESS": b"",
+    }
+    for name, content in files.items():
+        write(tmp_path / "in" / name, content)
+        Location.of(f"s3://bucket/in/{name}", options).write_bytes(content)
+    expected = run_prepare(cluster, tmp_path / "run", tmp_path / "in").content
+
+    assert prepare_on_s3(cluster, options, "s3://bucket/in/", "s3://bucket/run").documents == 901
+    run = Location.of("s3://bucket/run", options)
+    stored = {name: (run / name).read_bytes() for name in run.files()}
+    assert {name: stored[f"corpus/{name}"] for name in expected} == expected
+    assert len(stored) == len(expected) + 3  # config.yaml, provenance.json and rejected.parquet, and no scratch
+    assert not any(SECRET.encode() in content or KEY.encode() in content for content in stored.values())
+
+    assert prepare_on_s3(cluster, options, "s3://bucket/in", "s3://bucket/run").skipped
+    Location.of("s3://bucket/in/large.jsonl", options).write_bytes(files["large.jsonl"].replace(b"word", b"verb"))
+    assert not prepare_on_s3(cluster, options, "s3://bucket/in", "s3://bucket/run").skipped
+    assert prepare_on_s3(cluster, options, "s3://bucket/in/*.jsonl*", "s3://bucket/run").documents == 500
+
+
+@pytest.mark.parametrize(
+    ("source", "out"),
+    [
+        ("s3://bucket/tiny.jsonl", None),
+        ("s3://bucket/*.jsonl", None),
+        ("s3://bucket", None),
+        (None, "s3://bucket/other"),
+    ],
+)
+def test_wrong_secret_and_missing_bucket_are_explained(tmp_path, cluster, options, source, out):
+    source, out = source or str(write(tmp_path / "a.jsonl", jsonl(RECORDS[:3]))), out or str(tmp_path / "run")
+    with pytest.raises(InputError, match=r"s3://bucket.*Check the credentials") as refusal:
+        prepare_on_s3(cluster, options | {"secret": "wrong-secret"}, source, out)
+    assert "wrong-secret" not in str(refusal.value)
+    with pytest.raises(InputError, match=r"s3://absent.*bucket"):
+        prepare_on_s3(cluster, options, *(url.replace("s3://bucket", "s3://absent") for url in (source, out)))
+
+
+@pytest.mark.parametrize("names", ["a", "abc"], ids=["divided", "fetched together"])
+def test_an_object_that_is_replaced_after_it_was_found_is_not_read(options, names):
+    folder = Location.of(f"s3://bucket/changing-{names}", options)
+    for name in names:
+        (folder / f"{name}.jsonl").write_bytes(jsonl(RECORDS[:100]).encode())
+    inputs = Inputs.find([folder.url], CorpusSettings(), options)
+    last = inputs.parts(InProcess(), 2000 if names == "a" else 1 << 20)[-1]
+    assert list(inputs.reading.documents(last, Findings()))[-1].id == RECORDS[99]["id"]
+    (folder / "a.jsonl").write_bytes(jsonl(RECORDS[:100]).replace("word", "verb").encode())
+    with pytest.raises(TopicTreeError, match=r"a\.jsonl changed while it was being read"):
+        list(inputs.reading.documents(last, Findings()))
+
+
+def test_store_that_does_not_answer_is_explained(options):
+    absent = options | {"endpoint_url": f"http://127.0.0.1:{free_port()}"}
+    location = replace(Location.of("s3://bucket/tiny.jsonl", absent), retry_seconds=0.5)
+    with pytest.raises(TopicTreeError, match=r"Cannot read s3://bucket/tiny\.jsonl.*store is running"):
+        location.read_bytes()
+
+
+def test_missing_extra_comes_with_its_install_command(tmp_path):
+    code = "import sys; sys.modules['s3fs'] = None; from topictree.cli import main; main()"
+    command = [sys.executable, "-c", code, "prepare", "s3://bucket/in", "--out", tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (result.returncode, "pip install 'topictree[s3]'" in result.stderr) == (2, True)
