@@ -7,7 +7,7 @@ corpus:
     - '^.*\b(?:writes|wrote):[ \t]*$'     # the line that introduces a quotation
     - '^-- ?\n(?:.*\n){0,12}.*\Z'         # the signature
     - '(?<!\S)[^\s@]+@\S+'                # addresses
-  vocabulary_size: 1995  # the paper's size; its word list came from earlier work, and corpus.vocabulary can name it
+  vocabulary_size: 1995  # as in the paper; to use the paper's own word list, name it in corpus.vocabulary
 ntsntm:
   preset: paper
   concentration: 20

@@ -4,7 +4,7 @@
 # Only the client reads this file. docs/deploy.md says how to start the cluster.
 corpus:
   on_error: skip  # list a broken record in corpus/rejected.parquet, instead of ending a long job
-  max_rejected_share: 0.01  # but this many mean that the input is wrong
+  max_rejected_share: 0.01  # fail if more than 1% are broken, since the input is then probably wrong
 
 # These two sections are never stored, so give this file to each command.
 cluster:

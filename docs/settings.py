@@ -17,9 +17,12 @@ Give settings in a YAML file, or one at a time:
 topictree run docs.jsonl --out RUN --config configs/bills.yaml --set ntsntm.depth=4 --set "corpus.keep_fields=[year]"
 ```
 
-Weakest first, they come from the defaults, the preset, what this run folder was given earlier, `--config` (which
-replaces those earlier settings) and `--set`. `--seed N` is `--set seed=N`. An unknown name is an error.
-`RUN/config.yaml` lists every setting in force once a stage has succeeded, and can itself be given to `--config`."""
+Each of these overrides the ones before it: the defaults, the preset, what this run folder was given earlier,
+`--config` and `--set`. `--seed N` is short for `--set seed=N`. An unknown name is an error.
+
+Once a stage has succeeded, its settings and those of later stages are remembered in `RUN/config.yaml`, which you can
+also give to `--config`. Those of earlier stages are not stored, so `train` cannot change a `corpus` setting.
+`--config` discards the remembered settings of the stages that the command runs, and keeps the others."""
 
 
 def cell(value: object) -> str:

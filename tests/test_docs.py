@@ -1,9 +1,14 @@
 import re
+import runpy
+import shlex
+import tomllib
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from docs.settings import page
+from topictree.cli import app
 from topictree.models.tree import tree
 from topictree.pipeline.settings.configuration import setting_names
 
@@ -18,7 +23,7 @@ def test_the_settings_page_is_current_and_complete():
     assert "| None" not in text
 
 
-@pytest.mark.parametrize("file", PAGES, ids=lambda file: file.name)
+@pytest.mark.parametrize("file", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda file: file.name)
 def test_a_page_names_only_settings_and_files_that_exist(file):
     text = file.read_text(encoding="utf-8")
     sections = "|".join({name.partition(".")[0] for name in setting_names() if "." in name})
@@ -38,12 +43,50 @@ def anchors(file):
 
 
 def test_the_table_of_stored_formats_has_every_version_in_the_code():
-    in_code = {
+    in_code = sorted(
         (file.relative_to(ROOT).as_posix(), version)
         for folder in ("models", "pipeline")
         for file in (ROOT / folder).rglob("*.py")
         for version in re.findall(r'(?:FORMAT = |"format": |, format )(\d+)', file.read_text(encoding="utf-8"))
-    }
+    )
     text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-    assert {(file, version) for version, file in re.findall(r"\| (\d+) \| `(\S+\.py)` \|", text)} == in_code
-    assert ("models/tree.py", str(tree.FORMAT)) in in_code
+    assert sorted((file, version) for version, file in re.findall(r"\| (\d+) \| `(\S+\.py)` \|", text)) == in_code
+    assert ("models/tree/tree.py", str(tree.FORMAT)) in in_code
+
+
+@pytest.mark.parametrize("folder", ["pipeline", "models"])
+def test_the_diagram_has_the_layers_that_are_enforced(folder):
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["importlinter"][
+        "contracts"
+    ]
+    (layers,) = (one["layers"] for one in contracts if one.get("containers") == [f"topictree.{folder}"])
+    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    rows = re.search(rf"^{folder}/ .*?(?=^─)", text, re.MULTILINE | re.DOTALL)[0].splitlines()
+    assert [" | ".join(re.findall(r"(\w+)(?:/|\.py)", row[12:30])) for row in rows] == layers
+
+
+def test_getting_started_leads_from_a_csv_to_a_named_tree(cluster, tmp_path, monkeypatch):
+    """Training is cut short, as the page's topics differ from machine to machine anyway."""
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / "docs/getting-started.md").read_text(encoding="utf-8")
+    before, names, after = re.split(r"(id,name\n[^`]*)", text)
+    joining = f"--scheduler {cluster.client.scheduler.address}"
+    short = f"{joining} --set corpus.sample=200 --set ntsntm.epochs=1 --set treelad.sweeps=1"
+
+    def follow(part):
+        printed = ""
+        for line in re.findall(r"^\$ topictree (.*)", part, re.MULTILINE):
+            line = line.replace("--workers 1", short) + (f" {joining}" if line.startswith("report") else "")
+            result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+            printed += result.output
+        return printed
+
+    runpy.run_path(str(ROOT / re.search(r"^\$ python (\S+)", before, re.MULTILINE)[1]), run_name="__main__")
+    fields = "  fields: id, package, body; used: body, id, package\n"
+    assert fields in before
+    assert fields in follow(before)
+    Path("runs/scipy/ntsntm/names.csv").write_text(names)
+    assert "% Statistics: " in follow(after)
+    assert "Filter design" in Path("tree.csv").read_text(encoding="utf-8")
+    assert "Filter design" in Path("runs/scipy/report.html").read_text(encoding="utf-8")

@@ -30,7 +30,7 @@ class TreeLADSettings(Section):
     }
 
     preset: Literal["default", "paper"] = "default"
-    """`paper` takes the poster's tree, with α = 0.1, m = 0.3, π = 10, β = 0.1 and γ = 1000, and no classifier."""
+    """`paper` uses the poster's tree rule and no classifier."""
     sampler: Literal["ad-lda", "exact"] = "ad-lda"
     """`ad-lda` is faster and approximate. `exact` is the poster's, and gives one result on any number of workers."""
     sweeps: int | None = Field(None, ge=1)
@@ -59,12 +59,12 @@ class TreeLADSettings(Section):
     stop_concentration: float = Field(2.0, ge=1e-6, le=1e6)
     """π. The larger it is, the closer each document keeps to `stop_probability`."""
     placement_concentration: float | None = Field(0.1, ge=1e-6, le=1e6)
-    """π when documents are placed; unset, it is `stop_concentration`. A small one lets a document pass general nodes
-    by, which in training would make children learn their parents' words."""
+    """π when documents are placed; unset, it is `stop_concentration`. A small value lets a document skip general
+    nodes. In training, it would make children learn their parents' words."""
     root_smoothing: float = Field(0.1, ge=1e-6, le=1e6)
     """β, the count that the root's topic gives every word before it sees any."""
     parent_strength: float = Field(200.0, ge=1e-6, le=1e9)
-    """γ, the number of tokens that a parent's topic is worth to each child's."""
+    """γ, the weight of a parent's topic in each child's prior, as a number of tokens."""
     classifier: bool = True
     """Rank labels with a linear classifier over words and node weights, rather than by the node weights alone."""
     classifier_cost: float = Field(0.5, ge=1e-6, le=1e6)
@@ -73,7 +73,8 @@ class TreeLADSettings(Section):
     """The classifier learns from a sample of about this many labelled documents; `null` takes all. Every worker reads
     every one of them."""
     classifier_passes: int | None = Field(None, ge=1)
-    """The classifier's passes over the training documents. Unset, 8 up to 25,000 of them and 4 from 100,000."""
+    """The classifier's passes over the training documents. Unset, it falls from 8 for up to 25,000 documents to 4 for
+    100,000 or more."""
 
 
 class DocumentPrior(NamedTuple):

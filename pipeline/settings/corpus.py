@@ -44,13 +44,13 @@ class ReadingSettings(Section):
     text_field: str | list[str] = Field("text", min_length=1)
     """The field that holds the text, or a list of fields to join. `a.b` is the field `b` within `a`."""
     id_field: str | None = "id"
-    """The field that names a document. Without it, the id is the file's relative path and the record's number."""
+    """The field that holds a document's id. Without it, the id is the file's path and the record's number."""
     label_field: str | None = "labels"
     """The field that holds a list of labels, or a string of them. `null` ignores labels, folder names included."""
     split_field: str | None = "split"
     """The field that says `train`, `validation` or `test`. `null` ignores given splits, file names included."""
     keep_fields: Names | dict[str, str] = Field([])
-    """Fields carried, with their types, into shards and document results. `{column: field}` renames them."""
+    """Fields to copy, with their types, into the shards and the results. `{column: field}` renames them."""
     filter: Texts = Field([])
     """Conditions that a record must all meet, such as `year >= 2020` or `language = en|de`."""
     label_delimiters: str = USUAL_LABEL_DELIMITERS
@@ -58,7 +58,7 @@ class ReadingSettings(Section):
     label_file: str | None = None
     """A file of `label id` lines, such as RCV1-v2's qrels, that gives the documents their labels."""
     encoding: str | None = None
-    """The files' text encoding. By default it is detected for each file, and a byte-order mark outranks this."""
+    """The files' text encoding. By default it is detected for each file, and a byte-order mark overrides this."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     """What separates a table's columns. By default the comma, semicolon, tab or bar that the header uses."""
     quotes: bool | None = None
@@ -70,7 +70,7 @@ class ReadingSettings(Section):
     first_index: int = Field(1, ge=0, le=1)
     """The index of the vocabulary file's first word in `index:count` pairs, unless the file's header gives it."""
     max_document_mb: float = Field(100, gt=0, le=1000)
-    """A record larger than this many megabytes is broken."""
+    """A record larger than this many megabytes counts as broken."""
 
     @property
     def text_fields(self) -> list[str]:
@@ -133,16 +133,17 @@ class CorpusSettings(ReadingSettings):
     repeated_ids: Literal["all", "first", "last", "fail"] = "all"
     """Which of the documents that share an id are kept."""
     validation_share: float = Field(0.05, ge=0, lt=1)
-    """The share held out by id for validation, where the data names no validation documents."""
+    """The share of documents held out for validation, if the data names no validation documents."""
     test_share: float = Field(0.1, ge=0, lt=1)
-    """The share held out by id for testing, of the documents that have no split."""
+    """The share held out for testing, among the documents that the data gives no split."""
 
     tokenizer: str = "words"
     """`words`; `whitespace` for text that is already tokens; or your own `module:function` from text to tokens."""
     strip_patterns: Texts = Field([])
     """Regular expressions for text to remove, from excerpts too. `^` and `$` match at each line."""
     stop_words: Names = Field(["auto"])
-    """Languages whose stop words are dropped, such as `[en, de]`, or `none`. `auto` is `en` for `words` only."""
+    """Languages whose stop words are dropped, such as `[en, de]`, or `none`. `auto` is `en` with the `words` tokenizer,
+    and otherwise `none`."""
     extra_stop_words: Names = Field([])
     """More words to drop."""
     stop_words_file: str | None = None
@@ -155,13 +156,15 @@ class CorpusSettings(ReadingSettings):
     vocabulary: str | None = None
     """A file of words, one a line, used as given and in its order. The three limits below then do not apply."""
     vocabulary_size: int | None = Field(10_000, ge=1)
-    """Keep this many words: those in most training documents. `null` keeps all."""
+    """Keep this many words, choosing those that are in the most training documents. `null` keeps all."""
     min_df: int | float | None = None
-    """Drop words in fewer training documents: an integer counts them, a float is a share. By default 1 to 5."""
+    """Drop words in fewer training documents: an integer counts them, a float is a share. By default it is
+    1 to 5, depending on the size of the corpus."""
     max_df: int | float | None = None
-    """Drop words in more training documents. By default 0.5, from 100 documents on. `whitespace` has no defaults."""
+    """Drop words in more training documents than this. By default it is 0.5 if there are at least 100 documents. With
+    the `whitespace` tokenizer, neither limit has a default."""
     min_label_count: int = Field(1, ge=1)
-    """Drop labels that fewer training documents carry."""
+    """Drop labels that fewer training documents than this carry. 1 drops none."""
     max_labels: int = Field(10_000, ge=1)
     """More distinct labels than this are refused, as that usually means a wrong field."""
 

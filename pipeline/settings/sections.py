@@ -51,9 +51,9 @@ class ReportSettings(Section):
 
 class DocumentSettings(Section):
     min_weight: float = Field(0.001, ge=0, lt=1)
-    """A document's lighter nodes are left out of its row; its heaviest always stays."""
+    """Nodes with a smaller weight are left out of a document's row, except for its heaviest node."""
     max_labels: int = Field(50, ge=1)
-    """How many of TREE-LAD's ranked labels a row holds. Every label above the threshold is predicted all the same."""
+    """How many of TREE-LAD's best labels a row holds in `labels` and `label_scores`. `predicted_labels` is not cut."""
 
 
 class ClusterSettings(Section):
@@ -64,7 +64,7 @@ class ClusterSettings(Section):
     checkpoints_kept: int = Field(3, ge=1)
     """How many of the latest checkpoints stay in the run folder while a model is trained."""
     retries: int = Field(3, ge=0)
-    """How often training starts again after losing a worker, counted since the last checkpoint."""
+    """How many times training resumes after losing a worker, counted since the last checkpoint."""
     replacement_seconds: float = Field(30, ge=0)
     """How long training waits for a lost worker's replacement before it goes on with the survivors."""
     min_workers: int = Field(1, ge=1)
@@ -94,11 +94,12 @@ class ClusterSettings(Section):
 
 class StorageSettings(Section):
     options: dict[str, Any] = Field(default_factory=dict, repr=False)
-    """fsspec's storage options, such as `endpoint_url` and `secret`. Those under `s3` are for that protocol alone."""
+    """fsspec's storage options, such as `endpoint_url` and `secret`. Options under a protocol's name, such as `s3`,
+    apply only to that protocol."""
     retry_seconds: float = Field(DEFAULT_SECONDS, ge=0)
     """How long a request to a remote store is repeated while the store is down or failing."""
     claim_seconds: float = Field(30, ge=1)
-    """How long a command that died on another host keeps other writers out of its folder."""
+    """How long a folder stays locked after the command that was writing to it died on another host."""
 
     def model_post_init(self, context: Any) -> None:
         vars(self)["options"] = options = StoreOptions(self.options)
