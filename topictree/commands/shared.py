@@ -1,8 +1,11 @@
 """The flags that commands share, and the objects that they stand for."""
 
 import json
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from enum import StrEnum
+from functools import wraps
+from inspect import Signature, signature
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -36,36 +39,55 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what somet
 Dry = Annotated[bool, typer.Option("--dry-run", help="Show what would be read and redone, and write nothing.")]
 
 
-def open_run(
-    folder: str,
-    config: str | None,
-    overrides: list[str] | None,
-    seed: int | None = None,
-    replacing: tuple[str, ...] = (),
-) -> "Run":
-    """`replacing` has the sections of the stages that the command runs, which a settings file gives afresh."""
+def open_run(folder: str, config: str | None, overrides: list[str] | None, replacing: tuple[str, ...] = ()) -> "Run":
     from topictree.pipeline.run_folder.run import Run
 
-    return Run.open(folder, config, [*(overrides or []), *([] if seed is None else [f"seed={seed}"])], (), replacing)
+    return Run.open(folder, config, overrides or [], (), replacing)
 
 
-def note_unstored(run: "Run", stage: str) -> None:
-    stored = run.settings_to_store(stage)
-    if unstored := [key for key, value in run.user_settings.items() if key not in stored or stored[key] != value]:
-        show_progress().warn(f"{stage} does not store, or redo, what earlier stages decided: {', '.join(unstored)}.")
+@dataclass(frozen=True)
+class Flags:
+    """Those of every command that runs stages."""
+
+    config: Config = None
+    overrides: Overrides = None
+    seed: Seed = None
+    workers: Workers = None
+    scheduler: Scheduler = None
+    as_json: AsJson = False
+
+    def open_run(self, folder: str, stage: str = "prepare", replacing: tuple[str, ...] = ("",)) -> "Run":
+        """For a command that starts at `stage`. A settings file gives the sections in `replacing` afresh."""
+        seed = [] if self.seed is None else [f"seed={self.seed}"]
+        run = open_run(folder, self.config, [*(self.overrides or []), *seed], replacing)
+        stored = run.settings_to_store(stage)
+        if lost := [key for key, value in run.user_settings.items() if key not in stored or stored[key] != value]:
+            show_progress().warn(f"{stage} does not store, or redo, what earlier stages decided: {', '.join(lost)}.")
+        return run
+
+    def cluster(self) -> "Cluster":
+        from topictree.pipeline.cluster.cluster import Cluster
+
+        return Cluster(self.workers, self.scheduler)
+
+    def print(self, summary: Any) -> None:
+        print(json.dumps(asdict(summary), indent=2) if self.as_json else summary.as_text())
 
 
-def open_cluster(workers: int | None, scheduler: str | None) -> "Cluster":
-    from topictree.pipeline.cluster.cluster import Cluster
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of `Flags` in place of the command's first parameter."""
+    (_, *own), shared = signature(command).parameters.values(), signature(Flags).parameters
 
-    return Cluster(workers, scheduler)
+    @wraps(command)
+    def expanded(*arguments: Any, **keywords: Any) -> None:
+        flags = Flags(**{name: keywords.pop(name) for name in shared if name in keywords})
+        command(flags, *arguments, **keywords)
+
+    expanded.__signature__ = Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    return expanded
 
 
 def show_progress() -> "Progress":
     from topictree.pipeline.cluster.progress import Progress
 
     return Progress()
-
-
-def print_summary(summary: Any, as_json: bool) -> None:
-    print(json.dumps(asdict(summary), indent=2) if as_json else summary.as_text())
