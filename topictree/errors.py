@@ -1,4 +1,4 @@
-"""Errors and warnings. What to do about one is data, which the command line and Python each put in their own terms."""
+"""Errors and warnings. What to do about one is data, which the command line and Python each put in their own words."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -49,10 +49,22 @@ class Training:
         return f"`topictree train {self.folder}{f' --model {self.model}' if self.model else ''}`"
 
 
+@dataclass(frozen=True)
+class Preparing:
+    """Preparing a corpus in a run folder, which in Python is the first half of `fit`."""
+
+    folder: str
+
+    def worded(self, dialect: Dialect) -> str:
+        if dialect == "python":
+            return f"`fit(...)` on a model with out={self.folder!r}"
+        return f"`topictree prepare SOURCE --out {self.folder}`"
+
+
 class Cure:
     """A sentence with a `{}` for each thing that the user should give or run."""
 
-    def __init__(self, sentence: str, *parts: Option | Setting | Training) -> None:
+    def __init__(self, sentence: str, *parts: Option | Setting | Training | Preparing) -> None:
         self.sentence, self.parts = sentence, parts
 
     def worded(self, dialect: Dialect) -> str:

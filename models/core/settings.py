@@ -31,7 +31,7 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _apply_preset(cls, given: Any) -> Any:
-        if isinstance(given, dict) and isinstance(given.get("preset"), str):
-            return cls.presets.get(given["preset"], {}) | given
-        return given
+    def _apply_preset(cls, values: Any) -> Any:
+        if isinstance(values, dict) and isinstance(values.get("preset"), str):
+            return cls.presets.get(values["preset"], {}) | values
+        return values

@@ -117,12 +117,12 @@ class Cluster:
         return min(limits.values(), default=sys.maxsize)
 
     def submit_to(
-        self, worker: str, name: str, task: Callable[..., Any], *arguments: Any, given: Sequence["Future[Any]"] = ()
+        self, worker: str, name: str, task: Callable[..., Any], *arguments: Any, inputs: Sequence["Future[Any]"] = ()
     ) -> "Future[Any]":
-        """For the gang's launcher: it goes before the worker's other tasks. `given` brings its last arguments."""
+        """For the gang's launcher: it goes before the worker's other tasks. `inputs` are its last arguments."""
         self._admit()
         call, key = self._binder(task)(*arguments), f"{name}-{uuid.uuid4().hex}"
-        future: Future[Any] = self.client.submit(operator.call, call, *given, key=key, workers=[worker], priority=1000)
+        future: Future[Any] = self.client.submit(operator.call, call, *inputs, key=key, workers=[worker], priority=1000)
         return future
 
     def call(self, task: Callable[[Item], Result], item: Item) -> Result:

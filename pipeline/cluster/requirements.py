@@ -104,7 +104,7 @@ class Requirements:
     settings: ClusterSettings = field(default_factory=ClusterSettings)
     note: Callable[[str], None] = lambda message: None
     paths: dict[str, str] = field(default_factory=dict)
-    """As `preflight.check_for` takes them."""
+    """As `check_for` takes them."""
     store_packages: set[str] = field(default_factory=set)
     unfit: set[str] = field(default_factory=set)
     """The workers that the stage leaves out."""

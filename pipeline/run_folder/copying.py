@@ -6,15 +6,27 @@ from topictree.errors import Cure, InputError, Option
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import MODEL_NAMES, ModelManifest, StoredModel
-from topictree.pipeline.run_folder.run import Run, sections_of_model
+from topictree.pipeline.run_folder.run import Run, sections_of_model, stored_settings
 from topictree.pipeline.run_folder.staging import PREVIOUS, Staging
 from topictree.pipeline.run_folder.summaries import read_metrics, replace_scores, scores_of
 from topictree.pipeline.run_folder.tree import NAMES, set_names_aside
 from topictree.pipeline.run_folder.writing import writing
-from topictree.pipeline.settings.configuration import UserSettings, flatten, resolve
+from topictree.pipeline.settings.configuration import UserSettings, flatten, resolve, without_sections
 from topictree.pipeline.storage.location import Location
 
+_RESTORING = "restoring"
+"""A mark among the scratch files, by which a restore that was interrupted is finished instead of undone."""
 _OVERWRITE = Cure("Add {} to replace it, or choose another folder.", Option("overwrite", True))
+
+
+def require_replaceable(staging: Staging) -> None:
+    """Refuse, before any work is spent, a folder in which a new model would cost someone a file."""
+    read_metrics(staging.run)
+    if staging.own_files():
+        previous = staging.previous
+        previous.own_files(), read_metrics(previous.run)
+        if Corpus.find(previous.run):
+            raise InputError(f"{previous.run} is a run of its own, and lies where replaced models go. Move it away.")
 
 
 def publish_model(staging: Staging, model_id: str, progress: Progress) -> None:
@@ -28,7 +40,6 @@ def publish_model(staging: Staging, model_id: str, progress: Progress) -> None:
         (staging.result / NAMES).remove()
         staging.publish()
     else:
-        previous.own_files()
         if set_names_aside(previous.result):
             (previous.result / NAMES).remove()
         staging.publish([*staging.own_files(), NAMES])
@@ -56,45 +67,59 @@ def copy_model(source: Run, model: StoredModel, target: Run, with_documents: boo
         theirs = Corpus.find(target.folder)
         if theirs and theirs.manifest.fingerprint != manifest.corpus_fingerprint and not overwrite:
             raise InputError(f"{theirs.folder} holds another prepared corpus.", _OVERWRITE)
-        target.staging(manifest.model).own_files(), read_metrics(target.folder)  # refuse before anything is written
+        require_replaceable(target.staging(manifest.model))
         if with_documents and manifest.corpus_run is None and model.find_corpus(source):
             _drafted(source.folder / "corpus", target.staging("corpus"), with_documents).publish()
         there = StoredModel.find(target.folder, manifest.model)
         if there and _is_copy(there, model) and not there.missing_files():
             with_documents = with_documents or not model.missing_files()  # those that are there must not go
-        _replace_model(model, source.folder, target, with_documents, progress)
+        draft = _drafted(model.folder, target.staging(manifest.model), with_documents)
+        _replace_model(model, source.folder, draft, progress)
         target.save_settings()
 
 
 def restore_model(run: Run, name: str | None, progress: Progress) -> StoredModel:
     """Exchange a model with the one that it replaced. The run's settings follow, so that `train` leaves it alone."""
     with writing(run, progress):
+        stagings = (Staging(run.folder, kind) for kind in MODEL_NAMES if name in (None, kind))
+        begun = [one.name for one in stagings if one.is_being_published and (one.scratch / _RESTORING).exists()]
         for kind in MODEL_NAMES:
             run.staging(kind)
-        if not any(StoredModel.find(run.folder / PREVIOUS, kind) for kind in ([name] if name else MODEL_NAMES)):
-            raise InputError(f"{run.folder} keeps no previous {name or 'trained'} model, as none has been replaced.")
-        model = StoredModel.choose(run.folder / PREVIOUS, name)
-        model.verify()
-        _replace_model(model, run.folder / PREVIOUS, run, True, progress)
-        own = sections_of_model(model.manifest.model)
-        given = {key: value for key, value in run.user_settings.items() if not key.startswith(own)}
-        replace(run, user_settings=given | _settings_behind(model.manifest, run.user_settings)).save_settings("train")
-        return StoredModel.open(run.folder, model.manifest.model)
+        model = StoredModel.open(run.folder, begun[0] if begun else _bring_back(run, name, progress))
+        stored = stored_settings(run.folder)
+        others = without_sections(stored, sections_of_model(model.manifest.model))
+        replace(run, user_settings=others | _settings_behind(model.manifest, stored)).save_settings("train")
+    if complaint := model.staleness(run):
+        progress.warn(complaint.cause, complaint.cure)
+    return model
+
+
+def _bring_back(run: Run, name: str | None, progress: Progress) -> str:
+    """Returns the model's name."""
+    previous = run.folder / PREVIOUS
+    if not any(StoredModel.find(previous, kind) for kind in ([name] if name else MODEL_NAMES)):
+        raise InputError(f"{run.folder} keeps no previous {name or 'trained'} model, as none has been replaced.")
+    model = StoredModel.choose(previous, name)
+    model.verify()
+    require_replaceable(staging := run.staging(model.manifest.model))
+    (_drafted(model.folder, staging, with_documents=True).scratch / _RESTORING).write_bytes(b"")
+    _replace_model(model, previous, staging, progress)
+    return staging.name
 
 
 def _is_copy(one: StoredModel, other: StoredModel) -> bool:
     return one.manifest.model_id == other.manifest.model_id and one.unnamed_tree() == other.unnamed_tree()
 
 
-def _replace_model(model: StoredModel, source: Location, target: Run, with_documents: bool, progress: Progress) -> None:
+def _replace_model(model: StoredModel, source: Location, staging: Staging, progress: Progress) -> None:
+    """`staging` has a copy of the model as its draft."""
     manifest, tree = model.manifest, model.unnamed_tree()
     scores = scores_of(source, manifest.model, tree)
-    staging = _drafted(model.folder, target.staging(manifest.model), with_documents)
     ours, theirs = model.folder / NAMES, staging.result / NAMES
     if ours.exists() and theirs.exists() and ours.read_bytes() != theirs.read_bytes():
         set_names_aside(staging.result)
     publish_model(staging, manifest.model_id, progress)
-    replace_scores(target.folder, manifest.model, scores or scores_of(target.folder, manifest.model, tree))
+    replace_scores(staging.run, manifest.model, scores or scores_of(staging.run, manifest.model, tree))
 
 
 def _drafted(folder: Location, staging: Staging, with_documents: bool) -> Staging:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from topictree.errors import InputError
+from topictree.errors import Cure, InputError, Preparing
 from topictree.models.core.documents import Documents
 from topictree.pipeline.run_folder.staging import Staging
 from topictree.pipeline.storage.location import Location, parse_parquet
@@ -83,7 +83,7 @@ class Corpus:
         staging = Staging(run, "corpus")
         manifest = staging.read_manifest(Manifest, FORMAT)
         if manifest is None:
-            raise InputError(f"{run} holds no prepared corpus. Run `topictree prepare SOURCE --out {run}` first.")
+            raise InputError(f"{run} holds no prepared corpus.", Cure("Run {} first.", Preparing(str(run))))
         return cls(staging.result, manifest)
 
     @classmethod
@@ -112,7 +112,8 @@ class Corpus:
         file = self.folder / "shards" / shard.name
         content = file.read_bytes()
         if hashlib.sha256(content).hexdigest() != shard.sha256:
-            raise InputError(f"{file} does not match its checksum. Delete it and run `topictree prepare` again.")
+            cure = Cure("Delete it and run {} again.", Preparing(str(self.folder).removesuffix("/corpus")))
+            raise InputError(f"{file} does not match its checksum.", cure)
         return parse_parquet(content, columns)
 
 

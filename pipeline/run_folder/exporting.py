@@ -8,7 +8,11 @@ from dataclasses import replace
 from topictree.errors import Cure, InputError, Option
 from topictree.models.tree.exports import EXPORTS
 from topictree.models.tree.tree import TopicTree
+from topictree.pipeline.run_folder.model import MODEL_NAMES
+from topictree.pipeline.run_folder.run import CONFIG
+from topictree.pipeline.run_folder.summaries import METRICS_FILE
 from topictree.pipeline.storage.location import Location
+from topictree.pipeline.storage.manifests import MANIFEST
 
 OVERWRITE = Cure("Add {} to replace it, or choose another name.", Option("overwrite", True))
 _OPENINGS = {
@@ -16,8 +20,8 @@ _OPENINGS = {
     "csv": re.compile(r'\ufeff"id","parent","level",.*"model_id"\r\n'),
     "dot": re.compile(r"digraph topics \{\n"),
 }
-_RUN_FILES = ("tree.json", "manifest.json", "history.json", "metrics.json", "provenance.json", "config.yaml")
-_RUN_TABLES = (".parquet", ".safetensors")
+_RESULT_FILES = ("tree.json", "manifest.json", "history.json", "provenance.json")
+_RESULT_TABLES = (".parquet", ".safetensors")
 
 
 def export_tree(tree: TopicTree, file: Location, kind: str | None = None, overwrite: bool = False) -> None:
@@ -40,11 +44,13 @@ def export_tree(tree: TopicTree, file: Location, kind: str | None = None, overwr
 def refuse_run_file(file: Location) -> None:
     """Not even on request: no export could serve in its place."""
     folder, _, name = (os.path.realpath(file.url) if file.is_local else file.url).rpartition("/")
-    folder = folder.removesuffix("/shards").removesuffix("/documents")
-    if name in _RUN_FILES or name.endswith(_RUN_TABLES):
-        marks = ("config.yaml", "vocabulary.parquet")
-        if any((replace(file, url=folder) / mark).exists() for mark in marks):
-            raise InputError(f"{file} is one of a run's own files. Choose another name.")
+    above = replace(file, url=folder.removesuffix("/shards").removesuffix("/documents"))
+    if name in (CONFIG, METRICS_FILE):
+        results = [above / result for result in ("corpus", *MODEL_NAMES)]
+    else:
+        results = [above] if name in _RESULT_FILES or name.endswith(_RESULT_TABLES) else []
+    if any((result / MANIFEST).exists() and (result / "vocabulary.parquet").exists() for result in results):
+        raise InputError(f"{file} is one of a run's own files. Choose another name.")
 
 
 def _has_other_names(table: str, tree: TopicTree) -> bool:

@@ -19,6 +19,7 @@ from topictree.pipeline.run_folder.run import CONFIG, Run, fingerprint
 from topictree.pipeline.run_folder.staging import Staging
 from topictree.pipeline.run_folder.summaries import mark_report_stale
 from topictree.pipeline.run_folder.tree import StoredTree, with_names, write_names
+from topictree.pipeline.settings.configuration import in_sections
 from topictree.pipeline.storage.location import Location
 from topictree.pipeline.storage.locks import lock
 from topictree.pipeline.storage.manifests import MANIFEST, read_manifest, require_format
@@ -81,9 +82,8 @@ class StoredModel:
     def open_all(cls, run: Location) -> list[Self]:
         models = [model for name in MODEL_NAMES if (model := cls.find(run, name))]
         if not models:
-            raise InputError(
-                f"{run} holds no trained model.", Cure("Check the path, or run {} first.", Training(str(run)))
-            )
+            cure = Cure("Check the path, or run {} first.", Training(str(run)))
+            raise InputError(f"{run} holds no trained model.", cure)
         return models
 
     @classmethod
@@ -179,10 +179,7 @@ class StoredModel:
 
     def as_trained(self, run: Run) -> Run:
         """With the model's own way of reading documents, as far as the run's settings leave that open."""
-        own = self.manifest.user_settings or {}
-        return run.with_defaults(
-            {key: value for key, value in own.items() if key.startswith(("corpus.", "documents."))}
-        )
+        return run.with_defaults(in_sections(self.manifest.user_settings or {}, ("corpus.", "documents.")))
 
     def rename(self, changes: Mapping[int, str | None], run: Run, progress: Progress) -> None:
         """None takes a name away. Naming is brief, so another who names nodes just now is waited for."""

@@ -11,11 +11,13 @@ from topictree.pipeline.run_folder.staging import Staging
 from topictree.pipeline.settings.configuration import (
     UserSettings,
     flatten,
+    in_sections,
     parse_config,
     parse_overrides,
     render_config,
     resolve,
     with_absolute_paths,
+    without_sections,
 )
 from topictree.pipeline.settings.sections import Settings
 from topictree.pipeline.storage.location import Location
@@ -57,18 +59,17 @@ class Run:
         """
         latest = flatten(overrides, "the settings") if isinstance(overrides, Mapping) else parse_overrides(overrides)
         latest = with_absolute_paths(({} if config is None else parse_config(Location.of(config))) | latest)
-        storage = resolve({key: value for key, value in latest.items() if key.startswith("storage.")}).storage
+        storage = resolve(in_sections(latest, "storage.")).storage
         folder = Location.of(url, storage.options)
         if folder.is_local and folder.filesystem.isfile(folder.path):
             raise InputError(f"{folder} is a file. Name a folder for the run.")
         dropped = forgetting if config is None else forgetting + replacing
-        given = {key: value for key, value in stored_settings(folder).items() if not key.startswith(dropped)} | latest
-        return cls(folder, resolve(given), given)
+        values = without_sections(stored_settings(folder), dropped) | latest
+        return cls(folder, resolve(values), values)
 
     def with_defaults(self, defaults: UserSettings) -> Self:
-        return replace(
-            self, settings=resolve(defaults | self.user_settings), user_settings=defaults | self.user_settings
-        )
+        values = defaults | self.user_settings
+        return replace(self, settings=resolve(values), user_settings=values)
 
     def locate(self, url: str) -> Location:
         """Any other path or URL, with this run's storage options."""
@@ -83,8 +84,7 @@ class Run:
         """Those of this stage and the later ones. Those of earlier stages stay as their results were made."""
         stages = list(_SECTIONS_OF_STAGES)
         settled = tuple(start for name in stages[: stages.index(stage)] for start in _SECTIONS_OF_STAGES[name])
-        earlier = {key: value for key, value in stored_settings(self.folder).items() if key.startswith(settled)}
-        return earlier | {key: value for key, value in self.user_settings.items() if not key.startswith(settled)}
+        return in_sections(stored_settings(self.folder), settled) | without_sections(self.user_settings, settled)
 
     def save_settings(self, stage: str = "prepare") -> None:
         """A stage calls this only on success, so its failure changes nothing."""

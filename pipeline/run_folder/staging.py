@@ -22,7 +22,7 @@ PREVIOUS = "previous"
 """The folder, within a run, of the models that were replaced last."""
 _JOURNAL = "publishing.json"
 _JOURNAL_FORMAT = 2
-_PART = re.compile(r"\w+/\d{5,}\.parquet")
+_PART = re.compile(r"\w+/\d{5,6}\.parquet")
 _HIDDEN_PART = re.compile(r"\w+/\.[^/]*")
 
 
@@ -77,10 +77,14 @@ class Staging:
     def previous(self) -> "Staging":
         return Staging(self.run / PREVIOUS, self.name)
 
+    @property
+    def is_being_published(self) -> bool:
+        return (self._work / _JOURNAL).exists()
+
     def read_manifest(self, schema: type[Schema], newest_format: int) -> Schema | None:
         """None if there is no result. Readers must never move files, because the writer may be at work."""
         manifest = read_manifest(self.result, schema, newest_format)
-        if manifest is None and (self._work / _JOURNAL).exists():
+        if manifest is None and self.is_being_published:
             raise InputError(
                 f"{self.result} is being replaced, or its replacement was interrupted. "
                 "Wait for the command that writes it, or run that command again."
@@ -89,6 +93,8 @@ class Staging:
 
     def own_files(self) -> list[str]:
         """Those of the present result. Refuses a folder in which a new one would replace, or join, anyone else's."""
+        if _has_key(self.run / MANIFEST, "weights_sha256"):  # readers would find that model, and never the new one
+            raise InputError(f"{self.run} is the folder of one trained model. Choose another folder for the run.")
         layout = self._layout
         names = [name for name in self.result.files() if not _HIDDEN_PART.fullmatch(name)]
         taken = [name for name in names if name.startswith(layout.parts) or name in (*layout.tables, *layout.marks)]
@@ -110,7 +116,7 @@ class Staging:
 
     def finish_publishing(self) -> None:
         """For the stage's writer: complete a publication that was interrupted, if there is one."""
-        if not (self._work / _JOURNAL).exists():
+        if not self.is_being_published:
             return
         journal = (self._work / _JOURNAL).read_json()
         require_format(journal, _JOURNAL_FORMAT, self._work / _JOURNAL)

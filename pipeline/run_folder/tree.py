@@ -154,8 +154,11 @@ class StoredTree:
 
 def _refuse_other_edits(node: dict[str, Any], adopted: dict[str, Any]) -> None:
     """They would be lost in silence, as all but the shape is worked out again."""
+    fixed = ["label", "words", "weights", "name"]
+    if "topics" in adopted and node.get("topics", adopted["topics"]) == adopted["topics"]:
+        fixed.append("share")  # whoever merges nodes may well add up theirs
     for key, before in (adopted | {"name": None}).items():
-        if key in ("label", "words", "weights", "name") and node.get(key, before) != before:
+        if key in fixed and node.get(key, before) != before:
             raise ValueError(
                 f"changes the {key} of node {node['id']}, but only `id`, `parent` and `topics` can be changed; "
                 f"names belong in {NAMES}"

@@ -18,7 +18,8 @@ from topictree.pipeline.storage.manifests import require_format
 from topictree.pipeline.storage.stores import without_credentials
 
 FORMAT = 1
-_FILES_OF_A_READING = ("index_vocabulary", "label_file")
+_ROOTED = re.compile(r"[/~]|.*://")
+_FILES_OF_A_READING = {"index_vocabulary", "label_file"}
 _FILE_SETTINGS = {
     *(f"corpus.{name}" for name in ("vocabulary", "stop_words_file", *_FILES_OF_A_READING)),
     *("treelad.taxonomy", "evaluate.reference"),
@@ -36,24 +37,32 @@ def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> Iter
             yield prefix + name
 
 
-def resolve(given: UserSettings) -> Settings:
+def resolve(values: UserSettings) -> Settings:
     """Defaults, then presets, then what is given."""
     try:
-        return Settings.model_validate(nested(given))
+        return Settings.model_validate(nested(values))
     except ValidationError as error:
         raise InputError(_explain(error)) from None  # pydantic's own message would quote credentials
 
 
+def in_sections(values: UserSettings, starts: str | tuple[str, ...]) -> UserSettings:
+    return {key: value for key, value in values.items() if key.startswith(starts)}
+
+
+def without_sections(values: UserSettings, starts: str | tuple[str, ...]) -> UserSettings:
+    return {key: value for key, value in values.items() if not key.startswith(starts)}
+
+
 def parse_overrides(pairs: Sequence[str]) -> UserSettings:
-    given: UserSettings = {}
+    values: UserSettings = {}
     for pair in pairs:
         key, equals, text = pair.partition("=")
         key = key.strip()
         if not equals:
             raise InputError(f"--set {key} has no value. Write it as --set {key}=VALUE.")
         _require_known(key, "--set")
-        given |= flatten({key: _typed(key, text)}, "--set")
-    return given
+        values |= flatten({key: _typed(key, text)}, "--set")
+    return values
 
 
 def parse_config(file: Location, written_by_run: bool = False) -> UserSettings:
@@ -75,56 +84,76 @@ def parse_config(file: Location, written_by_run: bool = False) -> UserSettings:
     if not written_by_run and "given" not in content:
         return flatten(content, str(file))
     require_format(content if "given" in content else None, FORMAT, file)
-    chosen = content.pop("given", None) or []
+    names = content.pop("given", None) or []
     try:
-        given = flatten({key: reduce(getitem, key.split("."), content) for key in chosen}, str(file))
+        values = flatten({key: reduce(getitem, key.split("."), content) for key in names}, str(file))
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{file} lists a setting under `given` that it does not hold. Correct the file.") from error
     if written_by_run:
-        return given
+        return values
     # In a copy, whatever was edited counts as given too.
     del content["format"]
-    implied = flatten(resolve(given).model_dump(mode="json"), "")
-    return given | {key: value for key, value in flatten(content, str(file)).items() if value != implied.get(key)}
+    implied = flatten(resolve(values).model_dump(mode="json"), "")
+    return values | {key: value for key, value in flatten(content, str(file)).items() if value != implied.get(key)}
 
 
-def with_absolute_paths(given: UserSettings) -> UserSettings:
+def with_absolute_paths(values: UserSettings) -> UserSettings:
     """So that they mean the same to a later command in another working folder."""
-    return with_files(given, lambda name: name if "://" in name.removeprefix("file://") else Location.of(name).url)
+    return _with_files(values, _absolute, str)
 
 
-def with_files(given: UserSettings, change: Callable[[str], str]) -> UserSettings:
-    """A copy in which every path or URL has been through `change`."""
+def _absolute(name: str) -> str:
+    """In `zip://words.txt::lists.zip`, it is the archive's path that may be relative."""
+    *members, path = name.split("::") if name.startswith(("zip://", "tar://")) and "::" in name else [name]
+    return name if "://" in path.removeprefix("file://") else "::".join([*members, Location.of(path).url])
 
-    def changed(value: Any) -> Any:
+
+def scrubbed(values: UserSettings) -> UserSettings:
+    """Without credentials. Other text stays, though it may look like a URL, as a regular expression for one does."""
+    return _with_files(values, without_credentials, without_credentials)
+
+
+def without_folders(values: UserSettings) -> UserSettings:
+    """For a page that people pass around."""
+    return _with_files(values, file_name, lambda pattern: file_name(pattern) if _ROOTED.match(pattern) else pattern)
+
+
+def file_name(url: str) -> str:
+    return url.rstrip("/").rpartition("/")[2]
+
+
+def _with_files(values: UserSettings, of_path: Callable[[str], str], of_pattern: Callable[[str], str]) -> UserSettings:
+    """A copy in which every path or URL, and every pattern of them, has been through its function."""
+
+    def changed(value: Any, change: Callable[[str], str] = of_path) -> Any:
         if isinstance(value, list):
-            return list(map(changed, value))
+            return [changed(one, change) for one in value]
         return change(value) if isinstance(value, str) and value else value
 
-    result = {key: changed(value) if key in _FILE_SETTINGS else value for key, value in given.items()}
+    result = {key: changed(value) if key in _FILE_SETTINGS else value for key, value in values.items()}
+    with suppress(KeyError):
+        result["corpus.include"] = changed(values["corpus.include"], of_pattern)
     with suppress(AttributeError, KeyError):  # validation explains a malformed value
         result["corpus.per_source"] = {
-            pattern: {name: changed(value) if name in _FILES_OF_A_READING else value for name, value in own.items()}
-            for pattern, own in given["corpus.per_source"].items()
+            changed(pattern, of_pattern): own | {name: changed(own[name]) for name in own.keys() & _FILES_OF_A_READING}
+            for pattern, own in values["corpus.per_source"].items()
         }
     return result
 
 
-def render_config(given: UserSettings) -> str:
-    chosen = {_setting_of(key) or key for key in given if key.partition(".")[0] not in NEVER_STORED}
-    in_force = scrubbed(resolve(given).model_dump(mode="json", exclude=NEVER_STORED))
-    content = {"format": FORMAT, "given": sorted(chosen), **in_force}
+def stored_values(settings: Settings) -> UserSettings:
+    """Every setting that may be written down, by dotted name."""
+    return scrubbed(flatten(settings.model_dump(mode="json", exclude=NEVER_STORED), ""))
+
+
+def stored_names(values: UserSettings) -> list[str]:
+    return sorted(key for key in values if key.partition(".")[0] not in NEVER_STORED)
+
+
+def render_config(values: UserSettings) -> str:
+    content = {"format": FORMAT, "given": stored_names(values), **nested(stored_values(resolve(values)))}
     header = "# Every setting in force. Later commands reuse those listed under `given`; change them with --set.\n"
     return header + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
-
-
-def scrubbed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {scrubbed(key): scrubbed(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [scrubbed(inner) for inner in value]
-    is_url = isinstance(value, str) and re.match(r"[\w+.:-]+://", value)
-    return without_credentials(value) if is_url else value
 
 
 def _typed(key: str, text: str) -> Any:
@@ -179,9 +208,9 @@ def flatten(values: Mapping[Any, Any], origin: str, prefix: str = "") -> UserSet
     return flat
 
 
-def nested(given: UserSettings) -> dict[str, Any]:
+def nested(values: UserSettings) -> dict[str, Any]:
     nested: dict[str, Any] = {}
-    for key, value in given.items():
+    for key, value in values.items():
         *sections, name = key.split(".")
         inner = nested
         for section in sections:

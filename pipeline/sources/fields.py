@@ -121,8 +121,8 @@ class FieldMap:
         if type(value) is str and "," in value and settings.label_delimiters == USUAL_LABEL_DELIMITERS:
             file.remark("commas were taken as part of a label. If they separate labels, set corpus.label_delimiters.")
         labels = as_labels(value, str(settings.label_field), settings.label_delimiters)
-        given = value if type(value) is list else [value]
-        is_short = all(type(label) is str for label in given) and sum(map(len, given)) + len(given) < 200
+        raw = value if type(value) is list else [value]
+        is_short = all(type(label) is str for label in raw) and sum(map(len, raw)) + len(raw) < 200
         if is_short and len(self._label_lists) < _MAX_REMEMBERED_LABEL_LISTS:
             self._label_lists[tuple(value) if type(value) is list else value] = labels
         return labels

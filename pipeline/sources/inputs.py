@@ -10,13 +10,13 @@ from typing import Any, Self
 from topictree.errors import InputError
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.settings.corpus import CorpusSettings
-from topictree.pipeline.sources.listing import PART_BYTES, File, Part, Source, find_sources
+from topictree.pipeline.sources.listing import PART_BYTES, Part, Source, find_sources
 from topictree.pipeline.sources.reader import FORMATS, Reading, is_compressed_format
 from topictree.pipeline.sources.records import Findings
 from topictree.pipeline.sources.side_files import locate_side_files
 from topictree.pipeline.sources.splitting import number_stretches, propose_stretches, scan_stretch
 from topictree.pipeline.storage.location import Location
-from topictree.pipeline.storage.stores import without_signature
+from topictree.pipeline.storage.stores import File, without_signature
 
 _MAX_FILES = 2000
 _COMPRESSION_RATIO = 4

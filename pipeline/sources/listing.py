@@ -17,8 +17,7 @@ from topictree.pipeline.settings.corpus import FormatName
 from topictree.pipeline.sources.names import is_companion, is_system_file, matches
 from topictree.pipeline.sources.records import Findings
 from topictree.pipeline.storage.location import Location
-from topictree.pipeline.storage.stores import File as File
-from topictree.pipeline.storage.stores import current_info, without_query, without_signature
+from topictree.pipeline.storage.stores import File, current_info, without_query, without_signature
 
 _WILDCARD = re.compile(r"[*?\[]")
 PART_BYTES = 16 << 20

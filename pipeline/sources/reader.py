@@ -17,12 +17,13 @@ from topictree.pipeline.sources import formats, names
 from topictree.pipeline.sources.containers import Members, Stream, tar_members, zip_members
 from topictree.pipeline.sources.fields import FieldMap
 from topictree.pipeline.sources.formats import Format
-from topictree.pipeline.sources.listing import File, Part, Stretch, is_wanted, well_formed
+from topictree.pipeline.sources.listing import Part, Stretch, is_wanted, well_formed
 from topictree.pipeline.sources.names import suffix
 from topictree.pipeline.sources.open_file import OpenFile
 from topictree.pipeline.sources.records import Document, Findings, Rejection
 from topictree.pipeline.sources.side_files import read_index_vocabulary, read_labels
 from topictree.pipeline.storage.location import Location
+from topictree.pipeline.storage.stores import File
 
 FORMATS: dict[str, Format] = {
     kind.name: kind

@@ -24,7 +24,7 @@ _VERSION_KEYS = (
 )
 _NEXT_LINK = re.compile(r"(?=::(?:\w+::)*\w+://|::/)")
 _SIGNATURE = re.compile(r"([\w-]*signature|sig|(access_)?token)=", re.IGNORECASE)
-_TERMS_OF_SIGNATURE = re.compile(
+_SIGNING_PARAMETER = re.compile(
     r"(x-(amz|goog)-[\w-]+|expires|policy|key-pair-id|awsaccesskeyid|googleaccessid|s[eprstv]|s(ip|pr|rt)|sk\w{1,3})=",
     re.IGNORECASE,
 )
@@ -64,7 +64,7 @@ def without_signature(url: str) -> str:
     path, _, query = _without_user(url).partition("?")
     if not any(map(_SIGNATURE.match, pairs := query.split("&"))):
         return _without_user(url)
-    kept = [pair for pair in pairs if not (_SIGNATURE.match(pair) or _TERMS_OF_SIGNATURE.match(pair))]
+    kept = [pair for pair in pairs if not (_SIGNATURE.match(pair) or _SIGNING_PARAMETER.match(pair))]
     return f"{path}?{'&'.join(kept)}" if kept else path
 
 

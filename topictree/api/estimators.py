@@ -61,8 +61,8 @@ class _Estimator:
 
         own = {f"{self._name}.{key}": value for key, value in self.get_params().items() if key not in _OWN_DEFAULTS}
         y = None if self._name == "ntsntm" and self.out is None else y  # labels would serve only a TreeLAD beside it
-        given = {**(self.settings or {}), **own, **({} if self.seed is None else {"seed": self.seed})}
-        return self._adopt(fit(self._name, X, y, reading, given, self.config, self.out, init_from, self._backend))
+        chosen = {**(self.settings or {}), **own, **({} if self.seed is None else {"seed": self.seed})}
+        return self._adopt(fit(self._name, X, y, reading, chosen, self.config, self.out, init_from, self._backend))
 
     @in_python()
     def transform(self, X: Any, **reading: Any) -> "NDArray[np.float32]":
@@ -138,21 +138,23 @@ class _Estimator:
         """As a run folder, which the command line reads too. Without `documents` it is only what `transform` needs."""
         from topictree.pipeline.run_folder.copying import copy_model
         from topictree.pipeline.run_folder.run import Run
+        from topictree.pipeline.settings.configuration import without_sections
 
         fitted = self._fitted
-        target = Run.open(os.fspath(path), None, fitted.run.user_settings, decided_by(self._name))
+        other = "treelad." if self._name == "ntsntm" else "ntsntm."  # the folder may hold that model too
+        own = without_sections(fitted.run.user_settings, other)
+        target = Run.open(os.fspath(path), None, own, decided_by(self._name))
         copy_model(fitted.run, fitted.model, target, documents, overwrite)
 
     @in_python()
     def restore(self) -> Self:
         """Go back to the model that this one replaced in its run folder. Doing so again brings this one back."""
         from topictree.pipeline.run_folder.copying import restore_model
+        from topictree.pipeline.settings.configuration import in_sections
 
         fitted = self._fitted
         restore_model(fitted.run, self._name, self._backend.progress())
-        access = {
-            key: value for key, value in fitted.run.user_settings.items() if key.startswith(("storage.", "cluster."))
-        }
+        access = in_sections(fitted.run.user_settings, ("storage.", "cluster."))
         where = {name: getattr(self, name) for name in ("out", "workers", "client", "verbose")}
         restored = self.load(fitted.run.folder.url, settings=access, **where)
         vars(self).clear()
@@ -166,6 +168,7 @@ class _Estimator:
         from topictree.api.handover import plain
         from topictree.pipeline.run_folder.model import StoredModel
         from topictree.pipeline.run_folder.run import Run
+        from topictree.pipeline.settings.configuration import in_sections
 
         estimator = cls(**parameters)
         config = None if estimator.config is None else os.fspath(estimator.config)
@@ -175,11 +178,9 @@ class _Estimator:
         if complaint := model.staleness(run):
             warn(complaint.cause, complaint.cure)
         run = model.as_trained(run)
-        own = {
-            key.partition(".")[2]: value for key, value in run.user_settings.items() if key.startswith(f"{cls._name}.")
-        }
+        own = {key.partition(".")[2]: value for key, value in in_sections(run.user_settings, f"{cls._name}.").items()}
         estimator.set_params(**own | parameters)
-        reading = {key: value for key, value in run.user_settings.items() if key.startswith(("corpus.", "documents."))}
+        reading = in_sections(run.user_settings, ("corpus.", "documents."))
         estimator.settings = {**reading, **(estimator.settings or {})} or None
         estimator.seed = run.user_settings.get("seed") if estimator.seed is None else estimator.seed
         return estimator._adopt(FittedRun(run, model))
@@ -229,8 +230,8 @@ class _Estimator:
         return np.array([f"{node.id} {node.name or node.label or node.caption(3)}" for node in self.tree_], object)
 
     def __repr__(self) -> str:
-        given = {name: value for name, value in self.get_params().items() if value is not _OWN_DEFAULTS.get(name)}
-        shown = (f"{name}={'...' if name in _UNSHOWN else repr(value)}" for name, value in given.items())
+        chosen = {name: value for name, value in self.get_params().items() if value is not _OWN_DEFAULTS.get(name)}
+        shown = (f"{name}={'...' if name in _UNSHOWN else repr(value)}" for name, value in chosen.items())
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def __sklearn_clone__(self) -> Self:

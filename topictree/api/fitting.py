@@ -16,11 +16,12 @@ from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.provenance import Provenance
 from topictree.pipeline.run_folder.run import Run, stored_settings
 from topictree.pipeline.run_folder.writing import writing
+from topictree.pipeline.settings.configuration import in_sections, resolve, without_sections
 from topictree.pipeline.stages.prepare.prepare import prepare
 from topictree.pipeline.stages.train.train import train
 from topictree.pipeline.storage.location import Location
 
-_GIVEN_DATA = "given-data"
+_SPOOL = "given-data"
 _SPOOLED = re.compile(r"(\d{6}/)?[0-9a-f]{16}\.(parquet|txt)")
 
 
@@ -47,7 +48,7 @@ def fit(
         if corpus_run := _prepared_run(run, data):
             run, sources = opened(_settings_of_prepared(run, corpus_run, labels, reading)), [corpus_run.url]
         else:
-            run, sources = handed_over(data, labels, reading, opened, run.folder / _GIVEN_DATA)
+            run, sources = handed_over(data, labels, reading, opened, run.folder / _SPOOL)
         with backend.cluster(is_small(run, sources)) as cluster:
             if corpus_run is None:
                 prepared = prepare(run, sources, cluster, progress)
@@ -61,16 +62,16 @@ def fit(
         if other.find_corpus(run) is None:
             warn(f"{other.folder} has lost its corpus. Give each corpus its own `out`.")
     # The folder keeps what its later stages were given, but the estimator follows its own parameters alone.
-    own = {key: value for key, value in run.user_settings.items() if not key.startswith(("evaluate.", "report."))}
+    own = without_sections(run.user_settings, ("evaluate.", "report."))
     return FittedRun(opened(own, forgetting=("",)), StoredModel.open(run.folder, name), scratch)
 
 
 def _forget_unused_data(run: Location) -> None:
     """Of what was handed over from memory, only what the stored corpus was made from stays."""
-    folder, made = run / _GIVEN_DATA, Provenance.read(run / "corpus")
+    folder, made = run / _SPOOL, Provenance.read(run / "corpus")
     used = [*(made.sources if made else ()), str(stored_settings(run).get("corpus.vocabulary"))]
     for name in filter(_SPOOLED.fullmatch, folder.files()):
-        if not any(url.endswith((f"/{_GIVEN_DATA}/{name}", f"/{_GIVEN_DATA}")) for url in used):
+        if not any(url.endswith((f"/{_SPOOL}/{name}", f"/{_SPOOL}")) for url in used):
             (folder / name).remove()
 
 
@@ -80,9 +81,9 @@ def _prepared_run(run: Run, data: Any) -> Location | None:
 
 
 def _settings_of_prepared(run: Run, corpus_run: Location, labels: Any, reading: Mapping[str, Any]) -> dict[str, Any]:
-    prepared = Run.open(corpus_run.url, overrides={"storage.options": run.settings.storage.options})
+    prepared = stored_settings(corpus_run)
     asked = (key.removeprefix("corpus.") for key in run.user_settings if key.startswith("corpus."))
-    differs = any(getattr(run.settings.corpus, key) != getattr(prepared.settings.corpus, key) for key in asked)
+    differs = any(getattr(run.settings.corpus, key) != getattr(resolve(prepared).corpus, key) for key in asked)
     if labels is not None or reading or differs:
         raise InputError(f"{corpus_run} is prepared already, so it takes no labels or other corpus settings.")
-    return {key: value for key, value in prepared.user_settings.items() if key.startswith("corpus.")}
+    return in_sections(prepared, "corpus.")

@@ -118,13 +118,13 @@ class Tree:
         """The nodes whose name, label or 30 top words hold every word of the query, best first."""
         tokenizer = self._fitted_run.model.tokenizer()
         # Each word is tried as typed and as the model would spell it, so that `Running` finds the stem `run`.
-        terms = [{term.casefold(), *map(str.casefold, tokenizer.tokens(term))} for term in query.split()]
+        wanted = [{word.casefold(), *map(str.casefold, tokenizer.tokens(word))} for word in query.split()]
         scores = {}
         for node in self._tree.nodes:
             weights = {word.casefold(): weight for word, weight in zip(node.words, node.weights, strict=True)}
             title = f"{node.name or ''} {_as_typed(node.name or '')} {node.label or ''}".casefold()
             weights |= dict.fromkeys([*title.split(), *re.findall(r"\w+", title)], 1.0)
-            found = [max(weights.get(spelling, 0) for spelling in spellings) for spellings in terms]
+            found = [max(weights.get(spelling, 0) for spelling in spellings) for spellings in wanted]
             if found and all(found):
                 scores[node.id] = sum(found)
         return [self[number] for number in sorted(scores, key=lambda number: -scores[number])]

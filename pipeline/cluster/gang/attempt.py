@@ -79,7 +79,7 @@ class Attempt(Generic[Result]):
         worker, size, settings = self._workers[rank], len(self._workers), self._settings
         device, process = self._devices[worker], self._hosts[worker].process
         seat = Seat(self._job, rank, size, device, process, rendezvous, settings.timeout, settings.longest_wait)
-        self._futures[worker] = self._cluster.submit_to(worker, "train", _run_rank, seat, given=[seated])
+        self._futures[worker] = self._cluster.submit_to(worker, "train", _run_rank, seat, inputs=[seated])
 
     def _hear_events(self, seated: "Future[Call] | None") -> None:
         while not self._events.empty():

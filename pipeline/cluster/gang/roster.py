@@ -28,11 +28,11 @@ def choose_devices(hosts: dict[str, Host]) -> Devices:
     by_process = {host.process: worker for worker, host in sorted(hosts.items(), reverse=True)}
     candidates = sorted(by_process.values())
     devices: Devices = {}
-    claimed: set[str] = set()
+    taken: set[str] = set()
     for worker in candidates:
         for index, gpu in enumerate(hosts[worker].gpus):
-            if gpu not in claimed:
-                claimed.add(gpu)
+            if gpu not in taken:
+                taken.add(gpu)
                 devices[worker] = f"cuda:{index}"
                 break
     return devices or dict.fromkeys(candidates, "cpu")

@@ -256,7 +256,7 @@ class Rows:
     def _continuation(self, line: str, taken: io.BytesIO, is_whole_row: bool) -> Iterator[str]:
         """The csv module holds four bytes for a character, so it gets no more until the cell may be closed."""
         yield line
-        given, room = 0, self._settings.max_characters - len(line)
+        passed_on, room = 0, self._settings.max_characters - len(line)
         while (more := self._next()) is not None:
             if isinstance(more, Broken):
                 self._sources.append(iter([more]))
@@ -267,9 +267,9 @@ class Rows:
             if room < 0:
                 raise Broken(f"has a quote that is not closed, or {too_large(self._settings)}")
             if '"' in more and more.count('"') > 2 * more.count('""'):
-                taken.seek(given)
+                taken.seek(passed_on)
                 yield taken.read().decode()
-                given = taken.tell()
+                passed_on = taken.tell()
 
     def _fitted(self, cells: list[str]) -> list[str] | Broken:
         cells = [cell.strip() for cell in cells]

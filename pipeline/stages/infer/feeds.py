@@ -16,7 +16,8 @@ from topictree.pipeline.ingest.tokenising import PartResult, require_readable, t
 from topictree.pipeline.placing.predictor import Predictor, unlike_raw_text
 from topictree.pipeline.run_folder.corpus import Corpus, Shard
 from topictree.pipeline.run_folder.model import StoredModel
-from topictree.pipeline.run_folder.run import Run, fingerprint
+from topictree.pipeline.run_folder.run import Run, fingerprint, stored_settings
+from topictree.pipeline.settings.configuration import resolve
 from topictree.pipeline.sources.inputs import Inputs
 from topictree.pipeline.storage.location import Location
 
@@ -47,11 +48,10 @@ class RawFeed:
 
     @classmethod
     def find(cls, run: Run, model: StoredModel, sources: Sequence[str], left_out: Sequence[Location]) -> Self:
-        given = run.settings.corpus
-        trained = Run.open(run.folder.url, overrides={"storage.options": run.settings.storage.options}).settings.corpus
-        settings = given.everywhere(_UNUSED)
-        changes: dict[str, Any] = {"index_vocabulary": given.reading().index_vocabulary}
-        if given.per_source == trained.per_source:  # its filters chose the training documents
+        asked, trained = run.settings.corpus, resolve(stored_settings(run.folder)).corpus
+        settings = asked.everywhere(_UNUSED)
+        changes: dict[str, Any] = {"index_vocabulary": asked.reading().index_vocabulary}
+        if asked.per_source == trained.per_source:  # its filters chose the training documents
             changes["per_source"] = settings.everywhere({"filter": []}).per_source
         settings = settings.model_copy(update=changes)
         inputs = Inputs.find(sources, settings, run.settings.storage.options, left_out)

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-import yaml
-
 from topictree.errors import InputError
 from topictree.models.tree.fitted import History
 from topictree.models.tree.tree import TopicTree
@@ -15,7 +13,14 @@ from topictree.pipeline.run_folder.model import MODEL_NAMES, StoredModel
 from topictree.pipeline.run_folder.provenance import Provenance
 from topictree.pipeline.run_folder.run import Run, fingerprint
 from topictree.pipeline.run_folder.summaries import read_metrics, scores_of
-from topictree.pipeline.settings.configuration import flatten, nested, render_config, with_files
+from topictree.pipeline.settings.configuration import (
+    file_name,
+    nested,
+    resolve,
+    stored_names,
+    stored_values,
+    without_folders,
+)
 
 _SCORING_ADVICE = "Run `topictree evaluate RUN`, then `topictree report RUN`."
 
@@ -77,7 +82,7 @@ class ReportInputs:
             (absent,) = set(MODEL_NAMES) - {models[0].stored.manifest.model}
             missing.append(f"No {absent} tree: it is not trained. Run `topictree train RUN --model {absent}`.")
         others = [url for model in models for url in (model.stored.manifest.corpus_run, *_references(model)) if url]
-        places = {url: _file_name(url) for url in others} | {str(run.folder): "RUN"}
+        places = {url: file_name(url) for url in others} | {str(run.folder): "RUN"}
         return cls(models, corpora, _settings(run, models), missing, places)
 
     def without_folders(self, value: Any) -> Any:
@@ -108,10 +113,6 @@ def _references(model: ModelInputs) -> list[str]:
     return (model.metrics and model.metrics["reference"]["corpus"]) or []
 
 
-def _file_name(url: str) -> str:
-    return url.rstrip("/").rpartition("/")[2]
-
-
 def _describe(corpus: Corpus) -> dict[str, Any]:
     manifest = corpus.manifest
     described = {
@@ -122,18 +123,18 @@ def _describe(corpus: Corpus) -> dict[str, Any]:
         "keptFields": manifest.kept_fields,
     }
     if provenance := Provenance.read(corpus.folder):
-        described |= {"sources": list(map(_file_name, provenance.sources)), "prepared": asdict(provenance.summary)}
+        described |= {"sources": list(map(file_name, provenance.sources)), "prepared": asdict(provenance.summary)}
     return described
 
 
 def _settings(run: Run, models: list[ModelInputs]) -> dict[str, Any]:
     """As config.yaml has them, and so without credentials; but for each model, those that it was trained with."""
-    stored: dict[str, Any] = yaml.safe_load(render_config(run.settings_to_store("report")))
-    given = stored.pop("given")
-    for name in ("format", "seed", *MODEL_NAMES):
-        del stored[name]
-    shown = nested(with_files(flatten(stored, ""), _file_name))
+    chosen = run.settings_to_store("report")
+    shown = nested(without_folders(stored_values(resolve(chosen))))
+    for name in ("seed", *MODEL_NAMES):
+        del shown[name]
     manifests = [model.stored.manifest for model in models]
     seeds = {manifest.model: manifest.seed for manifest in manifests}
     seed = manifests[0].seed if len(set(seeds.values())) == 1 else seeds
-    return {"given": given, "seed": seed, **shown, **{manifest.model: manifest.settings for manifest in manifests}}
+    trained = {manifest.model: manifest.settings for manifest in manifests}
+    return {"given": stored_names(chosen), "seed": seed, **shown, **trained}

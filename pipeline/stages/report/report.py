@@ -60,11 +60,7 @@ def _report(run: Run, cluster: Cluster, progress: Progress) -> ReportSummary:
         title = run.settings.report.title or str(run.folder).rpartition("/")[2]
         for model in models:
             model |= found.without_folders({key: model[key] for key in ("missing", "metrics")})
-        shared = {
-            "corpora": found.corpora,
-            "settings": found.settings,
-            "missing": found.without_folders(found.missing),
-        }
+        shared = {"corpora": found.corpora, "settings": found.settings, "missing": found.without_folders(found.missing)}
         file.write_bytes(render({"title": title, "models": models, **shared}, inputs))
     run.save_settings("report")
     missing = [f"{name}: {note}" for name, own in notes.items() for note in own]
@@ -76,7 +72,7 @@ def is_reported(run: Run) -> bool:
 
 
 def _is_written(run: Run, found: ReportInputs) -> bool:
-    return is_made_from(earlier_report(run.folder / REPORT), found.fingerprint())
+    return earlier_report(run.folder / REPORT).endswith(closing_line(fingerprint(found.fingerprint(), _parts())))
 
 
 @cache
@@ -87,10 +83,6 @@ def _parts() -> dict[str, str]:
         return "\n".join((folder / f"{name}.{suffix}").read_text(encoding="utf-8") for name in names)
 
     return {"page": joined(("page",), "html"), "style": joined(_STYLES, "css"), "script": joined(_SCRIPTS, "js")}
-
-
-def is_made_from(page: bytes, inputs: str) -> bool:
-    return page.endswith(closing_line(fingerprint(inputs, _parts())))
 
 
 def render(content: dict[str, Any], inputs: str) -> bytes:

@@ -13,8 +13,7 @@ from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import PLACING_RULES, TRAINING_RULES, StoredModel
 from topictree.pipeline.run_folder.run import Run, fingerprint, stored_settings
-from topictree.pipeline.settings.configuration import UserSettings, flatten, resolve, scrubbed
-from topictree.pipeline.settings.sections import NEVER_STORED
+from topictree.pipeline.settings.configuration import UserSettings, resolve, stored_values
 from topictree.pipeline.stages.train import ntsntm, treelad
 from topictree.pipeline.stages.train.trainer import Fit, Trainer
 from topictree.pipeline.storage.location import Location
@@ -66,12 +65,9 @@ class TrainingRequest:
     def carried_settings(self) -> UserSettings:
         """The manifest's `user_settings`. How documents were read is as the corpus's own run has stored it."""
         read = resolve(stored_settings(self.corpus_run or self.run.folder)).corpus.everywhere({"filter": []})
-        settings = self.run.settings.model_copy(update={"corpus": read})
-        values, defaults = (
-            flatten(one.model_dump(mode="json", exclude=NEVER_STORED), "") for one in (settings, resolve({}))
-        )
+        values, defaults = map(stored_values, (self.run.settings.model_copy(update={"corpus": read}), resolve({})))
         own = (key for key in _CARRIED_SETTINGS if key.startswith(("corpus.", "documents.", self.name)))
-        return dict(scrubbed({key: values[key] for key in own if values[key] != defaults[key]}))
+        return {key: values[key] for key in own if values[key] != defaults[key]}
 
     @property
     def job(self) -> str:

@@ -19,13 +19,13 @@ from topictree.pipeline.cluster.gang.member import Member
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.placing.outputs import ModelWriter
 from topictree.pipeline.run_folder.content import content_of
-from topictree.pipeline.run_folder.copying import publish_model
+from topictree.pipeline.run_folder.copying import publish_model, require_replaceable
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import PLACING_RULES, TRAINING_RULES, ModelManifest, StoredModel
 from topictree.pipeline.run_folder.provenance import Provenance
 from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.run_folder.staging import Staging
-from topictree.pipeline.run_folder.summaries import read_metrics, replace_scores, scores_of
+from topictree.pipeline.run_folder.summaries import replace_scores, scores_of
 from topictree.pipeline.run_folder.tree import read_names
 from topictree.pipeline.run_folder.writing import working, writing
 from topictree.pipeline.settings.sections import ClusterSettings
@@ -62,22 +62,21 @@ def train(
 ) -> TrainSummary:
     """Train one model on the run's own corpus, or on that of `corpus_run`."""
     with writing(run, progress):
-        return _train(run, name, cluster, progress, corpus_run, init_from)
+        corpus = Corpus.open(corpus_run or run.folder)
+        if not corpus.manifest.split_sizes.get("train"):
+            raise InputError(f"{corpus.folder} has no training document with a known word. Check corpus.split_field.")
+        request = TrainingRequest(run, name, corpus, None if corpus_run == run.folder else corpus_run, init_from)
+        return _fill(request, cluster, progress)
 
 
-def _train(
-    run: Run, name: str, cluster: Cluster, progress: Progress, corpus_run: Location | None, init_from: Location | None
-) -> TrainSummary:
-    corpus = Corpus.open(corpus_run or run.folder)
-    if not corpus.manifest.split_sizes.get("train"):
-        raise InputError(f"{corpus.folder} has no training document with a known word. Check corpus.split_field.")
-    request = TrainingRequest(run, name, corpus, None if corpus_run == run.folder else corpus_run, init_from)
+def _fill(request: TrainingRequest, cluster: Cluster, progress: Progress) -> TrainSummary:
+    run, name = request.run, request.name
     staging = run.staging(name)
     skipped, gang = request.is_filled(), None
     if not skipped:
-        staging.own_files(), staging.previous.own_files(), read_metrics(run.folder)  # refuse before the work is spent
-        with working(run, cluster, progress, filter(None, (corpus_run, init_from))):
-            request = replace(request, content=content_of(corpus, name, cluster, progress))
+        require_replaceable(staging)
+        with working(run, cluster, progress, filter(None, (request.corpus_run, request.init_from))):
+            request = replace(request, content=content_of(request.corpus, name, cluster, progress))
             gang = _train_and_publish(request, staging, cluster, progress)
     run.save_settings("train")
     model = StoredModel.open(run.folder, name)

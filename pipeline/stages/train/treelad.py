@@ -47,8 +47,8 @@ def _read_taxonomy(corpus: Corpus, settings: Settings, note: Callable[[str], Non
     if settings.treelad.taxonomy is None or not corpus.manifest.label_count:
         return None
     file = Location.of(settings.treelad.taxonomy, settings.storage.options)
-    given = TaxonomyFile.read(file, corpus.labels()["label"].to_pylist())
-    return given.resolve(settings.treelad.on_unknown_label == "skip", note)
+    links = TaxonomyFile.read(file, corpus.labels()["label"].to_pylist())
+    return links.resolve(settings.treelad.on_unknown_label == "skip", note)
 
 
 def _pin_taxonomy(corpus: Corpus, settings: Settings) -> TreeLADSettings:
@@ -98,13 +98,7 @@ def _fit(
     return fit(rank, tree, vocabulary_size, settings, seed, mover if settings.move_labels else None)
 
 
-TRAINER = Trainer(
-    title="TREE-LAD",
-    unit="tokens",
-    uses_gpu=False,
-    plan=_plan,
-    pin_files=_pin_taxonomy,
-)
+TRAINER = Trainer(title="TREE-LAD", unit="tokens", uses_gpu=False, plan=_plan, pin_files=_pin_taxonomy)
 
 
 def stored_bytes(nodes: int, words: int, labels: int, classifier: bool) -> int:
