@@ -61,10 +61,20 @@ class Preparing:
         return f"`topictree prepare SOURCE --out {self.folder}`"
 
 
+@dataclass(frozen=True)
+class Command:
+    """A command on the run folder in hand, or the fitted model's method of the same name."""
+
+    name: str
+
+    def worded(self, dialect: Dialect) -> str:
+        return f"`{self.name}()`" if dialect == "python" else f"`topictree {self.name} RUN`"
+
+
 class Cure:
     """A sentence with a `{}` for each thing that the user should give or run."""
 
-    def __init__(self, sentence: str, *parts: Option | Setting | Training | Preparing) -> None:
+    def __init__(self, sentence: str, *parts: Option | Setting | Training | Preparing | Command) -> None:
         self.sentence, self.parts = sentence, parts
 
     def worded(self, dialect: Dialect) -> str:

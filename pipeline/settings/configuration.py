@@ -119,7 +119,7 @@ def without_folders(values: UserSettings) -> UserSettings:
 
 
 def file_name(url: str) -> str:
-    return url.rstrip("/").rpartition("/")[2]
+    return without_credentials(url).rstrip("/").rpartition("/")[2]
 
 
 def _with_files(values: UserSettings, of_path: Callable[[str], str], of_pattern: Callable[[str], str]) -> UserSettings:

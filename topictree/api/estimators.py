@@ -127,7 +127,7 @@ class _Estimator:
             self.evaluate()
         run = fitted.reopened({f"report.{key}": value for key, value in settings.items()}, ("report.",))
         with fitted.cluster(self._backend) as cluster:
-            summary = report(run, cluster, self._backend.progress())
+            summary = report(run, cluster, self._backend.progress(), "python")
         file.write_bytes((run.folder / REPORT).read_bytes())
         for note in summary.missing:
             if note.startswith(f"{self._name}: "):

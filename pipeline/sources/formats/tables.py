@@ -140,10 +140,11 @@ def _may_be_data(before: list[str], line: str, below: list[str], names: list[str
         return False  # it starts with the name of a field, and has another
     if "".join(above).count('"') % 2:
         return True  # within a quoted cell
-    if not marks:  # in a table of one column, only a gap or a sentence sets a title apart
+    if not marks:  # in a table of one column, only a gap or a phrase sets a title apart
         has_gap = not before[-1].strip(f" \n{_DELIMITERS}") and all(map(str.strip, below[:1]))
         is_short = len(above) <= _HEADER_BELOW_TITLE_LINES
-        return not (is_short and (has_gap or all(len(other.split()) > 2 for other in above)))
+        fewest_words = 2 if len(above) == 1 else 3  # below a single line, no other row is at stake
+        return not (is_short and (has_gap or all(len(other.split()) >= fewest_words for other in above)))
     return any(
         not _is_title(other, line, mark) or (has_number and _width(cells_of(other, mark)) > 1)
         for mark in marks

@@ -20,8 +20,11 @@ _RULED_LINE = re.compile(r"([-=_~*#])\1{3,}")
 
 
 def model_content(model: ModelInputs, settings: ReportSettings, cluster: Cluster, progress: Progress) -> dict[str, Any]:
-    """Nodes are stored by column, each a list in the tree's order, so that keys are not repeated."""
-    nodes, manifest, missing = model.tree.nodes, model.stored.manifest, list(model.missing)
+    """Nodes are stored by column, each a list in the tree's order, so that keys are not repeated.
+
+    What cannot be made is added to `model.missing`.
+    """
+    nodes, manifest, missing = model.tree.nodes, model.stored.manifest, model.missing
     metrics = dict(model.metrics or {})
     coherence = {entry["id"]: entry.get("npmi") for entry in metrics.pop("by_node", [])}
     content: dict[str, Any] = {

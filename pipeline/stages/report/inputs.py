@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-from topictree.errors import InputError
+from topictree.errors import Command, Cure, InputError, Training
 from topictree.models.tree.fitted import History
 from topictree.models.tree.tree import TopicTree
 from topictree.pipeline.run_folder.corpus import Corpus
@@ -22,16 +22,16 @@ from topictree.pipeline.settings.configuration import (
     without_folders,
 )
 
-_SCORING_ADVICE = "Run `topictree evaluate RUN`, then `topictree report RUN`."
+_SCORING = Cure("Run {}, then {}.", Command("evaluate"), Command("report"))
 
 
 @contextmanager
-def noting_absence(part: str, missing: list[str]) -> Iterator[None]:
+def noting_absence(part: str, missing: list[InputError]) -> Iterator[None]:
     """A part that cannot be read is left out, with the reason, and the report goes on."""
     try:
         yield
     except InputError as error:
-        missing.append(f"No {part}: {error}")
+        missing.append(InputError(f"No {part}: {error.cause}", error.cure))
 
 
 @dataclass
@@ -41,7 +41,7 @@ class ModelInputs:
     corpus: Corpus | None = None
     metrics: dict[str, Any] | None = None
     history: History = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
+    missing: list[InputError] = field(default_factory=list)
 
     @classmethod
     def of(cls, run: Run, stored: StoredModel) -> Self:
@@ -63,14 +63,14 @@ class ReportInputs:
     corpora: dict[str, dict[str, Any]]
     """By fingerprint: a model may have been trained on another run's."""
     settings: dict[str, Any]
-    missing: list[str]
+    missing: list[InputError]
     places: dict[str, str]
     """What the page, which people pass around, says in place of each path or URL that a note or a score may quote."""
 
     @classmethod
     def of(cls, run: Run) -> Self:
         models: list[ModelInputs] = []
-        missing: list[str] = []
+        missing: list[InputError] = []
         for name in MODEL_NAMES:
             with noting_absence(f"{name} tree", missing):
                 if stored := StoredModel.find(run.folder, name):
@@ -80,7 +80,8 @@ class ReportInputs:
         corpora = {model.corpus.manifest.fingerprint: _describe(model.corpus) for model in models if model.corpus}
         if len(models) < len(MODEL_NAMES) and not missing and any(corpus["labels"] for corpus in corpora.values()):
             (absent,) = set(MODEL_NAMES) - {models[0].stored.manifest.model}
-            missing.append(f"No {absent} tree: it is not trained. Run `topictree train RUN --model {absent}`.")
+            cure = Cure("Run {}.", Training("RUN", absent))
+            missing.append(InputError(f"No {absent} tree: it is not trained.", cure))
         others = [url for model in models for url in (model.stored.manifest.corpus_run, *_references(model)) if url]
         places = {url: file_name(url) for url in others} | {str(run.folder): "RUN"}
         return cls(models, corpora, _settings(run, models), missing, places)
@@ -90,23 +91,24 @@ class ReportInputs:
             return {key: self.without_folders(inner) for key, inner in value.items()}
         if isinstance(value, list):
             return list(map(self.without_folders, value))
+        value = str(value) if isinstance(value, InputError) else value
         for url in sorted(self.places, key=len, reverse=True) if isinstance(value, str) else ():
             value = value.replace(url, self.places[url])
         return value
 
     def fingerprint(self) -> str:
         models = [
-            (model.stored.manifest.model_dump(), model.tree.revision, model.metrics, model.missing)
+            (model.stored.manifest.model_dump(), model.tree.revision, model.metrics, list(map(str, model.missing)))
             for model in self.models
         ]
-        return fingerprint(models, self.corpora, self.settings, self.missing)
+        return fingerprint(models, self.corpora, self.settings, list(map(str, self.missing)))
 
 
 def _current_metrics(run: Run, name: str, tree: TopicTree) -> dict[str, Any]:
     if entry := scores_of(run.folder, name, tree):
         return entry
     state = "is newer than metrics.json" if name in read_metrics(run.folder) else "has not been scored"
-    raise InputError(f"this model {state}. {_SCORING_ADVICE}")
+    raise InputError(f"this model {state}.", _SCORING)
 
 
 def _references(model: ModelInputs) -> list[str]:

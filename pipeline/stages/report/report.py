@@ -13,6 +13,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
+from topictree.errors import Dialect
 from topictree.models.core.text import printable
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
@@ -42,29 +43,29 @@ class ReportSummary:
         return "\n".join(map(printable, lines))
 
 
-def report(run: Run, cluster: Cluster, progress: Progress) -> ReportSummary:
+def report(run: Run, cluster: Cluster, progress: Progress, dialect: Dialect = "shell") -> ReportSummary:
+    """`dialect` words the summary. The page always advises commands."""
     with writing(run, progress):
-        return _report(run, cluster, progress)
+        found = ReportInputs.of(run)
+        if not (skipped := _is_written(run, found)):
+            with working(run, cluster, progress):
+                _write(run, found, cluster, progress)
+        run.save_settings("report")
+    of_models = [f"{one.stored.manifest.model}: {note.worded(dialect)}" for one in found.models for note in one.missing]
+    missing = [note.worded(dialect) for note in found.missing] + of_models
+    return ReportSummary(str(run.folder / REPORT), missing, skipped)
 
 
-def _report(run: Run, cluster: Cluster, progress: Progress) -> ReportSummary:
-    found, file = ReportInputs.of(run), run.folder / REPORT
-    inputs, skipped = found.fingerprint(), _is_written(run, found)
-    notes = {model.stored.manifest.model: model.missing for model in found.models}
-    if not skipped:
-        with working(run, cluster, progress):
-            models = [model_content(model, run.settings.report, cluster, progress) for model in found.models]
-        if any(model["missing"] != notes[model["name"]] for model in models):
-            inputs = ""  # workers met damage that the client cannot see repaired, so this page is never up to date
-        notes = {model["name"]: model["missing"] for model in models}
-        title = run.settings.report.title or str(run.folder).rpartition("/")[2]
-        for model in models:
-            model |= found.without_folders({key: model[key] for key in ("missing", "metrics")})
-        shared = {"corpora": found.corpora, "settings": found.settings, "missing": found.without_folders(found.missing)}
-        file.write_bytes(render({"title": title, "models": models, **shared}, inputs))
-    run.save_settings("report")
-    missing = [f"{name}: {note}" for name, own in notes.items() for note in own]
-    return ReportSummary(str(file), found.missing + missing, skipped)
+def _write(run: Run, found: ReportInputs, cluster: Cluster, progress: Progress) -> None:
+    inputs = found.fingerprint()
+    models = [model_content(model, run.settings.report, cluster, progress) for model in found.models]
+    if found.fingerprint() != inputs:
+        inputs = ""  # workers met damage that the client cannot see repaired, so this page is never up to date
+    for model in models:
+        model |= found.without_folders({key: model[key] for key in ("missing", "metrics")})
+    title = run.settings.report.title or str(run.folder).rpartition("/")[2]
+    shared = {"corpora": found.corpora, "settings": found.settings, "missing": found.without_folders(found.missing)}
+    (run.folder / REPORT).write_bytes(render({"title": title, "models": models, **shared}, inputs))
 
 
 def is_reported(run: Run) -> bool:

@@ -8,7 +8,7 @@ import pytest
 
 from tests.commands import command, refusal
 from tests.pipeline.runs import contents, read_json, write_jsonl
-from topictree import InputError, Tree, TreeLAD
+from topictree import InputError, TopicTreeWarning, Tree, TreeLAD
 from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.storage.location import Location
 
@@ -137,7 +137,20 @@ def test_the_report_names_no_folder_of_a_pattern(run, trained):
     assert trained.name not in page
 
 
+def test_the_report_drops_a_signature_that_an_earlier_release_stored(run):
+    file = run / "corpus/provenance.json"
+    file.write_text(json.dumps(read_json(file) | {"sources": ["https://example.org/a/docs.jsonl?sig=hush/hush"]}))
+    command("report", run)
+    assert '"sources":["docs.jsonl"]' in (run / "report.html").read_text()
+
+
 def test_python_is_not_told_to_run_a_command_for_a_missing_corpus(run, tmp_path):
     TreeLAD.load(run).save(tmp_path / "small", documents=False)
     with pytest.raises(InputError, match=r"holds no prepared corpus\. Run `fit\("):
         TreeLAD.load(tmp_path / "small").evaluate()
+    with pytest.warns(TopicTreeWarning) as warned:
+        TreeLAD.load(tmp_path / "small").report(tmp_path / "page.html")
+    notes = " ".join(str(warning.message) for warning in warned)
+    assert "Run `evaluate()`, then `report()`." in notes
+    assert "`topictree " not in notes
+    assert "Run `topictree evaluate RUN`" in (tmp_path / "page.html").read_text()

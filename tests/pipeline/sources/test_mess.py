@@ -218,7 +218,7 @@ def test_title_that_is_also_the_name_of_the_text_column(tmp_path, title):
     [
         ("number,body,medium\n1,hello,paper\n2,there,text\n3,again,film\n", "number, body, medium"),
         ("name,body,medium\n\nann,hello,text\nbob,there,film\n", "name, body, medium"),
-        ("Our scan_stretch\nname, body, medium\nann,hello,Text\nbob,there,film\n", "name, body, medium"),
+        ("Our export\nname, body, medium\nann,hello,Text\nbob,there,film\n", "name, body, medium"),
         ("number,language,medium\n1,id,text\n2,en,film\n", "number, language, medium"),
         ("name,language,medium\nann,id,text\nbob,en,film\n", "name, language, medium"),
         (",body\n0,text\n1,hello\n", "body"),
@@ -245,6 +245,7 @@ def test_data_row_never_becomes_the_header(tmp_path, content, columns):
         ("Scan\n", "text,2019,2020\nhello,1,2\n"),
         ("Scan\n\n", "text\nhello\n"),
         ("What our readers say\n", "text\nhello\n"),
+        ("Reader comments\n", "text\nhello\n"),
     ],
 )
 def test_title_is_passed_over(tmp_path, title, table):
