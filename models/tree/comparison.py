@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 
 from topictree.errors import InputError
-from topictree.models.core.text import printable
+from topictree.models.core.text import counted, printable
 from topictree.models.tree.tree import Node, TopicTree
 
 USUAL_THRESHOLD = 0.4
@@ -53,6 +53,39 @@ class Unmatched(Topic):
     similarity: float
 
 
+@dataclass(frozen=True)
+class Agreement:
+    """Of some of a tree's nodes with classes of the same documents. Each score is 1 where they are the same groups."""
+
+    nodes: int
+    classes: int
+    ami: float
+    ari: float
+    f1: float
+    """Each class's F1 with the best of those nodes, weighted by the classes' sizes."""
+    any_node_f1: float
+    """Likewise, with the best branch at any level."""
+
+
+@dataclass(frozen=True)
+class SharedDocuments:
+    """How far two trees agree on the documents that both hold. The old tree's nodes stand for the classes."""
+
+    documents: int = 0
+    top: Agreement | None = None
+    ends: Agreement | None = None
+    why_not: str | None = None
+    """A sentence, if there are no scores."""
+
+    def lines(self) -> list[str]:
+        if self.top is None or self.ends is None:
+            return [f"{self.why_not} Only the topics' words are compared."]
+        return [f"Agreement on the {counted(self.documents, 'document')} that both hold:"] + [
+            f"  {name} AMI {one.ami:.3f}, ARI {one.ari:.3f}, F1 {one.f1:.3f}; nodes: {one.classes} old, {one.nodes} new"
+            for name, one in (("top level:  ", self.top), ("paths' ends:", self.ends))
+        ]
+
+
 @dataclass(frozen=True, repr=False)
 class Comparison:
     """Every node of either tree is listed once. Each list starts with the largest branch."""
@@ -62,9 +95,12 @@ class Comparison:
     stayed: list[Match]
     appeared: list[Unmatched]
     vanished: list[Unmatched]
+    agreement: SharedDocuments | None = None
+    """None only where bare trees were compared."""
 
     def as_text(self) -> str:
         lines = [f"{len(self.stayed)} stayed, {len(self.appeared)} appeared, {len(self.vanished)} vanished."]
+        lines += self.agreement.lines() if self.agreement else []
         for title, topics, other in (("Appeared", self.appeared, "old"), ("Vanished", self.vanished, "new")):
             lines += ["", f"{title}:"] if topics else []
             for topic in topics:

@@ -28,6 +28,8 @@ class EvaluateSettings(Section):
     """Scores of top words are means over lists of these lengths."""
     perplexity_documents: int | None = Field(20_000, ge=1)
     """Perplexity is taken on about this many held-out documents, always the same ones. `null` takes all."""
+    gold_field: str | None = None
+    """A kept field with each document's true class, or its classes from the top down, to score the trees against."""
 
     @field_validator("top_words", mode="before")
     @classmethod

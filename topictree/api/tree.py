@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from operator import index
 from typing import TYPE_CHECKING, Any
 
@@ -170,11 +170,17 @@ class Tree:
         model.rename(changes, self._fitted_run.run, self._backend.progress())
         self._tree = model.tree()
 
+    @in_python()
     def compare(self, newer: "Tree", threshold: float | None = None) -> "Comparison":
-        """Which topics `stayed`, `appeared` and `vanished` from this tree to the other."""
+        """Which topics `stayed`, `appeared` and `vanished` from this tree to the other, and their `agreement`."""
         from topictree.models.tree.comparison import USUAL_THRESHOLD, compare_trees
+        from topictree.pipeline.cluster.cluster import InProcess
+        from topictree.pipeline.placing.agreement import needs_cluster, shared_documents
 
-        return compare_trees(self._tree, newer._tree, USUAL_THRESHOLD if threshold is None else threshold)
+        topics = compare_trees(self._tree, newer._tree, USUAL_THRESHOLD if threshold is None else threshold)
+        old, new, settings = self._fitted_run.model, newer._fitted_run.model, self._fitted_run.run.settings.cluster
+        with self._backend.cluster(is_small=False) if needs_cluster([old, new]) else InProcess() as cluster:
+            return replace(topics, agreement=shared_documents(old, new, cluster, settings, self._backend.progress()))
 
     def outline(self, words: int = 8, depth: int | None = None) -> str:
         """What `topictree show` prints."""

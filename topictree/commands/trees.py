@@ -1,7 +1,7 @@
-"""The commands that work on trained trees, and need no cluster."""
+"""The commands that work on trained trees. Only a comparison of large runs needs a cluster."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,6 +14,8 @@ from topictree.commands.shared import (
     Overrides,
     Overwrite,
     RunFolder,
+    Scheduler,
+    Workers,
     open_run,
     show_progress,
 )
@@ -76,20 +78,28 @@ def compare(
     copy_names: Annotated[bool, typer.Option("--copy-names", help="Give topics that stayed their old names.")] = False,
     config: Config = None,
     overrides: Overrides = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the topics that stayed, appeared and vanished between two runs."""
+    """List the topics that stayed, appeared and vanished between two runs, and how far they agree on documents."""
     from topictree.models.tree.comparison import USUAL_THRESHOLD, compare_trees
+    from topictree.pipeline.cluster.cluster import Cluster, InProcess
+    from topictree.pipeline.placing.agreement import needs_cluster, shared_documents
     from topictree.pipeline.run_folder.model import StoredModel
     from topictree.pipeline.run_folder.tree import NAMES
 
     runs = [open_run(url, config, overrides) for url in (old_run, new_run)]
     olds, news = ({one.manifest.model: one for one in StoredModel.open_some(run.folder, model)} for run in runs)
     comparisons = {}
-    for name in [name for name in olds if name in news]:
-        tree = news[name].tree()
-        comparison = compare_trees(olds[name].tree(), tree, USUAL_THRESHOLD if threshold is None else threshold)
-        comparisons[name] = comparison
+    pairs = {name: (olds[name], news[name]) for name in olds if name in news}
+    is_clustered = workers or scheduler or any(map(needs_cluster, pairs.values()))
+    with Cluster(workers, scheduler) if is_clustered else InProcess() as cluster:
+        for name, (old, new) in pairs.items():
+            topics = compare_trees(old.tree(), new.tree(), USUAL_THRESHOLD if threshold is None else threshold)
+            agreement = shared_documents(old, new, cluster, runs[1].settings.cluster, show_progress())
+            comparisons[name] = replace(topics, agreement=agreement)
+    for name, comparison in comparisons.items():
         names = {match.new.id: match.old.name for match in comparison.stayed if match.old.name and not match.new.name}
         if copy_names and names:
             news[name].rename(names, runs[1], show_progress())

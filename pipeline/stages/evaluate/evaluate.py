@@ -32,6 +32,7 @@ from topictree.pipeline.run_folder.run import Run, fingerprint
 from topictree.pipeline.run_folder.summaries import FORMAT, Metrics, read_metrics, write_metrics
 from topictree.pipeline.run_folder.writing import clear_abandoned_scratch, working, writing
 from topictree.pipeline.stages.evaluate.counting import ShardPass, held_out_split
+from topictree.pipeline.stages.evaluate.gold import require_kept, score_gold
 from topictree.pipeline.stages.evaluate.labels import score_labels
 from topictree.pipeline.stages.evaluate.reference import Counted, ReferenceCorpus
 from topictree.pipeline.stages.evaluate.summary import EvaluateSummary, model_conventions, word_conventions
@@ -60,7 +61,9 @@ class _Subject:
     def fingerprint(self) -> str:
         manifest, settings = self.model.manifest, self.reference.settings.chosen()
         corpora = manifest.corpus_fingerprint, self.reference.version
-        return fingerprint(_RULES_VERSION, manifest.model_id, self.tree.revision, corpora, settings)
+        # Only the scores against true classes read the stored paths, which the same model and tree can come to change.
+        placing = [manifest.placing_rules, manifest.document_settings] if self.reference.settings.gold_field else []
+        return fingerprint(_RULES_VERSION, manifest.model_id, self.tree.revision, corpora, settings, *placing)
 
     def is_scored_in(self, metrics: Metrics) -> bool:
         return metrics.get(self.name, {}).get("inputs_fingerprint") == self.fingerprint
@@ -79,6 +82,7 @@ def _evaluate(run: Run, cluster: Cluster, progress: Progress) -> EvaluateSummary
         progress.warn(f"Not scored: {complaint.cause}", complaint.cure)
     by_corpus: dict[str, list[_Subject]] = {}
     for subject in subjects:
+        require_kept(run.settings.evaluate.gold_field, subject.corpus.manifest.kept_fields)
         if not subject.is_scored_in(earlier):
             by_corpus.setdefault(subject.corpus.manifest.fingerprint, []).append(subject)
     entries = dict(earlier)
@@ -122,6 +126,8 @@ def _score_models(run: Run, subjects: list[_Subject], cluster: Cluster, progress
     models = [subject.model for subject in subjects]
     pairs = WordPairs.needed_by(list(lists.values()), max(settings.top_words))
 
+    field = settings.gold_field  # counted first, as a field that holds no classes is refused
+    gold = {one.name: score_gold(one.model, field, cluster, progress) for one in subjects} if field else {}
     counted = None if reference.is_shards_of(corpus) else reference.count(pairs, cluster, progress)
     reading = ShardPass(corpus, None if counted else pairs, settings.split, models, settings.perplexity_documents)
     totals = reading.run(cluster, progress)
@@ -143,6 +149,8 @@ def _score_models(run: Run, subjects: list[_Subject], cluster: Cluster, progress
         }
         if subject.name == "treelad":
             entry["labels"] = score_labels(subject.model, corpus, cluster, progress)
+        if gold:
+            entry["gold"] = gold[subject.name]
         entry |= hierarchy_means(hierarchy) | _entry(lists[subject.name], counted, hierarchy)
         entry["conventions"] |= model_conventions(entry)
         metrics[subject.name] = entry
