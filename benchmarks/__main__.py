@@ -19,6 +19,7 @@ def main() -> None:
         *([f"benchmarks.prepare_{part}", given.data / "arxiv"] for part in ("speed", "memory")),
         ["benchmarks.ntsntm_quality", *data, "--parts", "default", "paper-reuters", "paper-20news"],
         ["benchmarks.ntsntm_quality", *data, "--parts", "concentration", "labels", "ablation", "--seeds", "1"],
+        ["benchmarks.gold", given.data / "gold", "--work", work],
         *([f"benchmarks.{name}", *data] for name in ("ntsntm_speed", "treelad_quality", "treelad_speed")),
         ["benchmarks.treelad_size", "--work", work],
         *(["benchmarks.evaluate_speed", *data, "--topics", topics] for topics in (10, 50)),
