@@ -14,16 +14,16 @@ History = list[dict[str, float]]
 
 @dataclass(frozen=True)
 class Topics:
-    """A model's nodes. Node 0 is the root, and a parent always comes before its children."""
+    """A model's topics and its own links among them. Topic 0 is the root, and parents come before their children."""
 
     parents: NDArray[np.int64]
     """-1 for the root."""
     label_ids: NDArray[np.int64]
-    """-1 where a node has no label."""
+    """-1 where a topic has no label."""
     word_probabilities: NDArray[np.float32]
-    """φ, nodes × words."""
+    """φ, topics × words."""
     names: dict[int, str] = field(default_factory=dict)
-    """For nodes that the user has named, though they are no label."""
+    """For topics that the user has named, though they are no label."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Placement:
     """A model's opinion of some documents, from their words alone."""
 
     weights: NDArray[np.float32]
-    """Documents × nodes: each node's own weight, without its descendants'. Rows sum to 1."""
+    """Documents × topics: each topic's own weight, without its descendants'. Rows sum to 1."""
     label_scores: NDArray[np.float32] | None = None
     """Documents × labels, for a model that knows labels."""
     label_threshold: float = 0.0

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Container, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import pyarrow as pa
@@ -11,13 +11,14 @@ import pyarrow as pa
 from topictree.errors import Cure, InputError, Training
 from topictree.models.tree.exports import as_csv, unguarded
 from topictree.models.tree.shape import Shape
-from topictree.models.tree.tree import FORMAT, TopicTree
+from topictree.models.tree.tree import FORMAT, Node, TopicTree
 from topictree.pipeline.sources.side_files import read_columns
 from topictree.pipeline.storage.location import Location
 from topictree.pipeline.storage.manifests import require_format
 
 NAMES = "names.csv"
 _ID = re.compile(r"(\d{1,10})([.,]0*)?")  # a spreadsheet may show 7 as 7.00
+_NODE_KEYS = {field.name for field in fields(Node)}
 _NODE_SCHEMA = pa.schema(
     {
         "model_id": pa.string(),
@@ -117,10 +118,7 @@ class StoredTree:
             if not isinstance(nodes, list) or not all(isinstance(node, dict) for node in nodes):
                 raise ValueError("must have a list of objects under `nodes`")
             shape = Shape.of_nodes(nodes, sum(len(node.topics) for node in adopted.nodes))
-            for node in nodes:
-                _refuse_other_edits(
-                    node, asdict(adopted[node["id"]]) if node["id"] in adopted.rows else {"label": None}
-                )
+            _refuse_other_edits(nodes, shape, adopted)
         except ValueError as problem:
             raise InputError(f"{self._file} {problem}. Correct it, or delete it and train the model again.") from None
         return shape
@@ -142,24 +140,33 @@ class StoredTree:
 
     def _unchanged(self) -> TopicTree | None:
         try:
-            tree = TopicTree.from_json(self._stored())
+            tree = TopicTree.from_json(stored := self._stored())
         except (AttributeError, KeyError, TypeError):
             return None
         known = self.revision or (self._adopted().revision if self._table.exists() else tree.revision)
-        return tree if tree.revision == known else None
+        has_more = any(node[key] is not None for node in stored["nodes"] for key in node.keys() - _NODE_KEYS)
+        return tree if tree.revision == known and not has_more else None
 
     def _adopted(self) -> TopicTree:
         return TopicTree.from_json({"model_id": self.model_id, "nodes": self._table.read_table().to_pylist()})
 
 
-def _refuse_other_edits(node: dict[str, Any], adopted: dict[str, Any]) -> None:
+def _refuse_other_edits(nodes: list[dict[str, Any]], shape: Shape, adopted: TopicTree) -> None:
     """They would be lost in silence, as all but the shape is worked out again."""
-    fixed = ["label", "words", "weights", "name"]
-    if "topics" in adopted and node.get("topics", adopted["topics"]) == adopted["topics"]:
-        fixed.append("share")  # whoever merges nodes may well add up theirs
-    for key, before in (adopted | {"name": None}).items():
-        if key in fixed and node.get(key, before) != before:
-            raise ValueError(
-                f"changes the {key} of node {node['id']}, but only `id`, `parent` and `topics` can be changed; "
-                f"names belong in {NAMES}"
-            )
+    rule = "only `id`, `parent` and `topics` can be changed"
+    topics_of = dict(zip(shape.ids, shape.topics, strict=True))
+    by_first_topic = {node.topics[0]: node for node in adopted.nodes if node.topics}
+    for node in nodes:
+        own, before = topics_of[node["id"]], dict.fromkeys(["name", *sorted(node.keys() - _NODE_KEYS)])
+        if not own:
+            before["label"] = None
+        elif kin := by_first_topic.get(own[0]):  # whatever its id has become
+            if own == kin.topics:
+                before |= {key: getattr(kin, key) for key in ("words", "weights", "share", "label")}
+            elif kin.label or node.get("label") not in [other.label for other in adopted.nodes]:
+                before["label"] = kin.label  # a merged node has its first label, and other words
+        if key := next((key for key, value in before.items() if node.get(key, value) != value), None):
+            raise ValueError(f"changes the {key} of node {node['id']}, but {rule}; names belong in {NAMES}")
+    was = adopted.shape
+    if (shape.ids, shape.parents.tolist(), shape.topics) == (was.ids, was.parents.tolist(), was.topics):
+        raise ValueError(f"has been changed, though not in its shape, and {rule}")

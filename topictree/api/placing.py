@@ -17,7 +17,8 @@ from topictree.pipeline.stages.infer.destination import result_parts
 from topictree.pipeline.stages.infer.infer import ONLY_FOR_TRAINING, InferSummary, infer
 from topictree.pipeline.storage.location import Location
 
-_TOKENS_THAT_SHOW_STALENESS = 10_000
+_CHANCE_IN_ONE_TOKEN = 1.5
+"""Three standard errors of a share, at most. A short text has a few unknown words by chance alone."""
 
 
 def infer_into(
@@ -47,7 +48,8 @@ def infer_into(
         with backend.cluster(small) as cluster:
             target, progress = run.locate(out), backend.progress()
             summary = infer(run, fitted.model, sources, target, cluster, progress, overwrite, content_id)
-    is_stale = summary.is_stale and summary.tokens >= _TOKENS_THAT_SHOW_STALENESS
+    excess = summary.unknown_share - (summary.training_unknown_share or 0)
+    is_stale = summary.is_stale and excess * summary.tokens**0.5 > _CHANCE_IN_ONE_TOKEN
     notes = summary.notes if summary.documents or urls_in(data) else []  # an empty list is no empty file
     for note in notes + [summary.unknown_words()] * is_stale:
         warn(note)
