@@ -1,7 +1,7 @@
 """What depends on the whole corpus: which documents stay, their splits, the vocabulary and the labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Self
 
@@ -14,6 +14,7 @@ from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.ingest.blocks import Group
 from topictree.pipeline.ingest.copies import find_copies
 from topictree.pipeline.ingest.counting import Counts, count_training
+from topictree.pipeline.ingest.passages import Passages
 from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.repeats import find_repeats
 from topictree.pipeline.ingest.selection import Selection
@@ -53,11 +54,11 @@ class Choices:
         selection = Selection(rule, repeats, find_copies(groups, repeats, rule, scratch, cluster))
         with progress.step("Counting", "documents", sum(group.documents for group in groups)) as step:
             for attempt in count():
-                training, word_counts, label_counts = count_training(
+                lengths, word_counts, label_counts = count_training(
                     groups, selection, scratch / str(attempt), cluster, None if attempt else step
                 )
                 labels = _choose_labels(label_counts, read, settings, cluster)
-                words, notes = _choose_words(word_counts, training, recipe, cluster)
+                words, notes = _choose_words(word_counts, Passages.of(selection, groups, lengths), recipe, cluster)
                 before, untrained = selection.moved, 0
                 if len(labels):
                     selection, untrained = selection.training_every_label(labels, words, groups, cluster)
@@ -90,8 +91,8 @@ def _selection_notes(selection: Selection) -> list[str]:
     return notes
 
 
-def _choose_words(counts: Counts, training: int, recipe: Recipe, cluster: Cluster) -> tuple[pa.Table, list[str]]:
-    settings = recipe.inputs.reading.settings
+def _choose_words(counts: Counts, passages: Passages, recipe: Recipe, cluster: Cluster) -> tuple[pa.Table, list[str]]:
+    settings, training = recipe.inputs.reading.settings, passages.count
     if recipe.given_words is not None:
         words = counts.look_up(pa.array(recipe.given_words, pa.large_string()), cluster)
         unused = int((words["document_count"].to_numpy() == 0).sum()) if training else 0
@@ -107,6 +108,10 @@ def _choose_words(counts: Counts, training: int, recipe: Recipe, cluster: Cluste
             "Add training documents, or set corpus.split_field=null to split them by id."
         )
     for limits in Limits.for_words(settings, training):
+        if settings.max_df is None and limits.max_df is not None and passages.share < 1:
+            common = counts.choose(Limits(limits.max_df + 1), cluster)["word"].combine_chunks()
+            spared = common.filter(passages.holding(common, cluster) <= limits.max_df)
+            limits = replace(limits, spared=tuple(spared.to_pylist()))
         if len(words := counts.choose(limits, cluster)):
             return words, stop_word_notes(words, settings)
     most = training if limits.max_df is None else limits.max_df

@@ -1,9 +1,11 @@
 """Exact counts of any number of distinct words: each is summed in one partition, and the best meet in a tree."""
 
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import iadd
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +17,6 @@ from topictree.pipeline.cluster.progress import Step
 from topictree.pipeline.ingest.blocks import Group
 from topictree.pipeline.ingest.exchange import Exchange
 from topictree.pipeline.ingest.selection import Selection
-from topictree.pipeline.ingest.splits import TRAIN
 from topictree.pipeline.ingest.vocabulary import Limits, add_counts, counts_of
 from topictree.pipeline.storage.location import Location
 
@@ -39,8 +40,8 @@ class Counts:
 
 def count_training(
     groups: Sequence[Group], selection: Selection, scratch: Location, cluster: Cluster, step: Step | None
-) -> tuple[int, Counts, Counts]:
-    """The number of training documents, and the counts of their words and labels. Other labels count 0."""
+) -> tuple[Counter[int], Counts, Counts]:
+    """How many training documents have each length, and the counts of their words and labels. Other labels count 0."""
     blocks = [block for group in groups for block in group.blocks]
     distinct = {
         "words": sum(block.distinct_words for block in blocks),
@@ -51,18 +52,18 @@ def count_training(
         for kind, count in distinct.items()
     }
     task = partial(_scatter_counts, selection, exchanges)
-    documents = sum(cluster.gather(task, groups, lambda group: step.advance(group.documents) if step else None))
+    lengths = cluster.gather(task, groups, lambda group: step.advance(group.documents) if step else None)
     for exchange in exchanges.values():
         exchange.deliver(cluster)
-    return documents, Counts(exchanges["words"]), Counts(exchanges["labels"])
+    return reduce(iadd, lengths), Counts(exchanges["words"]), Counts(exchanges["labels"])
 
 
-def _scatter_counts(selection: Selection, exchanges: dict[str, Exchange], group: Group) -> int:
+def _scatter_counts(selection: Selection, exchanges: dict[str, Exchange], group: Group) -> Counter[int]:
     totals: dict[str, list[pa.Table]] = {"words": [], "labels": []}
-    documents = 0
+    lengths = Counter[int]()
     for selected in selection.read(group, carried=False):
-        training = np.flatnonzero(selected.is_kept & (selected.splits == TRAIN))
-        documents += len(training)
+        training = np.flatnonzero(selected.is_training)
+        lengths.update(selected.block.words.lengths()[training].tolist())
         totals["words"].append(selected.block.words.totals(training))
         totals["labels"].append(selected.block.labels.totals(training, np.flatnonzero(selected.is_kept)))
     for kind, exchange in exchanges.items():
@@ -70,7 +71,7 @@ def _scatter_counts(selection: Selection, exchanges: dict[str, Exchange], group:
         counts = tables[0] if len(tables) == 1 else add_counts(pa.concat_tables(tables))
         hashes = _hashes(counts["word"]) if exchange.partitions > 1 else np.zeros(len(counts), np.uint32)
         exchange.send(group.number, counts, hashes % exchange.partitions)
-    return documents
+    return lengths
 
 
 def _hashes(words: pa.ChunkedArray) -> NDArray[np.uint32]:

@@ -17,7 +17,7 @@ from topictree.pipeline.sources.listing import Part, Source
 from topictree.pipeline.sources.side_files import read_vocabulary, read_words
 from topictree.pipeline.text.tokenizer import Tokenizer
 
-RULES_VERSION = 2
+RULES_VERSION = 3
 """Raise this when the same input and given settings come to give other blocks or shards, as a new default does."""
 _STAGE_RESULTS = ("corpus", "ntsntm", "treelad", "previous", "config.yaml", "metrics.json", "report.html")
 _REPLACED_FILES = ("shards/", "vocabulary.parquet", "labels.parquet", "rejected.parquet")

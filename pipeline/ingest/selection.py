@@ -33,6 +33,10 @@ class Selected:
     order: NDArray[np.uint64]
     """The corpus is sorted by this."""
 
+    @property
+    def is_training(self) -> NDArray[np.bool_]:
+        return np.asarray(self.is_kept & (self.splits == TRAIN))
+
 
 @dataclass(frozen=True)
 class Selection:

@@ -23,6 +23,8 @@ class Limits:
     min_df: int = 1
     max_df: int | None = None
     size: int | None = None
+    spared: tuple[str, ...] = ()
+    """Words to which `max_df` does not apply."""
 
     @classmethod
     def for_words(cls, settings: CorpusSettings, training_documents: int) -> list["Limits"]:
@@ -46,7 +48,9 @@ class Limits:
     def choose(self, counts: pa.Table) -> pa.Table:
         """In most documents first; then by tokens, then by spelling. Choosing among choices gives the same."""
         documents = counts["document_count"].to_numpy()
-        allowed = (documents >= self.min_df) & (documents <= (np.inf if self.max_df is None else self.max_df))
+        is_spared = np.asarray(pc.is_in(counts["word"], pa.array(self.spared, pa.large_string())))
+        most = np.inf if self.max_df is None else self.max_df
+        allowed = (documents >= self.min_df) & ((documents <= most) | is_spared)
         if self.size is not None and allowed.sum() > self.size:
             allowed &= documents >= np.partition(documents[allowed], -self.size)[-self.size]  # less to sort
         order = [("document_count", "descending"), ("token_count", "descending"), ("word", "ascending")]

@@ -34,6 +34,10 @@ class Bags:
         listed = documents if listed_rows is None else total_words(*self._for_kernel(), listed_rows, len(self.words))[0]
         return pa.table({"word": self.words, "document_count": documents, "token_count": tokens}).filter(listed > 0)
 
+    def lengths(self) -> NDArray[np.int64]:
+        """In tokens."""
+        return np.diff(starts_of(self.counts)[self.starts])
+
     def hashes(self) -> NDArray[np.uint64]:
         """Equal for documents with the same counts of the same words, in any `Bags`."""
         from topictree.pipeline.text.kernels import hash_bags
