@@ -150,7 +150,8 @@ class Host:
     def _inside(self, command, environment):
         entered = [f"--{kind}={self._proc}/ns/{file}" for kind, file in _ENTERED.items()]
         variables = [f"{name}={value}" for name, value in (self.environment | environment).items()]
-        return ["nsenter", *entered, "env", "-i", "-C", self.home, *variables, *command]
+        nsenter, env = (shutil.which(program, path=_PATH) for program in ("nsenter", "env"))
+        return [nsenter, *entered, env, "-i", "-C", self.home, *variables, *command]
 
 
 def _decoded(endpoint):
@@ -170,8 +171,8 @@ def _ip(holder, *commands):
 def _require_namespaces():
     if sys.platform != "linux":
         unavailable("HOSTS", "Test hosts need Linux's namespaces.")
-    for program in ("ip", "unshare", "nsenter", "findmnt", "openssl"):
+    for program in ("ip", "unshare", "nsenter", "findmnt", "mount", "openssl"):
         if shutil.which(program, path=_PATH) is None:
-            unavailable("HOSTS", f"Test hosts need {program}. Install iproute2, util-linux and openssl.")
-    if subprocess.run([*_NAMESPACES, "true"], capture_output=True, check=False).returncode:
+            unavailable("HOSTS", f"Test hosts need {program}. Install iproute2, util-linux, mount and openssl.")
+    if subprocess.run([*_NAMESPACES, "true"], env={"PATH": _PATH}, capture_output=True, check=False).returncode:
         unavailable("HOSTS", "Test hosts need the right to make namespaces. Run the tests as root.")

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import stat
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import sys
 import pytest
 
 from tests.deploy.checks import DEPLOY, installed, parsed, small_job
+from tests.tools import unavailable
 
 SBATCH = '#!/bin/sh\ncp "$1" job.sh\nsetsid bash job.sh >job.log 2>&1 &\necho "Submitted batch job $!"\n'
 SCANCEL = '#!/bin/sh\necho "$1" >cancelled\nkill -- "-$1" 2>/dev/null\nexit 0\n'
@@ -31,6 +33,8 @@ def run(*command, **environment):
 
 
 def test_a_certificates_folder_is_private_and_never_overwritten(tmp_path):
+    if not (shutil.which("openssl") and shutil.which("bash")):
+        unavailable("DEPLOY", "deploy/make-certificate needs bash and openssl.")
     folder = tmp_path / "it's new"
     assert run(DEPLOY / "make-certificate", folder).returncode == 0
     key = (folder / "key.pem").read_bytes()
