@@ -1,13 +1,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test lint install docs constraints
+.PHONY: demo test quick lint install docs constraints
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/topictree demo
 
+# One process more than two cores, because many tests mostly wait.
 test: $(VENV)/.installed-dev
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses 3
+
+quick: $(VENV)/.installed-dev
+	$(VENV)/bin/pytest --numprocesses 2 --quiet @tests/quick.txt
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .

@@ -2,33 +2,24 @@ from functools import cache
 from itertools import count
 
 import pytest
-import torch
 
 from tests.pipeline.corpora import jsonl, run_prepare, write
 from tests.pipeline.failures import SMALL, Training, wait_for
-from tests.pipeline.runs import prepared_run
+from tests.pipeline.runs import Pickling, prepared_run
 from tests.planted import PlantedTree
 from topictree.pipeline.cluster.cluster import Cluster, InProcess
 
 
-@pytest.fixture(autouse=True)
-def _one_thread():
-    """On such small arrays, and beside the workers, torch's threads would only wait for each other."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
-
-
 @pytest.fixture
-def prepared(cluster, tmp_path):
-    """Prepare files, or a list of records, into a fresh run folder."""
+def prepared(request, tmp_path):
+    """Prepare files, or a list of records, into a fresh run folder: on real workers, if files are to be divided."""
     numbers = count()
 
     def run(*sources, **chosen):
         number = next(numbers)
         if isinstance(sources[0], list):
             sources = [write(tmp_path / f"input-{number}" / "docs.jsonl", jsonl(sources[0]))]
+        cluster = request.getfixturevalue("cluster") if "part_bytes" in chosen else Pickling()
         return run_prepare(cluster, tmp_path / f"run-{number}", *sources, **chosen)
 
     return run

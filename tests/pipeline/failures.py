@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.pipeline.forked import forked
 from tests.pipeline.runs import read_json
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.run import Run
@@ -127,10 +128,14 @@ def started(*command, **keywords):
 
 
 def worker_of(address, **keywords):
-    """The process of one with no nanny, so that nothing replaces it. It may not have joined yet."""
+    """The process of one with no nanny, so that nothing replaces it. It may not have joined yet.
+
+    With keywords for `Popen`, it is a new interpreter.
+    """
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     flags = ["--no-nanny", "--nthreads=1", "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-    return started("-m", "distributed.cli.dask_worker", address, *flags, **quiet | keywords)
+    command = ["-m", "distributed.cli.dask_worker", address, *flags]
+    return started(*command, **quiet | keywords) if keywords else forked(*command)
 
 
 @contextmanager

@@ -2,12 +2,31 @@
 
 import json
 
+import cloudpickle
+
+from topictree.pipeline.cluster.cluster import InProcess
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.stages.prepare.prepare import prepare
 
 QUIET = Progress(quiet=True)
 QUICK = ["ntsntm.epochs=3", "ntsntm.max_widths=[3, 8]", "ntsntm.embedding_size=8", "treelad.sweeps=4"]
+
+
+class Pickling(InProcess):
+    """As quick as `InProcess`, but tasks, items, results and errors must survive the journey to a worker and back."""
+
+    def _results(self, task, items):
+        for index, item in enumerate(items):
+            try:
+                result = _sent(task)(_sent(item))
+            except Exception as error:
+                raise _sent(error) from error
+            yield index, _sent(result)
+
+
+def _sent(value):
+    return cloudpickle.loads(cloudpickle.dumps(value))
 
 
 def write_jsonl(file, records):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import time
 from types import SimpleNamespace
 
@@ -50,6 +51,8 @@ def site(tmp_path_factory):
                 for name, content in contents(scheduler.disk / "tls").items():
                     (host.disk / "tls" / name).write_bytes(content)
             host.environment["DASK_CONFIG"] = host.home / "tls"
+        for host in (scheduler, *workers):
+            shutil.copy(ROOT / "deploy/dask.yaml", host.disk / "tls")  # without it, idle ones take a fifth of a core
         no_pages = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         scheduler.start("dask", "scheduler", "--host", scheduler.address, *no_pages)
         for worker in workers:
@@ -72,7 +75,7 @@ def watch(process, client, hosts):
         for host in hosts:
             ranks[host] = max(ranks[host], host.thread_names().count("gloo_tcp_loop"))
             listeners[host] |= host.listeners()
-        time.sleep(0.05)
+        time.sleep(0.1)
     assert process.poll() == 0, client.log.read_text()
     return listeners, ranks
 

@@ -3,8 +3,11 @@
 import json
 import re
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import chdir
+from unittest.mock import patch
 
 import pytest
 
@@ -12,6 +15,7 @@ from tests.pipeline.runs import QUICK, contents, read_json, write_jsonl
 from tests.planted import PlantedTree
 from tests.tools import ROOT
 from topictree import __version__
+from topictree.cli import main
 
 QUICKLY = [part for setting in QUICK for part in ("--set", setting)]
 
@@ -25,6 +29,20 @@ def succeed(*arguments, cwd):
     result = topictree(*arguments, cwd=cwd)
     assert result.returncode == 0, result.stderr
     return result
+
+
+@pytest.fixture
+def here(capsys):
+    """As `topictree`, but `main` runs in this process, which saves seconds of imports."""
+
+    def run(*arguments, cwd):
+        command, handler = ["topictree", *map(str, arguments)], signal.getsignal(signal.SIGTERM)
+        with chdir(cwd), patch.object(sys, "argv", command), pytest.raises(SystemExit) as ended:
+            main()
+        signal.signal(signal.SIGTERM, handler)
+        return subprocess.CompletedProcess(command, ended.value.code, *capsys.readouterr())
+
+    return run
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +68,12 @@ def test_run_prints_results_to_stdout_and_only_progress_to_stderr(unlabelled):
     assert sorted(file.name for file in folder.iterdir()) == ["docs.jsonl", "run"]
 
 
-def test_the_stages_one_by_one_on_another_cluster_give_the_same_run(unlabelled, joined, tmp_path):
+def test_the_stages_one_by_one_on_another_cluster_give_the_same_run(unlabelled, joined, here, tmp_path):
     folder, _ = unlabelled
-    succeed("prepare", folder / "docs.jsonl", "--out", "run", *QUICKLY, *joined, cwd=tmp_path)
-    succeed("train", "run", "--model", "ntsntm", *joined, cwd=tmp_path)
-    assert "NPMI" in succeed("evaluate", "run", *joined, cwd=tmp_path).stdout
+    stages = (["prepare", folder / "docs.jsonl", *QUICKLY, "--out"], ["train", "--model", "ntsntm"], ["evaluate"])
+    results = [here(*stage, "run", *joined, cwd=tmp_path) for stage in stages]
+    assert [result.returncode for result in results] == [0, 0, 0]
+    assert "NPMI" in results[-1].stdout
     assert read_json(tmp_path / "run/metrics.json") == read_json(folder / "run/metrics.json")
     assert "127.0.0.1" not in (tmp_path / "run/config.yaml").read_text()
 
@@ -84,11 +103,14 @@ def test_show_prints_a_line_for_each_node(unlabelled):
         ("evaluate nowhere", "no trained model", "topictree train"),
     ],
 )
-def test_bad_input_exits_2_with_a_sentence_and_damages_nothing(unlabelled, joined, tmp_path, arguments, cause, way_out):
+def test_bad_input_exits_2_with_a_sentence_and_damages_nothing(
+    unlabelled, joined, here, tmp_path, arguments, cause, way_out
+):
     folder = shutil.copytree(unlabelled[0], tmp_path / "copy")
     (folder / "broken.jsonl").write_text('{"text": "fine"}\n{"text": "cut\n{"text": "fine"}\n')
     before = contents(folder)
-    result = topictree(*arguments.split(), *joined, cwd=folder)
+    # An error that comes back from a worker must not make Dask print anything as the process ends.
+    result = (topictree if "broken" in arguments else here)(*arguments.split(), *joined, cwd=folder)
     assert (result.returncode, result.stdout) == (2, "")
     assert "Traceback" not in result.stderr
     assert cause in result.stderr.splitlines()[-1]
@@ -96,8 +118,12 @@ def test_bad_input_exits_2_with_a_sentence_and_damages_nothing(unlabelled, joine
     assert {name: content for name, content in contents(folder).items() if "/.work-" not in name} == before
 
 
-def test_the_demo_builds_its_corpus_and_prints_both_trees(joined, tmp_path):
-    lines = succeed("demo", *QUICKLY, *joined, cwd=tmp_path).stdout.splitlines()
+def test_the_demo_builds_its_corpus_and_prints_both_trees(joined, here, tmp_path):
+    result = here(
+        "demo", *QUICKLY, "--set=corpus.sample=2000", "--set=corpus.vocabulary_size=1000", *joined, cwd=tmp_path
+    )
+    lines = result.stdout.splitlines()
+    assert result.returncode == 0, result.stderr
     assert lines[0] == "ntsntm"
     assert any("scipy.stats: " in line for line in lines[lines.index("treelad") :])
     nodes = read_json(tmp_path / "topictree-demo/treelad/tree.json")["nodes"]

@@ -66,6 +66,7 @@ def test_a_failed_reduction_leaves_the_client_connected_and_no_task_behind(clust
 def test_local_cluster_listens_on_loopback_sees_the_environment_and_ends(monkeypatch, cluster):
     cluster.worker_addresses()  # an earlier cluster must not fix the environment of later ones
     monkeypatch.setenv("TOPICTREE_TEST_VARIABLE", "set later")
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
     with Cluster(workers=1) as local:
         (pid,) = local.client.run(os.getpid).values()
         assert local.gather(os.getenv, ["TOPICTREE_TEST_VARIABLE", "OMP_NUM_THREADS"]) == ["set later", "1"]

@@ -16,6 +16,7 @@ from tests.pipeline.failures import (
     started,
     wait_for,
 )
+from tests.pipeline.forked import forked
 from tests.pipeline.runs import contents, read_json
 from topictree.errors import InputError
 from topictree.pipeline.cluster.cluster import InProcess
@@ -25,6 +26,7 @@ from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.stages.infer.infer import infer
 
 both_signals = pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
+START = {signal.SIGKILL: forked, signal.SIGINT: started}
 
 
 def command(training, *more):
@@ -67,7 +69,7 @@ def interrupt(training, cluster, notes, *overrides):
 @pytest.mark.usefixtures("interruptible")
 @both_signals
 def test_its_ranks_stop_and_the_same_command_ends_with_the_unbroken_model(training, cluster, unbroken, how):
-    with started(*command(training, "--scheduler", cluster.client.scheduler.address)) as client:
+    with START[how](*command(training, "--scheduler", cluster.client.scheduler.address)) as client:
         wait_for(training.checkpoints)
         client.send_signal(how)
         assert "Traceback" not in client.communicate()[1]
@@ -144,7 +146,7 @@ def test_progress_resumes_where_the_checkpoint_was_taken(training):
 
 @both_models
 def test_ranks_agree_to_fall_back_when_only_the_second_meets_the_damage(training, cluster, unbroken):
-    with started(*command(training, "--scheduler", cluster.client.scheduler.address)) as client:
+    with forked(*command(training, "--scheduler", cluster.client.scheduler.address)) as client:
         wait_for(lambda: len(training.checkpoints()) > 1)
         client.kill()
     wait_for(lambda: not running_ranks(cluster))
@@ -184,7 +186,7 @@ main()
 
 def strike(cluster, how, function, *arguments):
     scheduler = ("--scheduler", cluster.client.scheduler.address)
-    with started("-c", _STRUCK_AT_THE_FIRST_RESULT_IN, int(how), function, *arguments, *scheduler) as client:
+    with START[how]("-c", _STRUCK_AT_THE_FIRST_RESULT_IN, int(how), function, *arguments, *scheduler) as client:
         errors = client.communicate()[1]
     assert client.returncode == {signal.SIGKILL: -how, signal.SIGINT: 128 + how}[how], (function, errors)
     assert "Traceback" not in errors

@@ -2,7 +2,6 @@
 
 import json
 import signal
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 from tests.pipeline.failures import OFTEN, Training, frozen, started, wait_for, worker_of
+from tests.pipeline.forked import forked
 from tests.pipeline.gangs import run_gang
 from topictree.errors import TopicTreeError
 from topictree.pipeline.cluster.cluster import Cluster, InProcess
@@ -30,8 +30,7 @@ def scheduler(tmp_path):
             return json.loads(file.read_text())["address"]
 
     flags = ["--host=127.0.0.1", "--port=0", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-    command = ["-m", "distributed.cli.dask_scheduler", *flags, "--scheduler-file", file]
-    with started(*command, stderr=subprocess.DEVNULL) as process:
+    with forked("-m", "distributed.cli.dask_scheduler", *flags, "--scheduler-file", file) as process:
         process.address = wait_for(address)
         with worker_of(process.address):
             yield process

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -11,7 +12,9 @@ from threading import Barrier
 import pytest
 
 from tests.pipeline.failures import Notes, Training, both_models, frozen, processes_of, started
+from tests.pipeline.forked import forked
 from tests.pipeline.runs import QUIET, contents
+from tests.tools import unavailable
 from topictree import NTSNTM
 from topictree.errors import InputError, TopicTreeError
 from topictree.pipeline.cluster.cluster import InProcess
@@ -50,7 +53,7 @@ def holder(folder, where="here"):
 def test_a_second_writer_is_refused_and_does_the_first_no_harm(training, cluster, unbroken):
     process = next(iter(processes_of(cluster).values()))
     with training.under_way(cluster) as first, frozen(process):
-        with started("-m", "topictree", "train", training.folder, "--seed", "5") as second:
+        with forked("-m", "topictree", "train", training.folder, "--seed", "5") as second:
             complaint = second.communicate()[1]
         assert second.returncode == 2
         assert f"Another command is writing to {training.folder} (process {os.getpid()} on " in complaint
@@ -62,7 +65,7 @@ def test_every_writer_is_refused_and_readers_are_not(small_run, tmp_path):
     training.run(here := InProcess())
     run, sources = Run.open(str(training.folder)), [str(small_run.with_suffix(".jsonl"))]
     model, out = StoredModel.open(run.folder, "treelad"), Location.of(str(tmp_path / "out"))
-    copy_model(run, model, other := Run.open(str(tmp_path / "copy")), with_documents=False)
+    copy_model(run, model, other := Run.open(str(tmp_path / "copy")), with_documents=False, overwrite=False)
     with holder(run.folder) as process:
         assert process.stdout.readline() == "held\n"
         before = contents(training.folder).keys()
@@ -74,7 +77,9 @@ def test_every_writer_is_refused_and_readers_are_not(small_run, tmp_path):
             lambda: run_job(run, sources, here, QUIET),
             lambda: run_demo(run, here, QUIET),
             lambda: NTSNTM(out=training.folder, workers=0).fit(["some words"]),
-            lambda: copy_model(other, StoredModel.open(other.folder, "treelad"), run, with_documents=False),
+            lambda: copy_model(
+                other, StoredModel.open(other.folder, "treelad"), run, with_documents=False, overwrite=False
+            ),
         ):
             with pytest.raises(InputError, match="Another command is writing"):
                 write()
@@ -132,6 +137,8 @@ def test_a_lock_that_may_not_be_read_keeps_others_out(tmp_path):
     (tmp_path / ".writers").mkdir()
     (tmp_path / ".writers/private.json").touch(mode=0)
     as_anyone = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    if as_anyone and not shutil.which("setpriv"):
+        unavailable("HOSTS", "Root can read any file, and giving up that right needs setpriv. Install util-linux.")
     command = [*as_anyone, sys.executable, "-c", _HOLDER, tmp_path, "here"]
     result = subprocess.run(command, input="", capture_output=True, text=True, check=False)
     assert (result.stdout, "private.json: Permission denied" in result.stderr) == ("", True)

@@ -1,5 +1,6 @@
 """A run folder on a real S3 server that fails for a while, stays down or fills up; and a local disk that does."""
 
+import shutil
 import subprocess
 import sys
 import time
@@ -168,7 +169,8 @@ train(run, "treelad", InProcess(), Progress())
 
 def test_a_full_local_disk_is_explained_and_training_resumes_once_there_is_room(small_run, tmp_path):
     private = ["unshare", "--map-root-user", "--mount"]
-    if sys.platform != "linux" or subprocess.run([*private, "true"], capture_output=True, check=False).returncode:
+    has_programs = shutil.which("unshare") and shutil.which("mount")
+    if not has_programs or subprocess.run([*private, "true"], capture_output=True, check=False).returncode:
         unavailable("HOSTS", "A small disk needs a mount namespace, which this system does not allow.")
     command = [*private, sys.executable, "-c", _ON_A_SMALL_DISK, small_run, tmp_path]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

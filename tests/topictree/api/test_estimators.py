@@ -19,9 +19,9 @@ from sklearn.metrics import f1_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MultiLabelBinarizer
 
+from tests.commands import command
 from tests.pipeline.runs import contents, prepared_run, write_jsonl
 from tests.topictree.api.conftest import SMALL, texts_and_labels
-from tests.topictree.test_cli import succeed
 from topictree import NTSNTM, InputError, NotFittedError, TreeLAD
 from topictree.api.in_memory import label_lists
 
@@ -130,7 +130,7 @@ def test_a_saved_model_serves_the_api_and_the_command_line(labelled, documents, 
     assert (tmp_path / "saved/corpus").exists() == documents
     if documents:
         assert loaded.evaluate()["npmi"] == labelled.evaluate()["npmi"]
-        assert labelled.tree_.outline() in succeed("show", "saved", cwd=tmp_path).stdout
+        assert labelled.tree_.outline() in command("show", tmp_path / "saved")
     else:
         with pytest.raises(InputError, match="lacks its documents"):
             loaded.tree_.document_table()

@@ -6,8 +6,8 @@ from html.parser import HTMLParser
 import pandas as pd
 import pytest
 
+from tests.commands import command
 from tests.topictree.api.conftest import texts_and_labels
-from tests.topictree.test_cli import succeed
 from topictree import InputError, Tree, TreeLAD
 
 HOSTILE = ['=HYPERLINK("x")', '<b>\\N&amp;"', "\x1b[2Jcafé", "'=1", "a,b;c"]
@@ -47,12 +47,12 @@ def test_names_reach_show_and_every_export_as_text(saved):
     tree.rename(dict(enumerate(HOSTILE, 1)))
     tree = Tree.load(saved)
     assert [node.name for node in tree.nodes[1:6]] == HOSTILE
-    shown = succeed("show", saved, cwd=saved).stdout
+    shown = command("show", saved)
     assert "\\x1b[2Jcafé" in shown
     assert "\x1b" not in shown
 
     assert [node.get("name") for node in json.loads(tree.to_json())["nodes"][:6]] == [None, *HOSTILE]
-    succeed("export", saved, "--out", "tree.csv", cwd=saved)
+    command("export", saved, "--out", saved / "tree.csv")
     assert pd.read_csv(saved / "tree.csv")["name"][1:6].tolist() == [
         f"'{HOSTILE[0]}",
         HOSTILE[1],
@@ -120,7 +120,7 @@ def test_names_follow_their_topics_and_never_pass_to_a_new_model_by_id(saved, tm
     old.rename({"n01": "Kept", "n22": "Gone"})
     pairs = [pair for pair in zip(*texts_and_labels(300, seed=3), strict=True) if "n22" not in pair[1]]
     new = TreeLAD(sweeps=20, out=tmp_path / "next").fit(*zip(*pairs, strict=True), tokenizer="whitespace")
-    result = json.loads(succeed("compare", saved, "next", "--copy-names", "--json", cwd=tmp_path).stdout)["treelad"]
+    result = json.loads(command("compare", saved, tmp_path / "next", "--copy-names", "--json"))["treelad"]
     assert ([topic["name"] for topic in result["vanished"]], result["appeared"]) == (["Gone"], [])
     assert {node.label: node.name for node in Tree.load(tmp_path / "next") if node.name} == {"n01": "Kept"}
     assert len(old.compare(new.tree_).stayed) == 12

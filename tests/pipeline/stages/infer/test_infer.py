@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from tests.commands import command, refusal
 from tests.pipeline.runs import QUICK, QUIET, contents, prepared_run, read_json, write_jsonl
 from tests.planted import PlantedTree
-from tests.topictree.test_cli import succeed, topictree
 from topictree.errors import InputError
 from topictree.pipeline.cluster.cluster import InProcess
 from topictree.pipeline.run_folder.model import StoredModel
@@ -56,12 +56,13 @@ def test_results_equal_those_of_training_in_any_batches_on_any_workers(trained, 
     assert contents(trained) == before
 
 
-def test_a_models_folder_alone_serves_the_command_and_shows_that_it_is_stale(trained, tmp_path):
+def test_a_models_folder_alone_serves_the_command_and_shows_that_it_is_stale(trained, tmp_path, monkeypatch):
     shutil.copytree(trained / "treelad", tmp_path / "tagger", ignore=shutil.ignore_patterns("documents"))
     (tmp_path / "new.csv").write_text("id,body\n007,n_0 zebra zebra\n008,\n009,okapi\n")
-    result = succeed("infer", "tagger", "new.csv", "--out", "out", "--workers", 1, cwd=tmp_path)
-    assert f"Results, as Parquet: {tmp_path / 'out'}" in result.stdout
-    assert "Unknown words are 75.0% of tokens, against 0.0% in training. The model may be stale" in result.stdout
+    monkeypatch.chdir(tmp_path)
+    printed = command("infer", "tagger", "new.csv", "--out", "out")
+    assert f"Results, as Parquet: {tmp_path / 'out'}" in printed
+    assert "Unknown words are 75.0% of tokens, against 0.0% in training. The model may be stale" in printed
     rows = pd.read_parquet(tmp_path / "out")
     assert rows[["id", "status", "token_count"]].to_numpy().tolist() == [
         ["007", "ok", 3],
@@ -69,8 +70,7 @@ def test_a_models_folder_alone_serves_the_command_and_shows_that_it_is_stale(tra
         ["009", "empty", 1],
     ]
     assert [len(labels) for labels in rows["labels"]] == [3, 0, 0]
-    refused = topictree("infer", trained, "new.csv", "--out", "other", cwd=tmp_path)
-    assert (refused.returncode, "--model" in refused.stderr) == (2, True)
+    assert "--model" in refusal("infer", trained, "new.csv", "--out", "other")
 
 
 def test_a_kept_field_has_one_type_and_may_be_absent(trained, tmp_path):
