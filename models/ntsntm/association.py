@@ -20,7 +20,6 @@ _PARTNER_RANGE = (64, 1000)
 _COUNTS_AT_ONCE = 4_000_000
 _PRIOR_DOCUMENTS = 2
 """A pair seen together n times keeps n / (n + this) of its NPMI: rare words reach a high one by chance."""
-_POWER_ITERATIONS = 2
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class Association:
         strengths = self.strengths.take(first[:, :, None] * partners.shape[2] + found)
         return strengths * (partners.gather(2, found) == wanted)
 
-    def word_vectors(self, size: int, generator: torch.Generator) -> Tensor:
+    def word_vectors(self, size: int, generator: torch.Generator, spare: int = 10, iterations: int = 2) -> Tensor:
         """U·√S of a randomised SVD (Halko, Martinsson and Tropp, 2011), padded with zeros to `size` columns."""
         words, kept = self.partners.shape
         starts = np.arange(words + 1) * kept
@@ -80,10 +79,10 @@ class Association:
         matrix = matrix.copy()
         matrix.eliminate_zeros()
         transposed = matrix.T.tocsr()
-        basis = torch.linalg.qr(_times(matrix, torch.randn(words, min(size + 10, words), generator=generator))).Q
-        for _ in range(_POWER_ITERATIONS):
-            basis = torch.linalg.qr(_times(matrix, _times(transposed, basis))).Q
-        left, singular_values, _ = torch.linalg.svd(_times(transposed, basis).T, full_matrices=False)
+        basis = torch.linalg.qr(sparse_times(matrix, torch.randn(words, min(size + spare, words), generator=generator))).Q
+        for _ in range(iterations):
+            basis = torch.linalg.qr(sparse_times(matrix, sparse_times(transposed, basis))).Q
+        left, singular_values, _ = torch.linalg.svd(sparse_times(transposed, basis).T, full_matrices=False)
         vectors = (basis @ left * singular_values.sqrt())[:, :size]
         return torch.nn.functional.pad(vectors, (0, size - vectors.shape[1]))
 
@@ -108,7 +107,7 @@ def _count_together(
                 row[context] += 1
 
 
-def _times(matrix: csr_array, dense: Tensor) -> Tensor:
+def sparse_times(matrix: csr_array, dense: Tensor) -> Tensor:
     """Several times as fast as scipy's own product."""
     columns, starts = (torch.from_numpy(part).long() for part in (matrix.indices, matrix.indptr[:-1]))
     return embedding_bag(

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from topictree.models.core.documents import Documents
+from topictree.models.ntsntm.guided import GuidedNetwork, network_of
 from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.sparse import Batch
 from topictree.models.tree.fitted import Placement, Topics
@@ -24,17 +25,15 @@ class FittedNTSNTM:
     def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
         # Sorted, because ranks must list their gradients in one order and safetensors loads in any.
         weights = {name: torch.tensor(arrays[name]) for name in sorted(arrays) if not name.startswith("tree.")}
-        network = Network(weights, tuple(arrays["tree.widths"].tolist()), arrays.get("tree.fixed_parents"))
-        return cls(network, arrays["tree.active_leaves"])
+        return cls(network_of(weights, arrays), arrays["tree.active_leaves"])
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         arrays = {name: weight.numpy() for name, weight in self.network.weights.items()}
-        arrays |= {"tree.widths": np.array(self.network.widths), "tree.active_leaves": self.active_leaves}
-        if self.network.fixed_parents is not None:
-            arrays["tree.fixed_parents"] = self.network.fixed_parents
-        return arrays
+        return arrays | self.network.structure() | {"tree.active_leaves": self.active_leaves}
 
     def topics(self) -> Topics:
+        if isinstance(self._exact, GuidedNetwork):
+            return self._exact.topics()
         nodes = np.unique(self._lineage)
         parents = self.network.parents().numpy()[nodes]
         probabilities = self._exact.topic_logits()[nodes].softmax(1).float().numpy()
@@ -44,7 +43,10 @@ class FittedNTSNTM:
 
     def place(self, documents: Documents) -> Placement:
         """Equation 13 on the tree: π is shared out among the active leaves, and each has one parent."""
-        paths, level_weights = self._exact.expected_weights(Batch.of(documents, self.network.vocabulary_size))
+        batch = Batch.of(documents, self.network.vocabulary_size)
+        if isinstance(self._exact, GuidedNetwork):
+            return Placement(self._exact.refined_weights(batch).float().numpy())
+        paths, level_weights = self._exact.expected_weights(batch)
         paths = paths[:, self.active_leaves] + 1e-300
         paths /= paths.sum(1, keepdim=True)
         nodes, columns = np.unique(self._lineage, return_inverse=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -25,6 +25,8 @@ class Posterior:
     b: Tensor
     mean: Tensor
     log_deviation: Tensor
+    drift: Tensor | None = None
+    """With a guide: for each document, how far its weights over the leaves are from the guide's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,18 +59,18 @@ class Network:
 
     def encode(self, batch: Batch, visible: Tensor | None = None) -> Posterior:
         """Equations 8 and 11. `visible` says which of the batch's entries the encoder may see."""
+        hidden = self._hidden(batch, visible)
+        a, b = (softplus(self._linear(head, hidden)).clamp(*SHAPE_RANGE) for head in ("stick_a", "stick_b"))
+        return Posterior(a, b, self._linear("mean", hidden), self._linear("log_deviation", hidden))
+
+    def _hidden(self, batch: Batch, visible: Tensor | None) -> Tensor:
         word_vectors = self.weights["word_vectors"]
         counts = (batch.counts if visible is None else batch.counts * visible).to(word_vectors.dtype)
         if "counts.weight" in self.weights:
-            hidden = (
-                sparse_linear(batch, counts, self.weights["counts.weight"]) + self.weights["counts.bias"]
-            ).sigmoid()
-        else:
-            # With no matrix of its own as long as the vocabulary, the encoder has little to all-reduce or overfit.
-            direction = normalize(batch.times(counts.log1p(), word_vectors), dim=1)
-            hidden = softplus(self._linear("hidden", direction * word_vectors.shape[1] ** 0.5))
-        a, b = (softplus(self._linear(head, hidden)).clamp(*SHAPE_RANGE) for head in ("stick_a", "stick_b"))
-        return Posterior(a, b, self._linear("mean", hidden), self._linear("log_deviation", hidden))
+            return (sparse_linear(batch, counts, self.weights["counts.weight"]) + self.weights["counts.bias"]).sigmoid()
+        # With no matrix of its own as long as the vocabulary, the encoder has little to all-reduce or overfit.
+        direction = normalize(batch.times(counts.log1p(), word_vectors), dim=1)
+        return softplus(self._linear("hidden", direction * word_vectors.shape[1] ** 0.5))
 
     def level_weights(self, gaussian: Tensor) -> Tensor:
         """η of equation 12. As in the authors' code, a sigmoid keeps levels within a factor e, so none can die."""
@@ -86,6 +88,15 @@ class Network:
         posterior = self.encode(batch)
         paths = break_sticks(*mean_fractions(posterior.a, posterior.b)).to(posterior.a.dtype)
         return paths, self.level_weights(posterior.mean)
+
+    def drift(self, posterior: Posterior, level_weights: Tensor) -> Tensor:
+        """For each document, how far it is from a guide's opinion. Only a guided network has one."""
+        return level_weights.new_zeros(len(level_weights))
+
+    def structure(self) -> dict[str, NDArray[Any]]:
+        """All but the weights, as it is stored."""
+        parents = {} if self.fixed_parents is None else {"tree.fixed_parents": self.fixed_parents}
+        return {"tree.widths": np.array(self.widths), **parents}
 
     def topic_logits(self) -> Tensor:
         """Nodes × words; φ is its softmax."""

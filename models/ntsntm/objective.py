@@ -55,8 +55,8 @@ class Noise:
 
 def bound_terms(
     network: Network, phi: Tensor, batch: Batch, noise: Noise, settings: NTSNTMSettings, annealing: float
-) -> tuple[Tensor, Tensor]:
-    """The log-likelihood and the two KL terms together, each summed over the batch."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The log-likelihood, the two KL terms together, and each token's drift from any guide, summed over the batch."""
     posterior = network.encode(batch, noise.visible)
     a, b = posterior.a, posterior.b
     log_v, log_rest = draw_fractions(a, b, noise.uniform)
@@ -65,13 +65,14 @@ def bound_terms(
     node_weights = network.node_weights(break_sticks(log_v, log_rest), level_weights, LINK_TEMPERATURE / annealing)
 
     expected_log_rest = series_log_rest(a, b) if settings.stick_kl == "series" else log_rest
-    is_pruned = settings.links == "clustered"
+    is_pruned = settings.links != "learned"
     prior = (
         tapered(settings.concentration, a.shape[1], a.device) if is_pruned else a.new_full((), settings.concentration)
     )
     sticks = stick_divergence(a, b, prior, expected_log_rest)
     levels = (posterior.mean.square() + deviation.square() - 1) / 2 - posterior.log_deviation
-    return log_likelihood(batch, node_weights, phi), sticks.sum() + levels.sum()
+    drift = network.drift(posterior, level_weights) @ batch.sums(batch.counts).to(a.dtype)
+    return log_likelihood(batch, node_weights, phi), sticks.sum() + levels.sum(), drift
 
 
 def log_likelihood(batch: Batch, node_weights: Tensor, phi: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from topictree.models.core.rank import Part, Rank, Resumed, Snapshot
+from topictree.models.ntsntm.guided import network_of
 from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.step import Learner
 from topictree.models.tree.fitted import History
@@ -32,19 +33,17 @@ def save(rank: Rank, position: Position, learner: Learner, generator: torch.Gene
     figures = {
         "position": asdict(position),
         "learner_steps": learner.steps,
-        "widths": [int(width) for width in network.widths],
         "weights": list(network.weights),  # their order is that of the gradient's sums
     }
     arrays = {name: weight.detach().cpu().numpy() for name, weight in network.weights.items()} | learner.moments()
-    if network.fixed_parents is not None:
-        arrays["tree.fixed_parents"] = network.fixed_parents
+    arrays |= network.structure()
     noise = Part(*_noise_key(rank), {"state": generator.get_state().numpy()})
     rank.checkpoints.save(Snapshot(figures, arrays), [noise])
 
 
 def network_in(saved: Resumed) -> Network:
     weights = {name: torch.tensor(saved.arrays[name]) for name in saved.figures["weights"]}
-    return Network(weights, tuple(saved.figures["widths"]), saved.arrays.get("tree.fixed_parents"))
+    return network_of(weights, saved.arrays)
 
 
 def restore(saved: Resumed, rank: Rank, seed: int, learner: Learner, generator: torch.Generator) -> Position:

@@ -27,7 +27,7 @@ _ORDINARY_MASS = 0.6
 
 
 @dataclass(frozen=True)
-class Survey:
+class LeafUsage:
     """How all ranks' documents use a network's leaves."""
 
     masses: Floats
@@ -108,29 +108,31 @@ class Shaper:
 
     def reshaped(self, network: Network, is_final: bool) -> Network:
         """Without its redundant leaves. Finally, also without its lightest, and with a parent for each new one."""
-        survey = Survey.take(network, self.sample, self.group)
+        usage = LeafUsage.take(network, self.sample, self.group)
         leaves = np.arange(network.widths[-1])
         kept = leaves
         if is_final:
             # Where all leaves weigh much the same, the lightest is as real as the rest.
-            is_spared = (survey.masses >= _ORDINARY_MASS * survey.masses.mean()) | (
+            is_spared = (usage.masses >= _ORDINARY_MASS * usage.masses.mean()) | (
                 leaves >= len(leaves) - self.inherited
             )
-            kept = np.union1d(heaviest_leaves(survey.masses, self.settings.active_mass), leaves[is_spared])
-        kept = kept[distinct_leaves(survey.profiles[kept], survey.background, self.inherited)]
+            kept = np.union1d(heaviest_leaves(usage.masses, self.settings.active_mass), leaves[is_spared])
+        kept = kept[distinct_leaves(usage.profiles[kept], usage.background, self.inherited)]
         kept = np.flatnonzero(self._agreed(np.isin(leaves, kept).astype(np.int64)))
         network = with_leaves(network, kept)
         if not is_final:
             return network
         if self.inherited:
-            siblings = nearest_leaves(survey.profiles[kept], len(kept) - self.inherited)
+            siblings = nearest_leaves(usage.profiles[kept], len(kept) - self.inherited)
             return beside_siblings(network, self._agreed(siblings))
-        ancestors = group_leaves(survey.profiles[kept], self.settings.level_widths()[1:-1])
+        ancestors = group_leaves(usage.profiles[kept], self.settings.level_widths()[1:-1])
         return with_middle_levels(network, [self._agreed(level) for level in ancestors])
 
     def active_leaves(self, network: Network) -> Indices:
         """A clustered tree has been cut already, and loses only leaves that have died since."""
-        masses = Survey.take(network, self.sample, self.group).masses
+        if self.settings.links == "consensus":
+            return np.arange(network.widths[-1])
+        masses = LeafUsage.take(network, self.sample, self.group).masses
         if self.settings.links == "learned":
             return heaviest_leaves(masses, self.settings.active_mass)
         return np.flatnonzero(masses >= (1 - self.settings.active_mass) * masses.mean())

@@ -7,7 +7,7 @@ from typing import Self
 from topictree.models.ntsntm.settings import NTSNTMSettings
 
 _BATCH_SIZE_RANGE = (64, 4096)
-_USUAL_STEPS = 1000
+_USUAL_STEPS, _GUIDED_STEPS = 1000, 300
 """For up to 10,000 documents. Larger corpora get larger batches, and slowly more steps."""
 _EPOCH_RANGE = (2, 200)
 _WARM_UP_STEPS = 20
@@ -64,7 +64,7 @@ def _pace(settings: NTSNTMSettings, documents: int) -> tuple[int, int]:
     """The steps in an epoch, and the epochs that suit a corpus of this size."""
     batch_size = settings.batch_size or _within(2 ** round(math.log2(3 * documents**0.5)), _BATCH_SIZE_RANGE)
     steps_per_epoch = math.ceil(documents / batch_size)
-    steps = _USUAL_STEPS * max(documents / 10_000, 1) ** 0.15
+    steps = (_GUIDED_STEPS if settings.links == "consensus" else _USUAL_STEPS) * max(documents / 10_000, 1) ** 0.15
     return steps_per_epoch, _within(math.ceil(steps / steps_per_epoch), _EPOCH_RANGE)
 
 

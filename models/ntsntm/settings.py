@@ -1,5 +1,6 @@
 """Settings of nTSNTM."""
 
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -7,8 +8,26 @@ from pydantic import Field, model_validator
 from topictree.models.core.settings import Section
 
 
+class SeedSettings(Section):
+    name: str = Field(min_length=1)
+    words: list[str] = Field([])
+    children: list["SeedSettings"] = Field([])
+
+    @property
+    def depth(self) -> int:
+        return 1 + max((child.depth for child in self.children), default=0)
+
+
 class NTSNTMSettings(Section):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "coherent": {
+            "links": "clustered",
+            "learning_rate": 1e-2,
+            "kl_weight": 0.15,
+            "word_dropout": 0.7,
+            "coherence_weight": 1.5,
+            "overlap_weight": 0.18,
+        },
         "paper": {
             "concentration": 20.0,
             "epochs": 150,
@@ -26,19 +45,23 @@ class NTSNTMSettings(Section):
             "word_dropout": 0.0,
             "coherence_weight": 0.0,
             "overlap_weight": 0.0,
-        }
+        },
     }
 
-    preset: Literal["default", "paper"] = "default"
-    """`default` is our best; `paper` is the model as published. Any other setting overrides the preset."""
+    preset: Literal["default", "coherent", "paper"] = "default"
+    """`default` is our best, `coherent` has the highest NPMI, and `paper` is as published. Other settings override it."""
     depth: int = Field(3, ge=2, le=5)
     """Levels in the tree, counting the root."""
     max_widths: list[Annotated[int, Field(ge=1, le=2000)]] | None = None
     """The most topics on each level below the root, top down, such as `[20, 100]`. Unset, they follow `depth`."""
+    widths: list[Annotated[int, Field(ge=1, le=2000)] | None] | None = None
+    """Exactly how many topics each level below the root has, such as `[8, 40]`; `null` leaves a level open. It sets `depth`."""
+    seeds: list[SeedSettings] = Field([])
+    """Nodes that the tree must have, as a list of `{name, words, children}`. Those of the list are under the root."""
     concentration: float = Field(20.0, gt=0, le=1000)
-    """β₀ of the GEM prior. A larger one spreads documents over more leaves."""
+    """β₀ of the GEM prior. A larger one gives more leaves."""
     active_mass: float = Field(0.95, gt=0, le=1)
-    """The tree keeps the heaviest leaves that together hold this share of the documents' weight."""
+    """Unless `links` is `consensus`, the tree keeps the heaviest leaves that together hold this share of the documents' weight."""
 
     epochs: int | None = Field(None, ge=1)
     """Passes over the training documents. Unset, it follows the corpus size. Raising it continues a finished run."""
@@ -61,18 +84,40 @@ class NTSNTMSettings(Section):
     """The encoder reads a weighted sum of a document's word vectors, or raw counts through a matrix of its own."""
     start: Literal["cooccurrence", "random"] = "cooccurrence"
     """Word vectors start from the training split's NPMI matrix and leaves from clusters of documents, or at random."""
-    links: Literal["clustered", "learned"] = "clustered"
-    """Parents come from clustering the leaves that are not redundant, or from dependency matrices that Adam learns."""
+    links: Literal["consensus", "clustered", "learned"] = "consensus"
+    """The tree comes from many clusterings of a sample, from clustering trained leaves, or from matrices that Adam learns."""
+    guide_weight: float = Field(1.0, ge=0)
+    """With `links=consensus`, how firmly training holds each document to the leaves and levels that the sample suggests."""
     stick_kl: Literal["sampled", "series"] = "sampled"
     """The stick-breaking KL's last term is estimated from the drawn sample, or by a series cut at ten terms."""
-    kl_weight: float = Field(0.15, ge=0)
+    kl_weight: float = Field(0.002, ge=0)
     """The final weight of both KL terms; 1 gives the variational bound."""
-    word_dropout: float = Field(0.7, ge=0, lt=1)
+    word_dropout: float = Field(0.5, ge=0, lt=1)
     """The share of a document's words hidden from the encoder in training. All of them must still be explained."""
-    coherence_weight: float = Field(1.5, ge=0)
+    coherence_weight: float = Field(0.0, ge=0)
     """Rewards training-split NPMI among a topic's top words, and between a parent's and its children's."""
-    overlap_weight: float = Field(0.18, ge=0)
+    overlap_weight: float = Field(0.0, ge=0)
     """Penalises topics that share top words, above all a parent and its child."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_widths(cls, given: Any) -> Any:
+        widths = given.get("widths") if isinstance(given, dict) else None
+        return {"depth": len(widths) + 1} | given if isinstance(widths, list) else given
+
+    @model_validator(mode="after")
+    def _check_guide(self) -> Self:
+        if self.links != "consensus" and (self.widths or self.seeds):
+            raise ValueError("ntsntm.widths and ntsntm.seeds need the default preset, with ntsntm.links=consensus")
+        if self.widths is not None:
+            if len(self.widths) != self.depth - 1 or self.max_widths is not None:
+                raise ValueError("ntsntm.widths decides ntsntm.depth and ntsntm.max_widths, so leave those out")
+            chosen = [(level, width) for level, width in enumerate(self.widths) if width]
+            if any(below < above * 2 ** (lower - upper) for (upper, above), (lower, below) in pairwise(chosen)):
+                raise ValueError("each level of ntsntm.widths needs at least twice the topics of the one above it")
+        if deep := [seed.name for seed in self.seeds if seed.depth >= self.depth]:
+            raise ValueError(f"the seed {deep[0]!r} has more levels than ntsntm.depth={self.depth} leaves room for")
+        return self
 
     @model_validator(mode="after")
     def _check_widths(self) -> Self:

@@ -88,11 +88,12 @@ class Learner:
         phi = self._ranges.word_probabilities(
             weights["topic_vectors"], weights["word_vectors"], weights.get("word_bias"), network.vocabulary_size
         )
-        likelihood, divergence = bound_terms(network, phi, batch, noise, settings, annealing)
-        loss = (annealing * settings.kl_weight * divergence - likelihood) / self._tokens_per_step
+        likelihood, divergence, drift = bound_terms(network, phi, batch, noise, settings, annealing)
+        penalties = annealing * settings.kl_weight * divergence + settings.guide_weight * drift
+        loss = (penalties - likelihood) / self._tokens_per_step
         if self._association is not None:
             if self._top_words is None or self.steps % _STEPS_BETWEEN_RANKINGS == 0:
-                is_shaped = len(network.widths) == settings.depth
+                is_shaped = len(network.widths) == settings.depth or settings.links == "consensus"
                 self._top_words = TopWords(phi, network.parents() if is_shaped else None, self._association)
             loss = loss + annealing * self._top_words.penalty(phi, settings) / self._group.size
         found = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)

@@ -72,7 +72,7 @@ def group_leaves(profiles: Floats, max_widths: Sequence[int]) -> list[Indices]:
     leaves = len(profiles)
     if leaves < 4:
         return [np.zeros(leaves, np.int64) for _ in max_widths]
-    points = _directions(profiles)
+    points = directions(profiles)
     distances = 1 - points @ points.T
     merges = linkage(np.sqrt(2 * distances[np.triu_indices(leaves, 1)].clip(0)), "ward")
     cuts = cut_tree(merges).T[::-1]  # row n - 1 has n groups
@@ -84,7 +84,7 @@ def group_leaves(profiles: Floats, max_widths: Sequence[int]) -> list[Indices]:
         most = min(max_widths[level - 1], max(below // 2, 2), below)
         below = max(
             range(min(2, most), most + 1),
-            key=lambda n: _silhouette(distances, cuts[n - 1]) - _USUAL_WIDTH_PULL * abs(math.log(n / usual)),
+            key=lambda n: silhouette(distances, cuts[n - 1]) - _USUAL_WIDTH_PULL * abs(math.log(n / usual)),
         )
         ancestors.insert(0, cuts[below - 1].astype(np.int64))
     return ancestors
@@ -92,17 +92,17 @@ def group_leaves(profiles: Floats, max_widths: Sequence[int]) -> list[Indices]:
 
 def nearest_leaves(profiles: Floats, newcomers: int) -> Indices:
     """For each of the first `newcomers` leaves, the most similar of the others."""
-    points = _directions(profiles)
+    points = directions(profiles)
     return np.asarray(newcomers + (points[:newcomers] @ points[newcomers:].T).argmax(axis=1))
 
 
-def _directions(profiles: Floats) -> Floats:
+def directions(profiles: Floats) -> Floats:
     """Unit vectors from the mean profile, after the square root that makes Euclidean distance Hellinger's."""
     centred = np.sqrt(profiles) - np.sqrt(profiles).mean(axis=0)
     return np.asarray(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12))
 
 
-def _silhouette(distances: Floats, groups: Indices) -> float:
+def silhouette(distances: Floats, groups: Indices) -> float:
     """Rousseeuw (1987): how much nearer points are to their own group than to the next. Lone points score 0."""
     members = np.eye(groups.max() + 1)[groups]
     sizes = members.sum(axis=0)

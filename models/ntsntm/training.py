@@ -13,6 +13,7 @@ from topictree.models.core.rank import Rank, from_first_rank
 from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.batches import BatchStream, Census
 from topictree.models.ntsntm.fitted import FittedNTSNTM
+from topictree.models.ntsntm.guided_start import Hints, guided_network, inherited_tree
 from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.objective import Noise, validation_perplexity
 from topictree.models.ntsntm.position import Position, network_in, restore, save
@@ -36,7 +37,7 @@ class Earlier:
 
 
 def fit(
-    rank: Rank, vocabulary_size: int, settings: NTSNTMSettings, seed: int, earlier: Earlier | None = None
+    rank: Rank, vocabulary_size: int, settings: NTSNTMSettings, seed: int, earlier: Earlier | None = None, hints: Hints | None = None
 ) -> tuple[FittedNTSNTM, History]:
     # Unused leaves drive weights towards zero, and CPUs are many times slower on denormal numbers.
     torch.set_flush_denormal(True)
@@ -44,7 +45,7 @@ def fit(
     torch.set_default_dtype(torch.float32)  # training may share a process with the user's own use of torch
     try:
         with torch.enable_grad():
-            return _Training(rank, vocabulary_size, settings, seed, earlier).run()
+            return _Training(rank, vocabulary_size, settings, seed, earlier, hints or Hints()).run()
     finally:
         torch.set_flush_denormal(False)
         torch.set_default_dtype(callers_type)
@@ -52,7 +53,7 @@ def fit(
 
 class _Training:
     def __init__(
-        self, rank: Rank, vocabulary_size: int, settings: NTSNTMSettings, seed: int, earlier: Earlier | None
+        self, rank: Rank, vocabulary_size: int, settings: NTSNTMSettings, seed: int, earlier: Earlier | None, hints: Hints
     ) -> None:
         self._rank, self._settings, self._vocabulary_size = rank, settings, vocabulary_size
         history, saved = list(earlier.history) if earlier else [], rank.checkpoints.latest()
@@ -63,13 +64,17 @@ class _Training:
 
         is_rewarded = settings.coherence_weight or settings.overlap_weight
         is_respelt = earlier is not None and earlier.old_word_ids is not None
-        association = None
-        if is_rewarded or (saved is None and (is_respelt or settings.start == "cooccurrence")):
+        association, is_guided = None, settings.links == "consensus" and (earlier is None or is_respelt)
+        if is_rewarded or (saved is None and (is_respelt or is_guided or settings.start == "cooccurrence")):
             association = Association.count(census.sample, vocabulary_size, rank.group)
         self._association = None if association is None else association.to(torch.device(rank.device))
         self._shaper = Shaper(settings, census.sample, rank.group, earlier.model.network.widths[-1] if earlier else 0)
         if saved is None:
-            self._restart(self._first_network(association, earlier, torch.Generator().manual_seed(seed)))
+            if is_guided and association:
+                old = earlier and inherited_tree(earlier.model.topics(), earlier.old_word_ids)
+                self._restart(guided_network(rank, census, association, settings, seed, hints, old))
+            else:
+                self._restart(self._first_network(association, earlier, torch.Generator().manual_seed(seed)))
             self._at = Position(self._schedule.epochs, history)
         else:
             self._learner = self._learner_for(network_in(saved).to(rank.device))

@@ -1,0 +1,123 @@
+"""The default preset's network, whose tree and first opinion of each document come from the guide."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import one_hot, pad
+
+from topictree.models.ntsntm.network import LINK_TEMPERATURE, Network, Posterior
+from topictree.models.ntsntm.sparse import Batch, sampled_product
+from topictree.models.tree.fitted import Topics
+
+import os
+_E = lambda n, d: float(os.environ.get(n, d))
+SHARPNESS = _E("SH", 3)
+_ROOT_SHARE, _LEAF_SHARE = _E("ROOT", 0.25), _E("LEAF", 0.55)
+"""Of a usual document's words. The middle levels have the rest."""
+_LEVEL_PULL = _E("LP", 0.5)
+_STICK_RANGE = (1e-3, 1e6)
+_REFINING_STEPS = 5
+_PRIOR_TOKENS = _E("PT", 10)
+_OWN_SAY = _E("SAY", 0.5)
+_RES = _E("RES", 1)
+
+
+@dataclass(frozen=True, eq=False)
+class GuidedNetwork(Network):
+    lineage: NDArray[np.int64]
+    """Levels × leaves: the node on each level of each leaf's path. A leaf that lies higher also fills those below."""
+    evidence: NDArray[np.float32]
+    """Words × leaves: what each word says for each leaf."""
+    stabilities: NDArray[np.float32]
+    names: dict[int, str]
+
+    def structure(self) -> dict[str, NDArray[Any]]:
+        names = np.frombuffer(json.dumps(sorted(self.names.items())).encode(), np.uint8)
+        own = {"lineage": self.lineage, "evidence": self.evidence, "stabilities": self.stabilities, "names": names}
+        return super().structure() | {f"tree.{name}": array for name, array in own.items()}
+
+    def encode(self, batch: Batch, visible: Tensor | None = None) -> Posterior:
+        """The encoder corrects the guide's odds of the leaves. Stick k is Kumaraswamy(1, b), whose mean is 1 / (1 + b).
+
+        So b = P(a later leaf) / P(leaf k) makes E[π] those very odds.
+        """
+        hidden, presence = self._hidden(batch, visible), batch.counts.log1p().to(self._evidence.dtype)
+        guided = guide_odds(batch, presence, self._evidence)
+        odds = (guided + _RES * self._linear("leaf", hidden)).log_softmax(1)
+        later = odds.flip(1).logcumsumexp(1).flip(1)[:, 1:]
+        b = (later - odds[:, :-1]).clamp(*np.log(_STICK_RANGE)).exp()
+        drift = (guided.exp() * (guided - odds)).sum(1)
+        return Posterior(torch.ones_like(b), b, self._linear("mean", hidden), self._linear("log_deviation", hidden), drift)
+
+    def level_weights(self, gaussian: Tensor) -> Tensor:
+        """η of equation 12, around the usual shares. `drift` keeps the levels alive, so it needs no sigmoid."""
+        return (self._usual_levels.log() + self._linear("level", self._linear("level_hidden", gaussian).tanh())).softmax(1)
+
+    def drift(self, posterior: Posterior, level_weights: Tensor) -> Tensor:
+        """The KL divergences of π from the guide's odds, and of η from the usual shares."""
+        assert posterior.drift is not None
+        return posterior.drift + _LEVEL_PULL * (self._usual_levels / level_weights).log() @ self._usual_levels
+
+    def node_weights(self, paths: Tensor, level_weights: Tensor, temperature: float = LINK_TEMPERATURE) -> Tensor:
+        """θ of equation 13."""
+        return (level_weights[:, :, None] * paths[:, None, :]).flatten(1) @ self._nodes
+
+    def refined_weights(self, batch: Batch) -> Tensor:
+        """θ after a few steps of EM on each document's own words, in which the encoder's π and η act as priors."""
+        first_paths, first_levels = paths, levels = self.expected_weights(batch)
+        counts, tokens = batch.counts.to(paths.dtype), batch.sums(batch.counts.to(paths.dtype))[:, None]
+        for _ in range(_REFINING_STEPS):
+            ratios = counts / (sampled_product(batch, self.node_weights(paths, levels), self._phi) + 1e-300)
+            gains = batch.times(ratios, self._phi)[:, self.lineage]
+            explained = gains * levels[:, :, None] * paths[:, None, :]  # tokens, by level and leaf
+            paths = _OWN_SAY * explained.sum(1) / tokens.clamp(min=1) + (1 - _OWN_SAY) * first_paths
+            levels = (explained.sum(2) + _PRIOR_TOKENS * first_levels) / (tokens + _PRIOR_TOKENS)
+        return self.node_weights(paths / paths.sum(1, keepdim=True), levels)
+
+    def topics(self) -> Topics:
+        assert self.fixed_parents is not None
+        phi, parents = self._phi.T.float().contiguous().numpy(), self.fixed_parents
+        return Topics(parents, np.full(len(parents), -1), phi, self.names, self.stabilities)
+
+    @cached_property
+    def _phi(self) -> Tensor:
+        """Words × nodes, of a network that is trained no further."""
+        return self.topic_logits().softmax(1).T.contiguous()
+
+    @cached_property
+    def _evidence(self) -> Tensor:
+        return torch.tensor(self.evidence).to(self.weights["word_vectors"])
+
+    @cached_property
+    def _nodes(self) -> Tensor:
+        """(Levels · leaves) × nodes."""
+        return one_hot(torch.tensor(self.lineage).ravel()).to(self.weights["word_vectors"])
+
+    @cached_property
+    def _usual_levels(self) -> Tensor:
+        return torch.tensor(usual_levels(len(self.lineage))).to(self.weights["word_vectors"])
+
+
+def guide_odds(batch: Batch, presence: Tensor, evidence: Tensor) -> Tensor:
+    """Documents × leaves, as log probabilities. Words are not independent, so n of them count as √n."""
+    return (SHARPNESS * batch.times(presence, evidence) / (batch.sums(presence)[:, None] + 1).sqrt()).log_softmax(1)
+
+
+def usual_levels(count: int) -> list[float]:
+    middle = [(1 - _ROOT_SHARE - _LEAF_SHARE) / (count - 2)] * (count - 2) if count > 2 else []
+    return [_ROOT_SHARE, *middle, 1 - _ROOT_SHARE - sum(middle)]
+
+
+def network_of(weights: dict[str, Tensor], arrays: dict[str, NDArray[Any]]) -> Network:
+    """The inverse of `structure`."""
+    common = weights, tuple(arrays["tree.widths"].tolist()), arrays.get("tree.fixed_parents")
+    if "tree.lineage" not in arrays:
+        return Network(*common)
+    own = (arrays[f"tree.{name}"] for name in ("lineage", "evidence", "stabilities"))
+    return GuidedNetwork(*common, *own, dict(json.loads(arrays["tree.names"].tobytes())))
