@@ -15,17 +15,14 @@ from topictree.models.ntsntm.network import LINK_TEMPERATURE, Network, Posterior
 from topictree.models.ntsntm.sparse import Batch, sampled_product
 from topictree.models.tree.fitted import Topics
 
-import os
-_E = lambda n, d: float(os.environ.get(n, d))
-SHARPNESS = _E("SH", 3)
-_ROOT_SHARE, _LEAF_SHARE = _E("ROOT", 0.25), _E("LEAF", 0.55)
+_SHARPNESS = 3.0
+_ROOT_SHARE, _LEAF_SHARE = 0.25, 0.55
 """Of a usual document's words. The middle levels have the rest."""
-_LEVEL_PULL = _E("LP", 0.5)
+_LEVEL_PULL = 0.5
 _STICK_RANGE = (1e-3, 1e6)
-_REFINING_STEPS = 5
-_PRIOR_TOKENS = _E("PT", 10)
-_OWN_SAY = _E("SAY", 0.5)
-_RES = _E("RES", 1)
+_REFINING_STEPS = 4
+_PRIOR_TOKENS = 10
+"""How many tokens the encoder's level weights are worth beside a document's own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +40,13 @@ class GuidedNetwork(Network):
         return super().structure() | {f"tree.{name}": array for name, array in own.items()}
 
     def encode(self, batch: Batch, visible: Tensor | None = None) -> Posterior:
-        """The encoder corrects the guide's odds of the leaves. Stick k is Kumaraswamy(1, b), whose mean is 1 / (1 + b).
+        """The encoder sharpens or softens the guide's odds. Free to reorder the leaves, it would follow the seed.
 
-        So b = P(a later leaf) / P(leaf k) makes E[π] those very odds.
+        Stick k is Kumaraswamy(1, b), whose mean is 1 / (1 + b), so b = P(a later leaf) / P(leaf k) gives those odds.
         """
         hidden, presence = self._hidden(batch, visible), batch.counts.log1p().to(self._evidence.dtype)
         guided = guide_odds(batch, presence, self._evidence)
-        odds = (guided + _RES * self._linear("leaf", hidden)).log_softmax(1)
+        odds = (guided * self._linear("sharpness", hidden).tanh().exp()).log_softmax(1)
         later = odds.flip(1).logcumsumexp(1).flip(1)[:, 1:]
         b = (later - odds[:, :-1]).clamp(*np.log(_STICK_RANGE)).exp()
         drift = (guided.exp() * (guided - odds)).sum(1)
@@ -76,7 +73,7 @@ class GuidedNetwork(Network):
             ratios = counts / (sampled_product(batch, self.node_weights(paths, levels), self._phi) + 1e-300)
             gains = batch.times(ratios, self._phi)[:, self.lineage]
             explained = gains * levels[:, :, None] * paths[:, None, :]  # tokens, by level and leaf
-            paths = _OWN_SAY * explained.sum(1) / tokens.clamp(min=1) + (1 - _OWN_SAY) * first_paths
+            paths = (explained.sum(1) / tokens.clamp(min=1) + first_paths) / 2
             levels = (explained.sum(2) + _PRIOR_TOKENS * first_levels) / (tokens + _PRIOR_TOKENS)
         return self.node_weights(paths / paths.sum(1, keepdim=True), levels)
 
@@ -106,7 +103,7 @@ class GuidedNetwork(Network):
 
 def guide_odds(batch: Batch, presence: Tensor, evidence: Tensor) -> Tensor:
     """Documents × leaves, as log probabilities. Words are not independent, so n of them count as √n."""
-    return (SHARPNESS * batch.times(presence, evidence) / (batch.sums(presence)[:, None] + 1).sqrt()).log_softmax(1)
+    return (_SHARPNESS * batch.times(presence, evidence) / (batch.sums(presence)[:, None] + 1).sqrt()).log_softmax(1)
 
 
 def usual_levels(count: int) -> list[float]:

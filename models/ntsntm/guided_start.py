@@ -131,7 +131,7 @@ def _network_for(
     weights = random_network(len(words), flat, generator).weights
     for name in ("stick_a.weight", "stick_a.bias", "stick_b.weight", "stick_b.bias"):
         del weights[name]
-    for layer, rows, columns in (("leaf", settings.hidden_size, len(leaves)), ("level", settings.level_latent_size, depth)):
+    for layer, rows, columns in (("sharpness", settings.hidden_size, 1), ("level", settings.level_latent_size, depth)):
         weights |= {f"{layer}.weight": torch.zeros(rows, columns), f"{layer}.bias": torch.zeros(columns)}
     weights["word_bias"] = census.word_shares().log()
     if settings.start == "cooccurrence":

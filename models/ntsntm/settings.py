@@ -96,7 +96,7 @@ class NTSNTMSettings(Section):
     """The share of a document's words hidden from the encoder in training. All of them must still be explained."""
     coherence_weight: float = Field(0.0, ge=0)
     """Rewards training-split NPMI among a topic's top words, and between a parent's and its children's."""
-    overlap_weight: float = Field(0.0, ge=0)
+    overlap_weight: float = Field(0.06, ge=0)
     """Penalises topics that share top words, above all a parent and its child."""
 
     @model_validator(mode="before")

@@ -24,7 +24,6 @@ class Topics:
     """φ, topics × words."""
     names: dict[int, str] = field(default_factory=dict)
     """For topics that the user has named, though they are no label."""
-    """For nodes that the user has named, though they are no label."""
     stabilities: NDArray[np.float32] | None = None
     """From 0 to 1, for a model that knows how likely each node is to come back under another seed."""
 

@@ -14,7 +14,8 @@ from torch.nn.functional import normalize
 
 from topictree.models.metrics.completion import split_tokens
 from topictree.models.ntsntm.association import sparse_times
-from topictree.models.ntsntm.guide.sample import Mapper, Sample, one_hot, presence_of
+from topictree.models.ntsntm.guide.sample import Mapper, Sample, counts_of, one_hot, presence_of
+from topictree.models.ntsntm.structure import distinct_leaves
 
 Labels = NDArray[np.int64]
 
@@ -24,7 +25,7 @@ _CLUSTERS_OF_ALL_RUNS = 4000
 _ROUNDS = 8
 _STARTING_POINTS = 2000
 _TRIES_FOR_A_CENTRE = 4
-_DISTINCT_FROM = 3.0
+_DISTINCT_FROM = 4.0
 """Standard deviations of χ², beyond which two leaves differ by more than chance."""
 
 
@@ -36,12 +37,12 @@ class Consensus:
 
     @classmethod
     def of(cls, sample: Sample, count: int, is_exact: bool, rng: np.random.Generator, mapper: Mapper) -> Self:
-        """At most `count` leaves. Unless that is exact, those go that are tiny or differ only by chance."""
+        """At most `count` leaves. Unless that is exact, those go that are tiny, chance splits or mixtures."""
         count = min(count, len(sample))
         seeds = rng.integers(2**63, size=np.clip(_CLUSTERS_OF_ALL_RUNS // count, *_RUN_RANGE)).tolist()
         runs = list(mapper(lambda seed: _k_means(sample.smoothed, count, seed), seeds))
         leaves = _agreed(runs, count, least=1 if is_exact else max(len(sample) // (10 * count), min(len(sample), 2)))
-        return cls(runs, _divided(sample, leaves, count, seeds[0]) if is_exact else _distinct(sample, leaves))
+        return cls(runs, _divided(sample, leaves, count, seeds[0]) if is_exact else _unmixed(sample, _distinct(sample, leaves)))
 
     def membership(self) -> NDArray[np.float32]:
         """Documents × leaves: where the others of a document's clusters are, as a mean over the runs."""
@@ -100,9 +101,7 @@ def _distinct(sample: Sample, leaves: Labels) -> Labels:
     """
     words = sample.presence.shape[1]
     deciding, testing = split_tokens(sample.documents)
-    deciding_words, testing_words = presence_of(deciding, words), csr_array(
-        (testing.counts, testing.word_ids, testing.word_starts), shape=(len(testing), words)
-    )
+    deciding_words, testing_words = presence_of(deciding, words), counts_of(testing, words)
 
     def differ(one: NDArray[np.bool_], other: NDArray[np.bool_]) -> bool:
         rows = np.flatnonzero(one | other)
@@ -111,14 +110,14 @@ def _distinct(sample: Sample, leaves: Labels) -> Labels:
         is_first = np.argsort(np.argsort(-leaning, kind="stable")) < one.sum()
         return _chi_square_score(np.stack([is_first, ~is_first]) @ testing_words[rows]) > _DISTINCT_FROM
 
-    leaves, settled = leaves.copy(), set[tuple[int, int]]()
+    leaves, settled = leaves.copy(), set[frozenset[bytes]]()
     while leaves.max():
         centres = normalize(sparse_times(one_hot(leaves).T.tocsr(), sample.points), dim=1).numpy()
-        likeness, firsts = centres @ centres.T - 3 * np.eye(len(centres)), np.unique(leaves, return_index=True)[1]
+        likeness = centres @ centres.T - 3 * np.eye(len(centres))
         joined: set[int] = set()
         for leaf in np.argsort(-likeness.max(axis=1), kind="stable").tolist():
             other = int(likeness[leaf].argmax())
-            pair = min(firsts[leaf], firsts[other]), max(firsts[leaf], firsts[other])
+            pair = frozenset(np.flatnonzero(leaves == one).tobytes() for one in (leaf, other))
             if pair not in settled and joined.isdisjoint((leaf, other)):
                 if differ(leaves == leaf, leaves == other):
                     settled.add(pair)
@@ -129,6 +128,15 @@ def _distinct(sample: Sample, leaves: Labels) -> Labels:
             break
         leaves = _renumbered(leaves)
     return leaves
+
+
+def _unmixed(sample: Sample, leaves: Labels) -> Labels:
+    """Documents on two subjects form a cluster, but not a subject. They go to the nearest of the other leaves."""
+    members = one_hot(leaves).T.tocsr()
+    totals = (members @ counts_of(sample.documents, sample.presence.shape[1])).toarray().astype(np.float64)
+    kept = distinct_leaves(totals / totals.sum(axis=1, keepdims=True), totals.sum(axis=0) / totals.sum(), 0, totals.sum(axis=1))
+    nearest = kept[(sample.points @ normalize(sparse_times(members, sample.points), dim=1)[kept].T).argmax(1).numpy()]
+    return _renumbered(np.where(np.isin(leaves, kept), leaves, nearest))
 
 
 def _chi_square_score(table: NDArray[np.int64]) -> float:

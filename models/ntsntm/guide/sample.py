@@ -91,9 +91,13 @@ def word_directions(association: Association, generator: torch.Generator) -> Ten
     return normalize(association.word_vectors(_DIMENSIONS, generator, _SPARE_DIMENSIONS, _POWER_ITERATIONS), dim=1)
 
 
-def presence_of(documents: Documents, words: int) -> csr_array:
-    values = np.log1p(documents.counts).astype(np.float32)
+def counts_of(documents: Documents, words: int) -> csr_array:
+    values = documents.counts.astype(np.float32)
     return csr_array((values, documents.word_ids, documents.word_starts), shape=(len(documents), words))
+
+
+def presence_of(documents: Documents, words: int) -> csr_array:
+    return counts_of(documents, words).log1p()
 
 
 def one_hot(groups: NDArray[np.integer], count: int | None = None) -> csr_array:
