@@ -1,9 +1,10 @@
 """Settings of nTSNTM."""
 
+from collections import Counter
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from topictree.models.core.settings import Section
 
@@ -16,6 +17,9 @@ class SeedSettings(Section):
     @property
     def depth(self) -> int:
         return 1 + max((child.depth for child in self.children), default=0)
+
+    def names(self) -> list[str]:
+        return [self.name, *(name for child in self.children for name in child.names())]
 
 
 class NTSNTMSettings(Section):
@@ -56,8 +60,10 @@ class NTSNTMSettings(Section):
     """The most topics on each level below the root, top down, such as `[20, 100]`. Unset, they follow `depth`."""
     widths: list[Annotated[int, Field(ge=1, le=2000)] | None] | None = None
     """Exactly how many topics each level below the root has, such as `[8, 40]`; `null` leaves a level open. It sets `depth`."""
-    seeds: list[SeedSettings] = Field([])
-    """Nodes that the tree must have, as a list of `{name, words, children}`. Those of the list are under the root."""
+    seeds: list[SeedSettings] | str = Field([])
+    """Nodes that the tree must have, from below the root: a list of `{name, words, children}`, or its YAML file."""
+    embeddings: str | None = Field(None, min_length=1)
+    """The name or folder of a sentence-transformers model that guides the tree. It needs the `embeddings` extra."""
     concentration: float = Field(20.0, gt=0, le=1000)
     """β₀ of the GEM prior. A larger one gives more leaves."""
     active_mass: float = Field(0.95, gt=0, le=1)
@@ -115,8 +121,25 @@ class NTSNTMSettings(Section):
             chosen = [(level, width) for level, width in enumerate(self.widths) if width]
             if any(below < above * 2 ** (lower - upper) for (upper, above), (lower, below) in pairwise(chosen)):
                 raise ValueError("each level of ntsntm.widths needs at least twice the topics of the one above it")
-        if deep := [seed.name for seed in self.seeds if seed.depth >= self.depth]:
+        seeds = [] if isinstance(self.seeds, str) else self.seeds
+        if deep := [seed.name for seed in seeds if seed.depth >= self.depth]:
             raise ValueError(f"the seed {deep[0]!r} has more levels than ntsntm.depth={self.depth} leaves room for")
+        names = Counter(name for seed in seeds for name in seed.names())
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"two seeds have the name {repeated[0]!r}")
+        return self
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _list_or_path(cls, seeds: Any) -> Any:
+        if isinstance(seeds, str) and seeds.lstrip().startswith(("[", "{")):
+            raise ValueError("it must be a list of {name, words, children}, or the path of a YAML file")
+        return seeds or []
+
+    @model_validator(mode="after")
+    def _check_embeddings(self) -> Self:
+        if self.embeddings and self.links != "consensus":
+            raise ValueError("ntsntm.embeddings needs the default preset, with ntsntm.links=consensus")
         return self
 
     @model_validator(mode="after")
