@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from topictree.errors import Cure, InputError, Option
 from topictree.pipeline.run_folder.run import Run, fingerprint
+from topictree.pipeline.run_folder.vectors import VECTORS
 from topictree.pipeline.sources.inputs import Inputs
 from topictree.pipeline.sources.listing import Part, Source
 from topictree.pipeline.sources.side_files import read_vocabulary, read_words
@@ -19,11 +20,11 @@ from topictree.pipeline.text.tokenizer import Tokenizer
 
 RULES_VERSION = 3
 """Raise this when the same input and given settings come to give other blocks or shards, as a new default does."""
-_STAGE_RESULTS = ("corpus", "ntsntm", "treelad", "previous", "config.yaml", "metrics.json", "report.html")
+_STAGE_RESULTS = ("corpus", "ntsntm", "treelad", "previous", "config.yaml", "metrics.json", "report.html", VECTORS)
 _REPLACED_FILES = ("shards/", "vocabulary.parquet", "labels.parquet", "rejected.parquet")
 _APPLIED_AFTER_READING = {
     *("vocabulary_size", "min_df", "max_df", "min_label_count", "max_labels"),
-    *("validation_share", "test_share", "repeated_ids", "max_rejected_share"),
+    *("validation_share", "test_share", "repeated_ids", "max_rejected_share", "embedding_field"),
 }
 
 

@@ -1,6 +1,7 @@
 """Settings as people write them, in YAML files and `key=value` pairs, and what is said when they are wrong."""
 
 import difflib
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -22,7 +23,7 @@ _ROOTED = re.compile(r"[/~]|.*://")
 _FILES_OF_A_READING = {"index_vocabulary", "label_file"}
 _FILE_SETTINGS = {
     *(f"corpus.{name}" for name in ("vocabulary", "stop_words_file", *_FILES_OF_A_READING)),
-    *("treelad.taxonomy", "evaluate.reference"),
+    *("ntsntm.seeds", "treelad.taxonomy", "evaluate.reference"),
 }
 
 UserSettings = dict[str, Any]
@@ -99,7 +100,9 @@ def parse_config(file: Location, written_by_run: bool = False) -> UserSettings:
 
 def with_absolute_paths(values: UserSettings) -> UserSettings:
     """So that they mean the same to a later command in another working folder."""
-    return _with_files(values, _absolute, str)
+    encoder = values.get("ntsntm.embeddings")  # any other is a name on the hub
+    is_folder = isinstance(encoder, str) and (encoder.startswith((".", "~")) or os.path.isdir(encoder))
+    return _with_files(values, _absolute, str) | ({"ntsntm.embeddings": _absolute(str(encoder))} if is_folder else {})
 
 
 def _absolute(name: str) -> str:
@@ -131,8 +134,8 @@ def _with_files(values: UserSettings, of_path: Callable[[str], str], of_pattern:
         return change(value) if isinstance(value, str) and value else value
 
     result = {key: changed(value) if key in _FILE_SETTINGS else value for key, value in values.items()}
-    with suppress(KeyError):
-        result["corpus.include"] = changed(values["corpus.include"], of_pattern)
+    for key in values.keys() & {"corpus.include", "ntsntm.embeddings"}:
+        result[key] = changed(values[key], of_pattern)
     with suppress(AttributeError, KeyError):  # validation explains a malformed value
         result["corpus.per_source"] = {
             changed(pattern, of_pattern): own | {name: changed(own[name]) for name in own.keys() & _FILES_OF_A_READING}

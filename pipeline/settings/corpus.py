@@ -136,6 +136,8 @@ class CorpusSettings(ReadingSettings):
     """The share of documents held out for validation, if the data names no validation documents."""
     test_share: float = Field(0.1, ge=0, lt=1)
     """The share held out for testing, among the documents that the data gives no split."""
+    embedding_field: str | None = Field(None, min_length=1)
+    """A field with a vector for each document, to guide nTSNTM's tree in place of `ntsntm.embeddings`."""
 
     tokenizer: str = "words"
     """`words`; `whitespace` for text that is already tokens; or your own `module:function` from text to tokens."""

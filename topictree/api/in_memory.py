@@ -136,7 +136,8 @@ def _frame_columns(frame: Any, settings: CorpusSettings) -> dict[str, pa.Array]:
     names = list(map(str, frame.columns))
     if not any(find_field(text, names) for text in settings.text_fields):
         raise InputError(f"The DataFrame {no_text_field(settings, names).replace('set corpus.', 'set ')}.")
-    wanted = dict.fromkeys(path[0] for field in wanted_fields(settings) if (path := find_field(field, names)))
+    fields = [*wanted_fields(settings), *filter(None, [settings.embedding_field])]
+    wanted = dict.fromkeys(path[0] for field in fields if (path := find_field(field, names)))
     if repeated := [name for name in wanted if names.count(name) > 1]:
         raise InputError(f"The DataFrame has two columns named {repeated[0]!r}. Rename one.")
     return {name: _column(frame.iloc[:, names.index(name)]) for name in wanted}
@@ -148,6 +149,7 @@ def _column(values: Any) -> pa.Array:
         array = pa.array(values, from_pandas=True)
         if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
             return array
+    values = (value.tolist() if isinstance(value, np.ndarray) else value for value in values)
     plain = (list(value) if isinstance(value, COLLECTIONS) else value for value in values)
     texts = (None if is_missing(value) else as_text(value) for value in plain)
     return pa.array([text and text.encode(errors="replace").decode() for text in texts], pa.large_string())

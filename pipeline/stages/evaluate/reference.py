@@ -1,6 +1,6 @@
 """The corpus in which words are counted together, as the `evaluate` settings choose it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from topictree.errors import InputError
@@ -8,10 +8,10 @@ from topictree.models.metrics.cooccurrence import Counts, WordPairs
 from topictree.models.metrics.topics import AUTHORS_SMOOTHING, GENSIM_SMOOTHING, Reference
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.ingest.originals import maker_of
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.provenance import Provenance
 from topictree.pipeline.run_folder.run import Run, fingerprint
-from topictree.pipeline.settings.configuration import parse_config, resolve
 from topictree.pipeline.settings.sections import EvaluateSettings
 from topictree.pipeline.stages.evaluate.counting import ShardPass
 from topictree.pipeline.stages.evaluate.raw_text import RawText
@@ -120,8 +120,4 @@ class ReferenceCorpus:
 
     def _owner(self, corpus: Corpus) -> Run:
         """The run whose settings made a corpus, with this command's storage options."""
-        if corpus.folder == self.run.folder / "corpus":
-            return self.run
-        folder = replace(corpus.folder, url=corpus.folder.url.removesuffix("/corpus"))
-        given = parse_config(folder / "config.yaml", written_by_run=True)
-        return Run(folder, resolve(given).model_copy(update={"storage": self.run.settings.storage}), given)
+        return self.run if corpus.folder == self.run.folder / "corpus" else maker_of(corpus, self.run)

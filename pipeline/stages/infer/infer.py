@@ -28,8 +28,8 @@ from topictree.pipeline.storage.location import Location
 
 _STALE_MARGIN = 0.1
 _ELSEWHERE = Cure("Choose another folder for {}.", Option("out"))
-ONLY_FOR_TRAINING = ("corpus.filter", "corpus.sample")
-"""These chose the training documents. Unless they are given again, every new document is placed."""
+ONLY_FOR_TRAINING = ("corpus.filter", "corpus.sample", "corpus.embedding_field")
+"""These chose or guided the training documents. Unless they are given again, every new document is placed."""
 
 
 @dataclass(frozen=True)
