@@ -1,10 +1,13 @@
 """nTSNTM's part in the train stage."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 
 from topictree.errors import Cure, InputError, Option, Setting
+from topictree.models.core.arrays import levels_of
 from topictree.models.core.rank import Rank
 from topictree.models.ntsntm.schedule import planned_epochs
 from topictree.models.ntsntm.settings import NTSNTMSettings
@@ -13,19 +16,29 @@ from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.vectors import VectorFile
 from topictree.pipeline.settings.sections import Settings
+from topictree.pipeline.stages.train.seeds import SpeltSeed, read_seeds, spelt
 from topictree.pipeline.stages.train.trainer import Fit, Trainer
+from topictree.pipeline.stages.train.vectors import Vectors
+from topictree.pipeline.storage.stores import without_credentials
 
 _INIT_FROM = Option("init_from")
-_ARCHITECTURE = ("preset", "depth", "embedding_size", "hidden_size", "level_latent_size", "encoder", "links")
+_ARCHITECTURE = ("depth", "embedding_size", "hidden_size", "level_latent_size", "encoder", "links")
+
+
+def _pin_files(corpus: Corpus, settings: Settings) -> NTSNTMSettings:
+    """With the seeds themselves, so that saving them in another form or place changes nothing."""
+    encoder = settings.ntsntm.embeddings and without_credentials(settings.ntsntm.embeddings)
+    return settings.ntsntm.model_copy(update={"seeds": read_seeds(settings), "embeddings": encoder})
 
 
 def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progress) -> Fit:
-    return partial(_fit, corpus, settings)
+    return partial(_fit, corpus, settings, seeds=spelt(read_seeds(settings), corpus, progress.warn))
 
 
 def _plan_continuation(model: StoredModel, corpus: Corpus, settings: Settings) -> Fit | None:
-    before, now = _settings_of(model), settings.ntsntm
+    before, now = _settings_of(model), _pin_files(corpus, settings)
     documents = corpus.manifest.split_sizes["train"]
     is_longer = planned_epochs(now, documents) > planned_epochs(before, documents)
     if is_longer and before.model_dump(exclude={"epochs"}) == now.model_dump(exclude={"epochs"}):
@@ -34,22 +47,49 @@ def _plan_continuation(model: StoredModel, corpus: Corpus, settings: Settings) -
 
 
 def _plan_warm_start(model: StoredModel, corpus: Corpus, settings: Settings) -> Fit:
-    before, now = _settings_of(model), settings.ntsntm
-    for name in _ARCHITECTURE:
-        if (old := getattr(before, name)) != getattr(now, name):
-            raise InputError(
-                f"{model.folder} has ntsntm.{name}={old}, but this run has {getattr(now, name)}.",
-                Cure("Use {}, or leave out {}.", Setting(f"ntsntm.{name}", old), _INIT_FROM),
-            )
-    widths = model.arrays()["tree.widths"]
-    if (widths > now.level_widths()).any():
-        raise InputError(
-            f"{model.folder} has levels of {widths[1:].tolist()} topics, more than ntsntm.max_widths allows.",
-            Cure("Raise it, or leave out {}.", _INIT_FROM),
-        )
+    if settings.ntsntm.links == "consensus":
+        _require_fitting_tree(model, settings)
+    else:
+        _require_fitting_network(model, settings.ntsntm)
     if set(model.words()).isdisjoint(corpus.vocabulary()["word"].to_pylist()):
         raise InputError(f"{model.folder} knows no word of {corpus.folder}.", Cure("Leave out {}.", _INIT_FROM))
     return partial(_fit, corpus, settings, earlier=model)
+
+
+def _require_fitting_tree(model: StoredModel, settings: Settings) -> None:
+    """Only the tree and its topics are inherited, so the earlier model may be of any kind."""
+    if settings.ntsntm.widths is not None:
+        cure = Cure("Set it to null, or leave out {}.", _INIT_FROM)
+        raise InputError(f"A warm start keeps the tree of {model.folder}, so it cannot follow ntsntm.widths.", cure)
+    topics = model.load().topics()
+    if most := settings.ntsntm.max_widths:
+        _require_room(model, np.bincount(levels_of(topics.parents))[1:].tolist(), most)
+    names = (name for seed in read_seeds(settings) for name in seed.names())
+    if new := [name for name in names if name not in topics.names.values()]:
+        raise InputError(
+            f"A warm start keeps the tree of {model.folder}, which has no node for the seed {new[0]!r}.",
+            Cure("Leave out that seed, or {}.", _INIT_FROM),
+        )
+
+
+def _require_fitting_network(model: StoredModel, now: NTSNTMSettings) -> None:
+    before = _settings_of(model)
+    if differing := [name for name in _ARCHITECTURE if getattr(before, name) != getattr(now, name)]:
+        name = "preset" if before.preset != now.preset else differing[0]
+        old = getattr(before, name)
+        raise InputError(
+            f"{model.folder} has ntsntm.{name}={old}, but this run has {getattr(now, name)}.",
+            Cure("Use {}, or leave out {}.", Setting(f"ntsntm.{name}", old), _INIT_FROM),
+        )
+    _require_room(model, model.arrays()["tree.widths"][1:].tolist(), now.level_widths()[1:])
+
+
+def _require_room(model: StoredModel, widths: list[int], most: list[int]) -> None:
+    if any(width > limit for width, limit in zip_longest(widths, most, fillvalue=0)):
+        raise InputError(
+            f"{model.folder} has levels of {widths} topics, more than ntsntm.max_widths allows.",
+            Cure("Raise it, or leave out {}.", _INIT_FROM),
+        )
 
 
 def _settings_of(model: StoredModel) -> NTSNTMSettings:
@@ -58,10 +98,21 @@ def _settings_of(model: StoredModel) -> NTSNTMSettings:
 
 
 def _fit(
-    corpus: Corpus, settings: Settings, rank: Rank, earlier: StoredModel | None = None, is_continuation: bool = False
+    corpus: Corpus,
+    settings: Settings,
+    rank: Rank,
+    earlier: StoredModel | None = None,
+    is_continuation: bool = False,
+    seeds: Sequence[SpeltSeed] = (),
+    vectors: VectorFile | None = None,
 ) -> tuple[FittedModel, History]:
     from topictree.models.ntsntm.fitted import FittedNTSNTM
+    from topictree.models.ntsntm.guide.tree import Seed
+    from topictree.models.ntsntm.guided_start import Hints
     from topictree.models.ntsntm.training import Earlier, fit
+
+    def as_seed(seed: SpeltSeed) -> Seed:
+        return Seed(seed.name, seed.word_ids, list(map(as_seed, seed.children)))
 
     start = None
     if earlier is not None:
@@ -73,7 +124,8 @@ def _fit(
             start = Earlier(
                 model, np.array([old_ids.get(word, -1) for word in corpus.vocabulary()["word"].to_pylist()])
             )
-    return fit(rank, corpus.manifest.vocabulary_size, settings.ntsntm, settings.seed, start)
+    hints = Hints(list(map(as_seed, seeds)), vectors.load if vectors else None)
+    return fit(rank, corpus.manifest.vocabulary_size, settings.ntsntm, settings.seed, start, hints)
 
 
 TRAINER = Trainer(
@@ -83,4 +135,6 @@ TRAINER = Trainer(
     plan=_plan,
     plan_continuation=_plan_continuation,
     plan_warm_start=_plan_warm_start,
+    pin_files=_pin_files,
+    find_vectors=Vectors.wanted_by,
 )

@@ -10,7 +10,9 @@ from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.settings.sections import Settings
+from topictree.pipeline.stages.train.vectors import Vectors
 
 Fit = Callable[[Rank], tuple[FittedModel, History]]
 """The training loop. It is sent to every rank; rank 0's result is stored."""
@@ -32,3 +34,5 @@ class Trainer:
     """Starts from a model of any corpus."""
     pin_files: Callable[[Corpus, Settings], Section] | None = None
     """Its settings with a hash of each file's content in place of the path, as the model's manifest records them."""
+    find_vectors: Callable[[Run, Corpus], Vectors | None] | None = None
+    """Where it finds any, the training loop takes their file as its keyword `vectors`."""
