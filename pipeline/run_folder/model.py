@@ -19,6 +19,7 @@ from topictree.pipeline.run_folder.run import CONFIG, Run, fingerprint
 from topictree.pipeline.run_folder.staging import Staging
 from topictree.pipeline.run_folder.summaries import mark_report_stale
 from topictree.pipeline.run_folder.tree import StoredTree, with_names, write_names
+from topictree.pipeline.run_folder.vectors import VectorStamp
 from topictree.pipeline.settings.configuration import in_sections
 from topictree.pipeline.storage.location import Location
 from topictree.pipeline.storage.locks import lock
@@ -47,6 +48,8 @@ class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
     corpus_fingerprint: str
     content: str | None = None
     """A hash of what it learned from. Format 1 lacks this, the revision, the rules and `user_settings`."""
+    vectors: VectorStamp | None = None
+    """Of the vectors that guided its tree, if any did."""
     training_rules: int = 1
     placing_rules: int = 1
     user_settings: dict[str, Any] | None = None

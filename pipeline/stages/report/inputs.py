@@ -138,5 +138,6 @@ def _settings(run: Run, models: list[ModelInputs]) -> dict[str, Any]:
     manifests = [model.stored.manifest for model in models]
     seeds = {manifest.model: manifest.seed for manifest in manifests}
     seed = manifests[0].seed if len(set(seeds.values())) == 1 else seeds
-    trained = {manifest.model: manifest.settings for manifest in manifests}
+    own = {f"{manifest.model}.{name}": value for manifest in manifests for name, value in manifest.settings.items()}
+    trained = nested(without_folders(own))
     return {"given": stored_names(chosen), "seed": seed, **shown, **trained}

@@ -1,8 +1,8 @@
 """A request for a trained model, and how much of it the run folder already holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from pydantic import ValidationError
 
@@ -16,6 +16,7 @@ from topictree.pipeline.run_folder.run import Run, fingerprint, stored_settings
 from topictree.pipeline.settings.configuration import UserSettings, resolve, stored_values
 from topictree.pipeline.stages.train import ntsntm, treelad
 from topictree.pipeline.stages.train.trainer import Fit, Trainer
+from topictree.pipeline.stages.train.vectors import Vectors
 from topictree.pipeline.storage.location import Location
 
 _TRAINERS = {"ntsntm": ntsntm.TRAINER, "treelad": treelad.TRAINER}
@@ -37,6 +38,7 @@ class TrainingRequest:
     init_from: Location | None = None
     content: str | None = None
     """A hash of what the model would learn from. It takes a pass over the corpus, so at first it is unknown."""
+    read_vectors: Vectors | None = None
 
     def __post_init__(self) -> None:
         if self.name not in _TRAINERS:
@@ -57,6 +59,14 @@ class TrainingRequest:
         section: Section = getattr(self.run.settings, self.name)
         return section
 
+    @cached_property
+    def vectors(self) -> Vectors | None:
+        find = self.trainer.find_vectors
+        return self.read_vectors or (find(self.run, self.corpus) if find else None)
+
+    def with_vectors_read(self, cluster: Cluster, progress: Progress) -> Self:
+        return replace(self, read_vectors=self.vectors and self.vectors.read(cluster, progress))
+
     @property
     def corpus_url(self) -> str | None:
         return None if self.corpus_run is None else str(self.corpus_run)
@@ -73,6 +83,7 @@ class TrainingRequest:
     def job(self) -> str:
         """A hash of all that the weights depend on, including the models from which training may go on."""
         earlier = [model and model.manifest.model_id for model in (self._predecessor, self._ancestor)]
+        earlier += [self.vectors.stamp.content] if self.vectors and self.vectors.stamp else []
         settings = self.settings.model_dump(mode="json")
         return fingerprint(
             TRAINING_RULES[self.name], self.corpus.manifest.fingerprint, settings, self.run.settings.seed, earlier
@@ -103,8 +114,13 @@ class TrainingRequest:
             progress.note(f"Continuing the training of {model.folder}.")
             return fit, model.manifest.init_from
         if self._ancestor is not None and trainer.plan_warm_start is not None:
-            return trainer.plan_warm_start(self._ancestor, self.corpus, settings), self._ancestor.manifest.model_id
-        return trainer.plan(self.corpus, settings, cluster, progress), None
+            fit, ancestor = (
+                trainer.plan_warm_start(self._ancestor, self.corpus, settings),
+                self._ancestor.manifest.model_id,
+            )
+        else:
+            fit, ancestor = trainer.plan(self.corpus, settings, cluster, progress), None
+        return self.vectors.guiding(fit, cluster, progress) if self.vectors else fit, ancestor
 
     @cached_property
     def _ancestor(self) -> StoredModel | None:
@@ -121,6 +137,8 @@ class TrainingRequest:
         if not has_same_content and was.corpus_fingerprint != self.corpus.manifest.fingerprint:
             return None
         if (was.training_rules, was.seed) != (TRAINING_RULES[self.name], self.run.settings.seed):
+            return None
+        if not (self.vectors.are_those_of(was.vectors) if self.vectors else was.vectors is None):
             return None
         if (self._ancestor and self._ancestor.manifest.model_id) not in (was.init_from, was.model_id):
             return None

@@ -27,6 +27,7 @@ from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.run_folder.staging import Staging
 from topictree.pipeline.run_folder.summaries import replace_scores, scores_of
 from topictree.pipeline.run_folder.tree import read_names
+from topictree.pipeline.run_folder.vectors import VectorFile
 from topictree.pipeline.run_folder.writing import working, writing
 from topictree.pipeline.settings.sections import ClusterSettings
 from topictree.pipeline.stages.train.checkpoints import StoredCheckpoints, Trained, Unfinished
@@ -77,7 +78,10 @@ def _fill(request: TrainingRequest, cluster: Cluster, progress: Progress) -> Tra
         require_replaceable(staging)
         with working(run, cluster, progress, filter(None, (request.corpus_run, request.init_from))):
             request = replace(request, content=content_of(request.corpus, name, cluster, progress))
+            request = request.with_vectors_read(cluster, progress)
             gang = _train_and_publish(request, staging, cluster, progress)
+        if request.trainer.find_vectors:
+            VectorFile(run.folder).remove_unless_for(request.corpus.manifest.fingerprint)
     run.save_settings("train")
     model = StoredModel.open(run.folder, name)
     if model.manifest.user_settings not in (None, request.carried_settings):
@@ -118,6 +122,7 @@ def _train_and_publish(
         tree_revision=revision,
         corpus_fingerprint=corpus.manifest.fingerprint,
         content=request.content,
+        vectors=request.vectors and request.vectors.stamp,
         training_rules=TRAINING_RULES[request.name],
         placing_rules=PLACING_RULES[request.name],
         user_settings=request.carried_settings,
