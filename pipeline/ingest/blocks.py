@@ -3,19 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from topictree.errors import InputError
 from topictree.pipeline.ingest.bundles import read_bundle, write_bundle
 from topictree.pipeline.ingest.kept import KeptTypes, as_type, kept_column
 from topictree.pipeline.ingest.splits import draw, hint_code
+from topictree.pipeline.run_folder.corpus import PART
 from topictree.pipeline.sources.records import Document, Rejection
 from topictree.pipeline.sources.values import as_text, composed
 from topictree.pipeline.storage.location import Location
-from topictree.pipeline.text.bags import Bags
+from topictree.pipeline.text.bags import Bags, starts_of
 from topictree.pipeline.text.tokenizer import Tokenizer
 
 BLOCK_CHARACTERS = 16_000_000
@@ -24,6 +28,7 @@ _COST_OF_OTHER_SCRIPTS = 3
 _RECORD_OVERHEAD = 300
 """What holding any record costs, in characters, so that many empty ones also fill a block."""
 _GROUP_BYTES = 40 << 20
+_MOST_COPIED_CHARACTERS = 16 * BLOCK_CHARACTERS
 
 
 def batched(outcomes: Iterator[Document | Rejection]) -> Iterator[tuple[list[Document], list[Rejection]]]:
@@ -50,8 +55,11 @@ def batched(outcomes: Iterator[Document | Rejection]) -> Iterator[tuple[list[Doc
 
 @dataclass(frozen=True)
 class Block:
+    """`origins` and `labels` have a row for each document. `words` and `carried` have one for each of its parts."""
+
     origins: pa.Table
-    """id, its draws, what the data says of the split, where the record is, and a hash of its `content`."""
+    """id, its draws, what the data says of the split, where the record is, and a hash of its `content`. With
+    `corpus.chunk_words`, also the number of its `parts`; without, each document is one part."""
     words: Bags
     labels: Bags
     carried: pa.Table
@@ -74,16 +82,37 @@ class Block:
             "record": pa.array([document.record for document in documents], pa.int64()),
             "line": pa.array([document.line for document in documents], pa.int64()),
         }
-        texts = [tokenizer.strip(document.text) for document in documents]
+        parts = [_parts(document, tokenizer) for document in documents]
+        texts, sizes = list(chain.from_iterable(parts)), np.fromiter(map(len, parts), np.int32)
+        owners = np.repeat(np.arange(len(documents)), sizes)
+        if tokenizer.chunk_words:
+            origins["parts"] = sizes
         carried = {"excerpt": pa.array([_excerpt(text, excerpt_length) for text in texts], pa.string())}
         kinds = {}
         for name in kept_columns:
             carried[name], kinds[name] = kept_column([(document.kept or {}).get(name) for document in documents])
+            if tokenizer.chunk_words:
+                _require_room_for_copies(name, documents, sizes)
+                carried[name] = carried[name].take(owners)
         labels = Bags.of_counts([dict.fromkeys(document.labels, 1) for document in documents])
-        words = _words(documents, texts, tokenizer)
+        words = _words([documents[owner] for owner in owners.tolist()], texts, tokenizer)
+        whole = words.joined(starts_of(sizes)) if tokenizer.chunk_words else words
         # Documents with no token are not copies of each other.
-        origins["content"] = np.where(np.diff(words.starts) > 0, words.hashes(), draws["order"])
+        origins["content"] = np.where(np.diff(whole.starts) > 0, whole.hashes(), draws["order"])
         return cls(pa.table(origins), words, labels, pa.table(carried)), KeptTypes.of(kinds)
+
+    @property
+    def has_parts(self) -> bool:
+        return "parts" in self.origins.column_names
+
+    @property
+    def owners(self) -> NDArray[np.intp]:
+        """Each part's document."""
+        return np.repeat(np.arange(len(self.origins)), self.origins["parts"].to_numpy() if self.has_parts else 1)
+
+    def any_part(self, holds: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """For each document, whether that holds for one of its parts."""
+        return np.bincount(self.owners[holds], minlength=len(self.origins)) > 0
 
     def write(self, file: Location) -> None:
         write_bundle(file, [self.origins, *_bag_tables(self.words), *_bag_tables(self.labels), self.carried])
@@ -96,6 +125,20 @@ class Block:
     @staticmethod
     def read_origins(file: Location) -> pa.Table:
         return read_bundle(file, range(1))[0]
+
+
+def _parts(document: Document, tokenizer: Tokenizer) -> list[str]:
+    text = tokenizer.strip(document.text)
+    return tokenizer.parts(text) if document.counts is None else [text]
+
+
+def _require_room_for_copies(name: str, documents: list[Document], parts: NDArray[np.int32]) -> None:
+    cut = ((documents[row].kept or {}, int(parts[row])) for row in np.flatnonzero(parts > 1))
+    if sum(len(as_text(kept.get(name))) * count for kept, count in cut) > _MOST_COPIED_CHARACTERS:
+        raise InputError(
+            f"The kept field {name!r} is too long to be copied into every part of its document. "
+            "Take it out of corpus.keep_fields, or raise corpus.chunk_words."
+        )
 
 
 def _excerpt(text: str, length: int) -> str:
@@ -127,6 +170,8 @@ class BlockInfo(msgspec.Struct, frozen=True):
     name: str
     """Its file's name within the scratch folder."""
     documents: int
+    rows: int
+    """Of shards: more than the documents, where those are cut into parts."""
     entries: int
     """Distinct words and labels, summed over its documents."""
     distinct_words: int
@@ -147,6 +192,10 @@ def encode(block: Block, words: pa.Array, labels: pa.Array, kept: pa.Schema, lar
         "excerpt": block.carried["excerpt"],
         "unknown_token_count": unknown,
     }
+    if block.has_parts:
+        owners = block.owners
+        columns |= {name: columns[name].take(owners) for name in ("id", "label_ids")}
+        columns[PART] = (np.arange(len(owners)) - np.searchsorted(owners, owners)).astype(np.int32)
     return pa.table(columns | {field.name: as_type(block.carried[field.name], field.type) for field in kept})
 
 
@@ -165,7 +214,7 @@ class Group:
 
 def stored_bytes(block: BlockInfo) -> int:
     distinct = block.distinct_words + block.distinct_labels
-    return 64 * block.documents + 8 * block.entries + 32 * distinct + block.carried_bytes
+    return 64 * block.rows + 8 * block.entries + 32 * distinct + block.carried_bytes
 
 
 def group_blocks(blocks: Sequence[BlockInfo], workers: int) -> list[Group]:

@@ -41,7 +41,10 @@ class Counts:
 def count_training(
     groups: Sequence[Group], selection: Selection, scratch: Location, cluster: Cluster, step: Step | None
 ) -> tuple[Counter[int], Counts, Counts]:
-    """How many training documents have each length, and the counts of their words and labels. Other labels count 0."""
+    """How many training documents have each length, and the counts of their words and labels. Other labels count 0.
+
+    For lengths and words, each part of a document is a document.
+    """
     blocks = [block for group in groups for block in group.blocks]
     distinct = {
         "words": sum(block.distinct_words for block in blocks),
@@ -62,9 +65,9 @@ def _scatter_counts(selection: Selection, exchanges: dict[str, Exchange], group:
     totals: dict[str, list[pa.Table]] = {"words": [], "labels": []}
     lengths = Counter[int]()
     for selected in selection.read(group, carried=False):
-        training = np.flatnonzero(selected.is_training)
-        lengths.update(selected.block.words.lengths()[training].tolist())
-        totals["words"].append(selected.block.words.totals(training))
+        training, parts = np.flatnonzero(selected.is_training), np.flatnonzero(selected.is_training_part)
+        lengths.update(selected.block.words.lengths()[parts].tolist())
+        totals["words"].append(selected.block.words.totals(parts))
         totals["labels"].append(selected.block.labels.totals(training, np.flatnonzero(selected.is_kept)))
     for kind, exchange in exchanges.items():
         tables = totals.pop(kind)

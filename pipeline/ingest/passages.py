@@ -49,5 +49,5 @@ def _sum_chances(selection: Selection, share: float, words: pa.Array, group: Gro
     for selected in selection.read(group, carried=False):
         bags = selected.block.words.under(words)[0]
         chances = np.rint((1 - (1 - share) ** bags.counts) * _CERTAIN).astype(np.int64)
-        np.add.at(sums, bags.ids, chances * np.repeat(selected.is_training, np.diff(bags.starts)))
+        np.add.at(sums, bags.ids, chances * np.repeat(selected.is_training_part, np.diff(bags.starts)))
     return sums

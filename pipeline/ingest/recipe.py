@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from topictree.errors import Cure, InputError, Option
+from topictree.pipeline.run_folder.corpus import PART
 from topictree.pipeline.run_folder.run import Run, fingerprint
 from topictree.pipeline.run_folder.vectors import VECTORS
 from topictree.pipeline.sources.inputs import Inputs
@@ -35,6 +36,14 @@ class Recipe:
     given_words: list[str] | None
     reading_fingerprint: str
     """Of everything but the documents' files that tokenising depends on."""
+
+    def __post_init__(self) -> None:
+        for name in self.inputs.reading.settings.all_kept_columns if self.tokenizer.chunk_words else ():
+            if name.lower() == PART:
+                raise InputError(
+                    f"With corpus.chunk_words, results already have a column {PART}. "
+                    f"Rename it in corpus.keep_fields, as in {{source_{name}: {name}}}."
+                )
 
     @classmethod
     def of(cls, run: Run, sources: Sequence[str]) -> Self:

@@ -37,6 +37,10 @@ class Selected:
     def is_training(self) -> NDArray[np.bool_]:
         return np.asarray(self.is_kept & (self.splits == TRAIN))
 
+    @property
+    def is_training_part(self) -> NDArray[np.bool_]:
+        return self.is_training[self.block.owners]
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -88,7 +92,8 @@ class Selection:
         best = np.full(len(labels) + 1, _NO_DOCUMENT)  # the last stands for dropped labels
         for selected in self.read(group, carried=False):
             block, is_training = selected.block, selected.splits == TRAIN
-            grades = 4 - 2 * (np.diff(block.words.starts) > 0) - 2 * block.words.hold_any(words) + ~is_training
+            has_tokens, has_words = map(block.any_part, (np.diff(block.words.starts) > 0, block.words.hold_any(words)))
+            grades = 4 - 2 * has_tokens - 2 * has_words + ~is_training
             keys = grades.astype(np.uint64) << _TEXT_BITS | block.origins["content"].to_numpy() & _TEXT
             keys[~(selected.is_kept & (is_training | selected.is_drawn))] = _NO_DOCUMENT
             label_ids = pc.index_in(block.labels.words, labels).fill_null(len(labels)).to_numpy()[block.labels.ids]

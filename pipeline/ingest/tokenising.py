@@ -55,6 +55,8 @@ class PartResult(msgspec.Struct):
     rejected: int = 0
     first_rejection: Rejection | None = None
     outside_sample: int = 0
+    uncut: int = 0
+    """Documents longer than `corpus.chunk_words` that are given as counts."""
     documents_by_hint: list[int] = msgspec.field(default_factory=lambda: [0] * len(SPLIT_HINTS))
     findings: Findings = msgspec.field(default_factory=Findings)
     reused: int = 0
@@ -65,6 +67,7 @@ class PartResult(msgspec.Struct):
         self.rejected += other.rejected
         self.first_rejection = self.first_rejection or other.first_rejection
         self.outside_sample += other.outside_sample
+        self.uncut += other.uncut
         self.documents_by_hint = np.add(self.documents_by_hint, other.documents_by_hint).tolist()
         self.findings.add(other.findings)
         self.reused += other.reused
@@ -95,6 +98,11 @@ def tokenise_sources(
         progress.note(f"Reused {total.reused:,} of {counted(len(jobs), 'part')} from the stopped run.")
     if reading.settings.format == "auto" and 0 < total.findings.formats.get("text", 0) < _FEW_TEXT_FILES:
         notes.append("Each plain text file is one document. For one on each line, set corpus.format=lines.")
+    if total.uncut:
+        notes.append(
+            f"corpus.chunk_words leaves {counted(total.uncut, 'long document')} whole, as counts of words have no "
+            "order to cut by. Give the text instead."
+        )
     return total, notes
 
 
@@ -125,7 +133,10 @@ def tokenise_part(reading: Reading, tokenizer: Tokenizer, scratch: Location, job
             block, kept_types = Block.of(documents, tokenizer, settings.excerpt_length, settings.all_kept_columns)
             block.write(scratch / name)
             sizes = len(block.words.words), len(block.labels.words), block.words.largest_count, block.carried.nbytes
-            info = BlockInfo(name, len(documents), len(block.words.ids) + len(block.labels.ids), *sizes, kept_types)
+            entries = len(block.words.ids) + int(np.diff(block.labels.starts)[block.owners].sum())
+            info = BlockInfo(name, len(documents), len(block.carried), entries, *sizes, kept_types)
+            if most := tokenizer.chunk_words:
+                result.uncut += sum(sum(one.counts.values()) > most for one in documents if one.counts)
             hints = np.bincount(block.origins["split_hint"].to_numpy(), minlength=len(SPLIT_HINTS)).tolist()
             result.add(PartResult([info], documents_by_hint=hints))
             del block

@@ -68,9 +68,11 @@ class ModelWriter:
         model, kept_fields = self._stored_model(identity), self.corpus.manifest.kept_fields
         labels, shape = self.corpus.labels()["label"].combine_chunks(), shape or Shape.of_model(model.topics())
         placer = Placer(model, identity.model_id, shape, labels, kept_fields, self.settings)
-        rows, topic_tokens = placer.place(self.corpus.read_shard(shard))
-        (self.folder / "documents" / shard.name).write_table(rows)
-        return topic_tokens
+        placed = placer.place(self.corpus.read_shard(shard), self.corpus.has_parts)
+        (self.folder / "documents" / shard.name).write_table(placed.documents)
+        if placed.parts is not None:
+            (self.folder / "parts" / shard.name).write_table(placed.parts)
+        return placed.topic_tokens
 
     def write_tree(self, identity: Identity, shape: Shape | None, topic_tokens: NDArray[np.float64]) -> str:
         """Returns its revision."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,26 +16,24 @@ from topictree.errors import Cure, InputError
 from topictree.models.core.arrays import best_first
 from topictree.pipeline.cluster.cluster import Cluster, sum_over
 from topictree.pipeline.cluster.progress import Progress
-from topictree.pipeline.run_folder.corpus import Corpus, Shard
+from topictree.pipeline.run_folder.corpus import PART, Corpus, Shard, document_starts
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.storage.location import Location
 
-_FOLDER = "documents/"
 SCHEMA = pa.schema({"node_id": pa.int32(), "id": pa.string(), "weight": pa.float32(), "excerpt": pa.string()})
 
+_SCORED = ["token_count", "unknown_token_count", "node_ids", "weights"]
 _PRIOR_TOKENS = 20
 """Documents rank as if each had this many more words about something else, so three words cannot be a perfect fit."""
 _SHARED_PHRASES_OF_A_VARIANT = 0.5
 _VARIANTS_PASSED_FOR_EACH_PLACE = 8
 
 
-def placed_files(model: StoredModel) -> list[Location]:
-    """Each has the name, and the rows, of one of the corpus's shards."""
-    files = [model.folder / file for file in model.manifest.files if file.startswith(_FOLDER)]
-    if not files or any(file.startswith(_FOLDER) for file in model.missing_files()):
-        raise InputError(
-            f"{model.folder} lacks its documents.", Cure("Copy them too, or run {} again.", model.training)
-        )
+def placed_files(model: StoredModel, kind: str = "documents") -> list[Location]:
+    """Each has the name, and the documents or else the `parts`, of one of the corpus's shards."""
+    files = [model.folder / file for file in model.manifest.files if file.startswith(f"{kind}/")]
+    if not files or any(file.startswith(f"{kind}/") for file in model.missing_files()):
+        raise InputError(f"{model.folder} lacks its {kind}.", Cure("Copy them too, or run {} again.", model.training))
     return files
 
 
@@ -73,35 +71,61 @@ def typical_documents(
 ) -> pa.Table:
     """Up to `count` rows for each node, by node and then best first.
 
-    `weight` is the node's own weight in the document. `excerpt` is null without the model's own corpus.
+    `weight` is the node's own weight in the document. `excerpt` is null without the model's own corpus. For a
+    document in parts, it is that of the part which shows the node best.
     """
     if corpus is not None and corpus.manifest.fingerprint != model.manifest.corpus_fingerprint:
         corpus = None
     shards = {shard.name: shard for shard in corpus.manifest.shards} if corpus else {}
-    pairs = [(file, shards.get(file.url.rpartition("/")[2])) for file in placed_files(model)]
+    files = placed_files(model)
+    parts = placed_files(model, "parts") if corpus and corpus.has_parts else [None] * len(files)
+    work = [(file, own, shards.get(file.url.rpartition("/")[2])) for file, own in zip(files, parts, strict=True)]
     search, merge = partial(_search_shard, corpus and corpus.for_tasks(), count), partial(_merge, count)
-    best = sum_over(search, pairs, cluster, progress, "Finding typical documents", merge, "shards", lambda _: 1)
+    best = sum_over(search, work, cluster, progress, "Finding typical documents", merge, "shards", lambda _: 1)
     rows = [{"node_id": node, **found._asdict()} for node in sorted(best) for found in best[node]]
     return pa.Table.from_pylist(rows, SCHEMA)
 
 
-def _search_shard(corpus: Corpus | None, count: int, pair: tuple[Location, Shard | None]) -> _Shortlists:
-    file, shard = pair
-    placed = file.read_table(["id", "token_count", "unknown_token_count", "node_ids", "weights"])
+def _search_shard(
+    corpus: Corpus | None, count: int, work: tuple[Location, Location | None, Shard | None]
+) -> _Shortlists:
+    file, parts, shard = work
+    placed = file.read_table(["id", *_SCORED])
     ids, tokens = placed["id"].to_pylist(), known_tokens(placed)
     excerpts = corpus.read_shard(shard, ["excerpt"])["excerpt"].to_pylist() if corpus and shard else [None] * len(ids)
+    best_part = _best_parts(parts.read_table([PART, *_SCORED])) if parts else lambda row, _: row
 
-    rows, nodes, weights = node_weights(placed)
-    scores = weights * (tokens / (tokens + _PRIOR_TOKENS)).astype(np.float32)[rows]
+    rows, nodes, weights, scores = _scored(placed)
+
+    def candidate(at: int) -> _Candidate:
+        row = rows[at]
+        excerpt = excerpts[best_part(row, nodes[at])]
+        return _Candidate(float(scores[at]), ids[row], float(weights[at]), int(tokens[row]), excerpt)
+
     by_node = np.argsort(nodes.astype(np.min_scalar_type(nodes.max(initial=0))), kind="stable")  # narrow sorts by radix
     shortlists = {}
     for entries in np.split(by_node, np.flatnonzero(np.diff(nodes[by_node])) + 1) if len(nodes) else []:
-        ranked = (
-            _Candidate(float(scores[at]), ids[rows[at]], float(weights[at]), int(tokens[rows[at]]), excerpts[rows[at]])
-            for at in entries[best_first(scores[None, entries], len(entries))[0][0]]
-        )
+        ranked = map(candidate, entries[best_first(scores[None, entries], len(entries))[0][0]])
         shortlists[int(nodes[entries[0]])] = _shortlist(ranked, count)
     return shortlists
+
+
+def _scored(placed: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32], NDArray[np.float32]]:
+    """`node_weights`, and how well each entry's row shows its node."""
+    (rows, nodes, weights), tokens = node_weights(placed), known_tokens(placed)
+    return rows, nodes, weights, weights * (tokens / (tokens + _PRIOR_TOKENS)).astype(np.float32)[rows]
+
+
+def _best_parts(parts: pa.Table) -> Callable[[int, int], int]:
+    """From a document's row and a node to the row of its part that shows that node best."""
+    (rows, nodes, _, scores), starts = _scored(parts), document_starts(parts)
+    entries = np.searchsorted(rows, starts)
+
+    def best(document: int, node: int) -> int:
+        own = slice(entries[document], entries[document + 1])
+        return int(rows[own][np.argmax(scores[own] * (nodes[own] == node))])
+
+    return best
 
 
 def _merge(count: int, parts: list[_Shortlists]) -> _Shortlists:

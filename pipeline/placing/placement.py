@@ -1,6 +1,7 @@
 """Place the documents of a shard in a trained tree: the rows of `documents/*.parquet`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from topictree.models.core.arrays import best_first
 from topictree.models.tree.fitted import FittedModel, Placement
 from topictree.models.tree.shape import Shape
-from topictree.pipeline.run_folder.corpus import as_documents
+from topictree.pipeline.placing.pooling import Pool
+from topictree.pipeline.run_folder.corpus import PART, as_documents, document_starts
 from topictree.pipeline.settings.sections import DocumentSettings
 
 _ROWS_AT_ONCE = 4096
@@ -22,6 +24,14 @@ def rows_at_once(columns: int) -> int:
 
 
 @dataclass(frozen=True)
+class Placed:
+    documents: pa.Table
+    parts: pa.Table | None
+    topic_tokens: NDArray[np.float64]
+    """How many of their tokens each topic explains."""
+
+
+@dataclass(frozen=True)
 class Placer:
     model: FittedModel
     model_id: str
@@ -30,18 +40,39 @@ class Placer:
     kept_fields: list[str]
     settings: DocumentSettings
 
-    def place(self, shard: pa.Table) -> tuple[pa.Table, NDArray[np.float64]]:
-        """A row for each row of the shard, and how many of its tokens each topic explains."""
+    def place(self, shard: pa.Table, has_parts: bool) -> Placed:
+        """A row for each document of the shard and, if its rows are parts, for each of those."""
         step = rows_at_once(max(sum(map(len, self.shape.topics)), len(self.shape.ids), len(self.labels)))
-        parts = [self._place_rows(shard[start : start + step]) for start in range(0, max(len(shard), 1), step)]
-        return pa.concat_tables(rows for rows, _ in parts), np.sum([tokens for _, tokens in parts], axis=0)
+        starts = document_starts(shard) if has_parts else np.arange(len(shard) + 1)
+        bounds = [*starts[: max(len(starts) - 1, 1) : step], len(shard)]
+        batches = (shard[start:end] for start, end in pairwise(bounds))
+        done = [self._place_parts(rows, step) if has_parts else self._place_whole(rows) for rows in batches]
+        return Placed(
+            pa.concat_tables(one.documents for one in done),
+            pa.concat_tables(one.parts for one in done) if has_parts else None,
+            np.sum([one.topic_tokens for one in done], axis=0),
+        )
 
-    def _place_rows(self, rows: pa.Table) -> tuple[pa.Table, NDArray[np.float64]]:
+    def _place_whole(self, rows: pa.Table) -> Placed:
         documents = as_documents(rows)
-        known = documents.token_counts()
         unknown = rows["unknown_token_count"].to_numpy()
+        return self._describe(rows, documents.token_counts(), unknown, self.model.place(documents))
+
+    def _place_parts(self, rows: pa.Table, step: int) -> Placed:
+        parts, starts = as_documents(rows), document_starts(rows)
+        pool, known, unknown = Pool(parts, starts), parts.token_counts(), rows["unknown_token_count"].to_numpy()
+        described = pa.concat_tables(
+            self._describe(rows[some], known[some], unknown[some], placement).documents
+            for some, placement in pool.place_parts(self.model, step)
+        )
+        known, unknown = (np.add.reduceat(tokens, starts[:-1]) for tokens in (known, unknown))
+        placed = self._describe(rows.take(starts[:-1]), known, unknown, pool.documents())
+        return replace(placed, parts=described.add_column(1, PART, rows[PART]))
+
+    def _describe(
+        self, rows: pa.Table, known: NDArray[np.int64], unknown: NDArray[np.int64], placement: Placement
+    ) -> Placed:
         has_words = known > 0
-        placement = self.model.place(documents)
         topic_weights = np.where(has_words[:, None], placement.weights, 0)
         weights, paths = self.shape.place(topic_weights)
 
@@ -62,7 +93,7 @@ class Placer:
             "split": rows["split"],
             **{name: rows[name] for name in self.kept_fields},
         }
-        return pa.table(columns), known.astype(np.float64) @ topic_weights
+        return Placed(pa.table(columns), None, known.astype(np.float64) @ topic_weights)
 
     def _label_columns(self, placement: Placement, has_words: NDArray[np.bool_]) -> dict[str, pa.Array]:
         if placement.label_scores is None:

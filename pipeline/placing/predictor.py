@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from topictree.errors import InputError
 from topictree.pipeline.ingest.blocks import Block, encode
-from topictree.pipeline.placing.placement import Placer
-from topictree.pipeline.run_folder.corpus import SHARD_SCHEMA, Corpus, Shard, as_documents
+from topictree.pipeline.placing.placement import Placed, Placer
+from topictree.pipeline.run_folder.corpus import Corpus, Shard, as_documents, shard_schema
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.provenance import Provenance
 from topictree.pipeline.settings.sections import DocumentSettings
@@ -25,14 +25,15 @@ class Predictor:
     kept: pa.Schema
     settings: DocumentSettings
 
-    def place_block(self, block: Block) -> pa.Table:
+    def place_block(self, block: Block) -> Placed:
         """Documents that were tokenised by the model's tokenizer. They belong to no split."""
         words, placer = _loaded(self)
         rows = encode(block, words, pa.array([], pa.string()), self.kept, block.words.largest_count)
         rows = rows.add_column(1, "split", pa.nulls(len(rows), pa.string()))
-        return placer.place(pa.Table.from_arrays(rows.columns, schema=pa.schema([*SHARD_SCHEMA, *self.kept])))[0]
+        rows = pa.Table.from_arrays(rows.columns, schema=shard_schema(self.kept, block.has_parts))
+        return placer.place(rows, block.has_parts)
 
-    def place_shard(self, corpus: Corpus, shard: Shard) -> pa.Table:
+    def place_shard(self, corpus: Corpus, shard: Shard) -> Placed:
         """Documents of a prepared corpus, unless it may have dropped a word that the model knows."""
         words, placer = _loaded(self)
         rows = corpus.read_shard(shard)
@@ -49,7 +50,8 @@ class Predictor:
             "label_ids": pa.ListArray.from_arrays(np.zeros(len(rows) + 1, np.int32), pa.array([], pa.int32())),
             "unknown_token_count": rows["unknown_token_count"].to_numpy() + unknown,
         }
-        return placer.place(pa.table({name: columns.get(name, rows[name]) for name in rows.column_names}))[0]
+        rows = pa.table({name: columns.get(name, rows[name]) for name in rows.column_names})
+        return placer.place(rows, corpus.has_parts)
 
     def __hash__(self) -> int:
         return hash(self.model.manifest.model_id)

@@ -7,7 +7,7 @@ from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import MODEL_NAMES, ModelManifest, StoredModel
 from topictree.pipeline.run_folder.run import Run, sections_of_model, stored_settings
-from topictree.pipeline.run_folder.staging import PREVIOUS, Staging
+from topictree.pipeline.run_folder.staging import PLACED_FOLDERS, PREVIOUS, Staging
 from topictree.pipeline.run_folder.summaries import read_metrics, replace_scores, scores_of
 from topictree.pipeline.run_folder.tree import NAMES, set_names_aside
 from topictree.pipeline.run_folder.writing import writing
@@ -127,7 +127,7 @@ def _drafted(folder: Location, staging: Staging, with_documents: bool) -> Stagin
     staging.discard()
     theirs = set(staging.result.files()) - {*staging.own_files(), NAMES}
     for file in folder.files():
-        if file not in theirs and (with_documents or not file.startswith("documents/")):
+        if file not in theirs and (with_documents or not file.startswith(PLACED_FOLDERS)):
             (staging.draft / file).write_bytes((folder / file).read_bytes())
     return staging
 

@@ -30,7 +30,12 @@ SHARD_SCHEMA = pa.schema(
         "unknown_token_count": pa.int64(),
     }
 )
-"""Kept fields follow these columns."""
+PART = "part"
+"""With `corpus.chunk_words` a row is a part of a document, and this column numbers a document's rows from 0."""
+
+
+def shard_schema(kept: pa.Schema, has_parts: bool) -> pa.Schema:
+    return pa.schema([*SHARD_SCHEMA, *([pa.field(PART, pa.int32())] if has_parts else []), *kept])
 
 
 class Shard(BaseModel, frozen=True):
@@ -65,7 +70,7 @@ class Manifest(BaseModel, frozen=True):
     """Of the content: equal exactly when shards, vocabulary and labels are."""
     shards: list[Shard]
     split_sizes: dict[str, int]
-    """How many documents with at least one known word each split holds."""
+    """How many rows with at least one known word each split holds."""
     vocabulary_size: int
     label_count: int
     kept_fields: list[str]
@@ -96,6 +101,10 @@ class Corpus:
     def rows(self) -> int:
         return sum(shard.rows for shard in self.manifest.shards)
 
+    @property
+    def has_parts(self) -> bool:
+        return "chunk_words" in self.manifest.tokenizer
+
     def for_tasks(self) -> Self:
         """Without the list of shards, for tasks that are given theirs: shards × shards entries would be sent."""
         return replace(self, manifest=self.manifest.model_copy(update={"shards": []}))
@@ -123,6 +132,11 @@ def as_documents(rows: pa.Table, first_position: int = 0) -> Documents:
     label_starts, label_ids = _ragged(rows["label_ids"])
     positions = np.arange(first_position, first_position + len(rows), dtype=np.int64)
     return Documents(word_starts, word_ids, _ragged(rows["counts"])[1], label_starts, label_ids, positions)
+
+
+def document_starts(parts: pa.Table) -> NDArray[np.int64]:
+    """The first row of each document, and then the end. Its parts lie together, in their order."""
+    return np.append(np.flatnonzero(parts[PART].to_numpy() == 0), len(parts))
 
 
 def _ragged(column: pa.ChunkedArray) -> tuple[NDArray[np.int64], NDArray[np.int32]]:

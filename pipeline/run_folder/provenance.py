@@ -42,6 +42,8 @@ class PrepareSummary:
     notes: list[str]
     untrained_labels: int = 0
     """Labels that no training document with a known word has."""
+    document_parts: int | None = None
+    """How many parts the documents make, with `corpus.chunk_words`."""
     resumed_parts: int = 0
     """Parts of the input that an earlier, stopped run had already read."""
     skipped: bool = False
@@ -58,6 +60,7 @@ class PrepareSummary:
             *(["The corpus is up to date."] if self.skipped else []),
             f"Read {counted(self.records, 'record')}: {counted(self.documents, 'document')} "
             f"({splits}, {self.empty:,} empty), {self.rejected:,} rejected{others}.",
+            *([f"The documents make {counted(self.document_parts, 'part')}."] if self.document_parts else []),
             f"Kept {counted(self.vocabulary_size, 'word')}, covering {1 - self.unknown_share:.0%} of tokens, "
             f"and {counted(self.label_count, 'label')}, in {counted(self.shards, 'shard')}.",
             *(f"Note: {note}" for note in self.notes),

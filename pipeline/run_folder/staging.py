@@ -20,6 +20,8 @@ from topictree.pipeline.storage.manifests import (
 
 PREVIOUS = "previous"
 """The folder, within a run, of the models that were replaced last."""
+PLACED_FOLDERS = ("documents/", "parts/")
+"""Within a model's folder."""
 _JOURNAL = "publishing.json"
 _JOURNAL_FORMAT = 2
 _PART = re.compile(r"\w+/\d{5,6}\.parquet")
@@ -28,20 +30,20 @@ _HIDDEN_PART = re.compile(r"\w+/\.[^/]*")
 
 @dataclass(frozen=True)
 class _Layout:
-    parts: str
-    """The subfolder that holds a numbered file for each shard, and nothing else."""
+    parts: tuple[str, ...]
+    """The subfolders that hold a numbered file for each shard, and nothing else."""
     tables: tuple[str, ...]
     marks: dict[str, str]
     """Its JSON files, each with a key by which topictree's is told from another program's."""
 
 
 _CORPUS = _Layout(
-    "shards/",
+    ("shards/",),
     ("vocabulary.parquet", "labels.parquet", "rejected.parquet"),
     {MANIFEST: "split_sizes", "provenance.json": "inputs_fingerprint"},
 )
 _MODEL = _Layout(
-    "documents/",
+    PLACED_FOLDERS,
     ("vocabulary.parquet", "labels.parquet", "nodes.parquet", "model.safetensors"),
     {MANIFEST: "weights_sha256", "history.json": "history", "tree.json": "model_id"},
 )

@@ -154,6 +154,9 @@ class CorpusSettings(ReadingSettings):
     """The language of a Snowball stemmer, such as `english`. It needs the `stem` extra."""
     excerpt_length: int = Field(300, ge=0, le=10_000)
     """How many characters of each document are stored for the report. 0 stores none."""
+    chunk_words: int | None = Field(None, ge=10)
+    """Cut documents of more words than this into parts of near-equal length. The models train on the parts, and results
+    come for both."""
 
     vocabulary: str | None = None
     """A file of words, one a line, used as given and in its order. The three limits below then do not apply."""

@@ -34,6 +34,14 @@ class Bags:
         listed = documents if listed_rows is None else total_words(*self._for_kernel(), listed_rows, len(self.words))[0]
         return pa.table({"word": self.words, "document_count": documents, "token_count": tokens}).filter(listed > 0)
 
+    def joined(self, firsts: NDArray[np.int64]) -> "Bags":
+        """Bag b is the sum of those from `firsts[b]` up to `firsts[b + 1]`."""
+        from scipy.sparse import csr_array
+
+        sums = csr_array((self.counts, self.ids, self.starts[firsts]), (len(firsts) - 1, len(self.words)), copy=True)
+        sums.sum_duplicates()
+        return Bags(self.words, sums.indptr.astype(np.int64), sums.indices.astype(np.int32), sums.data)
+
     def lengths(self) -> NDArray[np.int64]:
         """In tokens."""
         return np.diff(starts_of(self.counts)[self.starts])

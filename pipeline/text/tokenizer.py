@@ -3,13 +3,13 @@
 import pkgutil
 import re
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
 from topictree.errors import InputError
 from topictree.pipeline.settings.corpus import CorpusSettings
-from topictree.pipeline.text.words import split_words, stop_words_of
+from topictree.pipeline.text.words import cut_text, split_words, stop_words_of
 
 FORMAT = 1
 
@@ -22,6 +22,7 @@ class Tokenizer:
     strip_patterns: tuple[str, ...] = ()
     stop_words: tuple[str, ...] = ()
     stemmer: str | None = None
+    chunk_words: int | None = None
 
     @classmethod
     def of(cls, settings: CorpusSettings, more_stop_words: Iterable[str] = (), wanted: Collection[str] = ()) -> Self:
@@ -33,26 +34,34 @@ class Tokenizer:
         for entry in (*settings.extra_stop_words, *more_stop_words):
             stop_words.update(split_words(entry) if settings.tokenizer == "words" else [entry])
         stop_words.difference_update(wanted)
-        return cls(settings.tokenizer, tuple(settings.strip_patterns), tuple(sorted(stop_words)), settings.stemmer)
+        lists = tuple(settings.strip_patterns), tuple(sorted(stop_words))
+        return cls(settings.tokenizer, *lists, settings.stemmer, settings.chunk_words)
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
         if stored["format"] > FORMAT:
             raise InputError("This tokenizer was stored by a later release. Upgrade topictree.")
-        return cls(stored["name"], tuple(stored["strip_patterns"]), tuple(stored["stop_words"]), stored["stemmer"])
+        lists = tuple(stored["strip_patterns"]), tuple(stored["stop_words"])
+        return cls(stored["name"], *lists, stored["stemmer"], stored.get("chunk_words"))
 
     def to_stored(self) -> dict[str, Any]:
         lists = {"strip_patterns": list(self.strip_patterns), "stop_words": list(self.stop_words)}
-        return {"format": FORMAT, **asdict(self), **lists}
+        stored = {"format": FORMAT, **asdict(self), **lists}
+        if self.chunk_words is None:
+            del stored["chunk_words"]  # fingerprints are made from this
+        return stored
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.name, self.strip_patterns, self.stop_words, self.stemmer)  # not what is cached
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))  # not what is cached
 
     def strip(self, text: str) -> str:
         """The text that tokens and excerpts are made from."""
         for pattern in self.strip_patterns:
             text = re.sub(pattern, " ", text, flags=re.MULTILINE)
         return text.strip()
+
+    def parts(self, stripped: str) -> list[str]:
+        return [stripped] if self.chunk_words is None else cut_text(stripped, self.chunk_words, self.name)
 
     def tokens(self, stripped: str) -> list[str]:
         """For many texts, `Sequences.of` gives the same much faster."""

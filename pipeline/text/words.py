@@ -1,8 +1,11 @@
 """What a word is, and which are stop words. This is the definition; the fast path in `sequences.py` must agree."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
 import regex
 
@@ -19,6 +22,9 @@ _BETWEEN_WORDS = regex.compile(r"[^\p{L}\p{M}\p{Nd}]+\p{M}*")
 _UNSPACED = r"[[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}]&&\p{L}]"
 _SPACED = rf"[[\p{{L}}\p{{Nd}}]--{_UNSPACED}]"
 _RUN = regex.compile(rf"({_UNSPACED}+)|({_SPACED}[{_SPACED}\p{{M}}]*)", regex.V1)
+_UNSPACED_PAIR = regex.compile(rf"{_UNSPACED}{{2}}", regex.V1)
+_BETWEEN_SPACES = re.compile(r"\S+")
+_RUNNING_WORD = regex.compile(rf"\S(?:(?!{_UNSPACED}{{2}})\S)*+", regex.V1)
 _LETTER = regex.compile(r"\p{L}")
 # The published English lists also drop words that name topics, such as "computer", "bill", "fire" and "research".
 _ENGLISH = """
@@ -66,6 +72,27 @@ def split_words(text: str) -> list[str]:
 def _lower(word: str) -> str:
     # Lower-casing the Turkish İ leaves its dot behind as a mark.
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", word).lower().replace("i\u0307", "i"))
+
+
+def cut_text(text: str, most_words: int, tokenizer: str) -> list[str]:
+    """The fewest parts of at most that many words, which differ in length by no more than one.
+
+    A word is what lies between spaces or, unless the text is already tokens, a pair of Chinese or Japanese characters.
+
+    >>> cut_text("One, two, three and four.", 4, "words"), cut_text("我们研究历史", 3, "words")
+    (['One, two,', 'three and four.'], ['我们研', '研究历史'])
+    """
+    if len(text) <= most_words:
+        return [text]
+    word = _BETWEEN_SPACES if tokenizer == "whitespace" or text.isascii() else _RUNNING_WORD
+    starts = np.fromiter((match.start() for match in word.finditer(text)), np.int32)
+    count = -(-len(starts) // most_words)
+    cuts = [0, *(int(starts[len(starts) * number // count]) for number in range(1, count)), len(text)]
+    # `split_words` makes pairs that overlap, so the pair across a cut is kept only if the parts overlap too.
+    return [
+        text[start : end + bool(tokenizer == "words" and _UNSPACED_PAIR.match(text, end - 1))].rstrip()
+        for start, end in pairwise(cuts)
+    ]
 
 
 def stop_words_of(language: str) -> set[str]:

@@ -84,11 +84,14 @@ class _Estimator:
         return self.fit(X, y, **keywords).transform(X)
 
     @in_python()
-    def place(self, X: Any, **reading: Any) -> "DataFrame":
-        """A row for each document, in the input's order, with the columns that `topictree infer` writes."""
+    def place(self, X: Any, *, parts: bool = False, **reading: Any) -> "DataFrame":
+        """A row for each document, in the input's order, with the columns that `topictree infer` writes.
+
+        With `parts`, a row for each of the parts that `corpus.chunk_words` cuts them into.
+        """
         import pandas as pd
 
-        tables = [rows.to_pandas() for rows in self._placed(X, reading, {})]
+        tables = [rows.to_pandas() for rows in self._placed(X, reading, {}, parts)]
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     @in_python()
@@ -264,10 +267,12 @@ class _Estimator:
         self._fitted_run = fitted
         return self
 
-    def _placed(self, X: Any, reading: dict[str, Any], settings: dict[str, Any]) -> "Iterator[pa.Table]":
+    def _placed(
+        self, X: Any, reading: dict[str, Any], settings: dict[str, Any], parts: bool = False
+    ) -> "Iterator[pa.Table]":
         from topictree.api.placing import placed
 
-        return placed(self._fitted, X, reading, settings, self._backend)
+        return placed(self._fitted, X, reading, settings, self._backend, parts)
 
 
 class NTSNTM(_Estimator):

@@ -12,8 +12,9 @@ import pyarrow as pa
 from topictree.api.backend import Backend, FittedRun, warn
 from topictree.api.handover import handed_over, is_small
 from topictree.api.in_memory import is_dask_frame, is_matrix, urls_in
+from topictree.errors import InputError
 from topictree.pipeline.run_folder.writing import scratch_folder
-from topictree.pipeline.stages.infer.destination import result_parts
+from topictree.pipeline.stages.infer.destination import PARTS, result_parts
 from topictree.pipeline.stages.infer.infer import ONLY_FOR_TRAINING, InferSummary, infer
 from topictree.pipeline.storage.location import Location
 
@@ -57,12 +58,15 @@ def infer_into(
 
 
 def placed(
-    fitted: FittedRun, data: Any, reading: Mapping[str, Any], settings: Mapping[str, Any], backend: Backend
+    fitted: FittedRun, data: Any, reading: Mapping[str, Any], settings: Mapping[str, Any], backend: Backend, parts: bool
 ) -> Iterator[pa.Table]:
     with _scratch(fitted, data, backend) as folder:
         # Rows must line up with the input, so a broken record is skipped only if this very call asks for that.
-        infer_into(fitted, data, {"on_error": "fail", **reading}, settings, folder.url, False, backend)
-        yield from (file.read_table() for file in result_parts(folder))
+        summary = infer_into(fitted, data, {"on_error": "fail", **reading}, settings, folder.url, False, backend)
+        files = result_parts(folder, PARTS if parts else "")
+        if summary.documents and not files:
+            raise InputError("The documents are not cut into parts. Give chunk_words too.")
+        yield from (file.read_table() for file in files)
 
 
 def _is_here(data: Any) -> bool:

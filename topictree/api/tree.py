@@ -138,15 +138,21 @@ class Tree:
         return pd.DataFrame(rows, columns=columns).astype({"parent": "Int64"})
 
     @in_python()
-    def document_table(self, columns: list[str] | None = None) -> "DataFrame":
-        """A row for each document of the corpus, all in memory. They are in shuffled order: join them by `id`."""
+    def document_table(self, columns: list[str] | None = None, *, parts: bool = False) -> "DataFrame":
+        """A row for each document of the corpus, all in memory. They are in shuffled order: join them by `id`.
+
+        With `parts`, a row for each of the parts that `corpus.chunk_words` has cut them into.
+        """
         import pyarrow as pa
 
         from topictree.pipeline.placing.placed import placed_files
 
-        rows = pa.concat_tables(file.read_table(columns) for file in placed_files(self._current_model))
+        model, kind = self._current_model, "parts" if parts else "documents"
+        if parts and "chunk_words" not in model.manifest.tokenizer:
+            raise InputError("The documents are not cut into parts. Train with corpus.chunk_words for that.")
+        rows = pa.concat_tables(file.read_table(columns) for file in placed_files(model, kind))
         if unknown := set(columns or ()).difference(rows.column_names):
-            raise InputError(f"The documents have no column {min(unknown)!r}.")
+            raise InputError(f"The {kind} have no column {min(unknown)!r}.")
         return rows.to_pandas()
 
     @in_python()

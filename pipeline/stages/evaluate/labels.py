@@ -1,16 +1,22 @@
 """Score a model's labels on held-out documents, shard by shard. Memory follows one shard and the model."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from topictree.models.core.documents import Documents
 from topictree.models.metrics.labels import LabelTally
+from topictree.models.tree.fitted import FittedModel, Placement
 from topictree.pipeline.cluster.cluster import Cluster, sum_over
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.placing.placement import rows_at_once
-from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Corpus, Shard, as_documents
+from topictree.pipeline.placing.pooling import place_pooled
+from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, PART, Corpus, Shard, as_documents, document_starts
 from topictree.pipeline.run_folder.model import StoredModel
 
 Tallies = dict[str, LabelTally]
@@ -33,17 +39,14 @@ def score_labels(model: StoredModel, corpus: Corpus, cluster: Cluster, progress:
 
 
 def _count_shard(stored: StoredModel, corpus: Corpus, split: str, shard: Shard) -> Tallies:
-    rows = corpus.read_shard(shard, ["split", *BAG_COLUMNS])
-    documents = as_documents(rows)
-    is_scored = pc.equal(rows["split"], split).to_numpy() & (np.diff(documents.label_starts) > 0)
-    documents = documents.take(np.flatnonzero(is_scored))
-    if not len(documents):
+    rows = corpus.read_shard(shard, ["split", *BAG_COLUMNS, *[PART] * corpus.has_parts])
+    rows = rows.filter(pc.and_(pc.equal(rows["split"], split), pc.greater(pc.list_value_length(rows["label_ids"]), 0)))
+    if not len(rows):
         return {}
     model, parts = stored.load(), []
     label_ids = model.topics().label_ids
     learnt = np.sort(label_ids[label_ids >= 0])
-    for block in documents.in_blocks(rows_at_once(corpus.manifest.label_count)):
-        best = model.place(block)
+    for block, best in _placed(model, rows, rows_at_once(corpus.manifest.label_count)):
         opinions = (
             {"classifier": best, "model": best.without_classifier} if best.without_classifier else {"model": best}
         )
@@ -55,6 +58,18 @@ def _count_shard(stored: StoredModel, corpus: Corpus, split: str, shard: Shard) 
             }
         )
     return _add(parts)
+
+
+def _placed(model: FittedModel, rows: pa.Table, step: int) -> Iterator[tuple[Documents, Placement]]:
+    """Whole documents, with the scores that their stored rows have."""
+    if PART not in rows.column_names:
+        yield from ((block, model.place(block)) for block in as_documents(rows).in_blocks(step))
+        return
+    for start, end in pairwise([*document_starts(rows)[:-1:step], len(rows)]):
+        parts, starts = as_documents(rows[start:end]), document_starts(rows[start:end])
+        # A document's fullest part has its labels, and a word if any part has.
+        fullest = np.lexsort((parts.token_counts(), np.repeat(starts[:-1], np.diff(starts))))[starts[1:] - 1]
+        yield parts.take(fullest), place_pooled(model, parts, starts, step)
 
 
 def _add(parts: list[Tallies]) -> Tallies:

@@ -138,7 +138,7 @@ class _Counter:
     def _in_documents(self, documents: list[Document]) -> Counts:
         bags = Block.of(documents, self.tokenizer, 0, [])[0].words
         numbers = self.pairs.numbers(bags.words.to_pylist())
-        counts = self.pairs.count_in_documents(bags.starts, bags.ids, numbers, np.arange(len(documents)))
+        counts = self.pairs.count_in_documents(bags.starts, bags.ids, numbers, np.arange(len(bags.starts) - 1))
         return np.append(counts, counts[-1])
 
     def _in_windows(self, documents: list[Document]) -> Counts:

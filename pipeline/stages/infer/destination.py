@@ -12,9 +12,11 @@ from topictree.pipeline.storage.manifests import publish_draft, require_format
 
 FORMAT = 1
 MANIFEST = "_manifest.json"
+PARTS = "_parts/"
+"""The subfolder for the parts of documents, whose files are named as those of their documents."""
 _REQUEST_DIGITS = 12
 _WORK = "_topictree-work"
-_OWN_FILE = re.compile(r"(?:part-|_rejected/)([0-9a-f]{16})(?:-\d+)?\.parquet")
+_OWN_FILE = re.compile(r"(?:part-|_parts/part-|_rejected/)([0-9a-f]{16})(?:-\d+)?\.parquet")
 
 
 def job_id(request: Any, rules: Any) -> str:
@@ -22,9 +24,9 @@ def job_id(request: Any, rules: Any) -> str:
     return fingerprint(request)[:_REQUEST_DIGITS] + fingerprint(rules)[_REQUEST_DIGITS:]
 
 
-def result_parts(folder: Location) -> list[Location]:
-    """The files of a finished job, in the order of its input."""
-    return [folder / name for name in (folder / MANIFEST).read_json()["files"] if name.startswith("part-")]
+def result_parts(folder: Location, within: str = "") -> list[Location]:
+    """The files of a finished job, or those `within` a subfolder, in the order of its input."""
+    return [folder / name for name in (folder / MANIFEST).read_json()["files"] if name.startswith(f"{within}part-")]
 
 
 @dataclass(frozen=True)

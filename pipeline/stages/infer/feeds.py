@@ -1,7 +1,7 @@
 """What `infer` can be given, raw sources or a prepared corpus, as pieces that workers place one by one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from topictree.pipeline.ingest.blocks import Block
 from topictree.pipeline.ingest.kept import KeptTypes
 from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.tokenising import PartResult, require_readable, tokenise_sources, unmet_settings
+from topictree.pipeline.placing.placement import Placed
 from topictree.pipeline.placing.predictor import Predictor, unlike_raw_text
 from topictree.pipeline.run_folder.corpus import Corpus, Shard
 from topictree.pipeline.run_folder.model import StoredModel
@@ -26,12 +27,13 @@ _UNUSED: dict[str, Any] = {
     "excerpt_length": 0,
 }
 """Results hold no excerpt, given label or split, and the model brings its own words."""
+_CUTTING = "corpus.chunk_words"
 
 
 @dataclass(frozen=True)
 class Piece:
     documents: int
-    place: Callable[[Predictor], pa.Table]
+    place: Callable[[Predictor], Placed]
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ class RawFeed:
 
     @classmethod
     def find(cls, run: Run, model: StoredModel, sources: Sequence[str], left_out: Sequence[Location]) -> Self:
-        asked, trained = run.settings.corpus, resolve(stored_settings(run.folder)).corpus
+        stored = stored_settings(run.folder)
+        asked, trained = run.settings.corpus, resolve(stored).corpus
         settings = asked.everywhere(_UNUSED)
         changes: dict[str, Any] = {"index_vocabulary": asked.reading().index_vocabulary}
         if asked.per_source == trained.per_source:  # its filters chose the training documents
@@ -56,6 +59,8 @@ class RawFeed:
         settings = settings.model_copy(update=changes)
         inputs = Inputs.find(sources, settings, run.settings.storage.options, left_out)
         tokenizer = model.tokenizer()
+        if _CUTTING in run.user_settings and (_CUTTING not in stored or asked.chunk_words != trained.chunk_words):
+            tokenizer = replace(tokenizer, chunk_words=asked.chunk_words)  # given to this very command
         # A file of words that training used may be gone, which matters only to sources of word indices.
         versions = inputs.side_file_versions(missing_ok=True)
         reading = fingerprint(inputs.unsigned_settings(), tokenizer.to_stored(), versions)
@@ -64,6 +69,10 @@ class RawFeed:
     @property
     def fingerprint(self) -> str:
         return self.recipe.fingerprint
+
+    @property
+    def has_parts(self) -> bool:
+        return self.recipe.tokenizer.chunk_words is not None
 
     def pieces(self, scratch: Location, cluster: Cluster, progress: Progress) -> Pieces:
         """All is tokenised before any is placed, because a kept field's type is known only then."""
@@ -86,6 +95,10 @@ class PreparedFeed:
     def fingerprint(self) -> str:
         return self.corpus.manifest.fingerprint
 
+    @property
+    def has_parts(self) -> bool:
+        return self.corpus.has_parts
+
     def pieces(self, scratch: Location, cluster: Cluster, progress: Progress) -> Pieces:
         manifest, corpus = self.corpus.manifest, self.corpus.for_tasks()
         if differing := [name for name, value in self.tokenizer.items() if manifest.tokenizer.get(name) != value]:
@@ -97,9 +110,9 @@ class PreparedFeed:
         return self.corpus.read_shard(shard, self.corpus.manifest.kept_fields).schema
 
 
-def _place_block(file: Location, predictor: Predictor) -> pa.Table:
+def _place_block(file: Location, predictor: Predictor) -> Placed:
     return predictor.place_block(Block.read(file))
 
 
-def _place_shard(corpus: Corpus, shard: Shard, predictor: Predictor) -> pa.Table:
+def _place_shard(corpus: Corpus, shard: Shard, predictor: Predictor) -> Placed:
     return predictor.place_shard(corpus, shard)

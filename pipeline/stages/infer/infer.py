@@ -22,7 +22,7 @@ from topictree.pipeline.run_folder.model import MODEL_NAMES, PLACING_RULES, Stor
 from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.run_folder.staging import PREVIOUS
 from topictree.pipeline.run_folder.writing import working
-from topictree.pipeline.stages.infer.destination import Destination, job_id
+from topictree.pipeline.stages.infer.destination import PARTS, Destination, job_id
 from topictree.pipeline.stages.infer.feeds import Piece, PreparedFeed, RawFeed
 from topictree.pipeline.storage.location import Location
 
@@ -130,8 +130,12 @@ def _place_all(
     blocks = destination.scratch / "blocks"
     pieces = feed.pieces(blocks, cluster, progress)
     read, notes = pieces.read, pieces.notes
-    tasks = [_Task(piece, destination.part_name(number)) for number, piece in enumerate(pieces.each)]
-    files, totals = [task.name for task in tasks], Counter[str]()
+    folders = ("", PARTS) if feed.has_parts else ("",)
+    tasks = [
+        _Task(piece, [folder + destination.part_name(number) for folder in folders])
+        for number, piece in enumerate(pieces.each)
+    ]
+    files, totals = [name for task in tasks for name in task.names], Counter[str]()
     place = partial(_place, Predictor(model.for_tasks(), pieces.kept, run.settings.documents), destination)
     with progress.step("Placing documents", "documents", sum(piece.documents for piece in pieces.each)) as step:
         for task, counts in cluster.map(place, tasks):
@@ -167,16 +171,20 @@ def _place_all(
 @dataclass(frozen=True)
 class _Task:
     piece: Piece
-    name: str
+    names: list[str]
+    """The file for its documents, and then any for their parts."""
 
 
 def _place(predictor: Predictor, destination: Destination, task: _Task) -> dict[str, int]:
     # A file appears whole or not at all, so one that is there is done.
-    places = (destination.draft / task.name, destination.folder / task.name)
-    done = next((file for file in places if file.exists()), None)
+    folders = (destination.draft, destination.folder)
+    found = [next((folder / name for folder in folders if (folder / name).exists()), None) for name in task.names]
+    done = found[0] if all(found) else None
     if done is None:
-        rows = task.piece.place(predictor)
-        (destination.draft / task.name).write_table(rows)
+        placed = task.piece.place(predictor)
+        rows = placed.documents
+        for name, table in zip(task.names, (rows, placed.parts), strict=False):
+            (destination.draft / name).write_table(table)
     else:
         rows = done.read_table(["status", "token_count", "unknown_token_count"])
     return {

@@ -75,7 +75,7 @@ class _Build:
         self._write_names(choices)
         shards, totals = self._shuffle(read, groups, choices.selection)
 
-        documents, split_sizes = totals["rows"], {split: totals[split] for split in SPLITS}
+        documents, split_sizes = totals["documents"], {split: totals[f"{split} documents"] for split in SPLITS}
         read_documents = sum(read.documents_by_hint)
         summary = PrepareSummary(
             records=read_documents + read.rejected + read.findings.filtered + read.outside_sample,
@@ -91,11 +91,12 @@ class _Build:
             vocabulary_size=len(choices.words),
             label_count=len(choices.labels),
             untrained_labels=choices.untrained_labels,
+            document_parts=totals["rows"] if self._settings.chunk_words else None,
             shards=len(shards),
             formats=read.findings.formats,
             notes=read.findings.notes() + self._notes + choices.notes,
         )
-        self._describe(shards, summary)
+        self._describe(shards, {split: totals[f"{split} rows"] for split in SPLITS}, summary)
         return replace(summary, resumed_parts=read.reused)
 
     def _tokenise(self, part_bytes: int) -> PartResult:
@@ -113,7 +114,7 @@ class _Build:
         kept = KeptTypes.unify((block.kept_types for block in read.blocks), self._settings.all_kept_columns)
         largest_count = max(block.largest_count for block in read.blocks)
         exchange = Exchange(self._exchanges / "rows", len(groups), count_shards(read.blocks))
-        shuffle = Shuffle(selection, exchange, largest_count, kept, self._draft)
+        shuffle = Shuffle(selection, exchange, largest_count, kept, bool(self._settings.chunk_words), self._draft)
         documents = sum(group.documents for group in groups)
         with self._progress.step("Writing shards", "documents", documents) as step:
             dropped = self._cluster.gather(shuffle.scatter, groups, lambda group: step.advance(group.documents / 2))
@@ -135,13 +136,13 @@ class _Build:
                 self._files[f"shards/{shard_name(number)}"] = stored
         return shards, sum((totals for _, totals in assembled), Counter())
 
-    def _describe(self, shards: list[Shard], summary: PrepareSummary) -> None:
+    def _describe(self, shards: list[Shard], split_rows: dict[str, int], summary: PrepareSummary) -> None:
+        checksums = {name: file.sha256 for name, file in self._files.items() if "rejected" not in name}
+        cut = self._settings.chunk_words  # a model must learn of another value, even if it cuts no document
         manifest = Manifest(
-            fingerprint=fingerprint(
-                {name: file.sha256 for name, file in self._files.items() if "rejected" not in name}
-            ),
+            fingerprint=fingerprint(checksums, cut) if cut else fingerprint(checksums),
             shards=shards,
-            split_sizes=summary.split_sizes,
+            split_sizes=split_rows,
             vocabulary_size=summary.vocabulary_size,
             label_count=summary.label_count,
             kept_fields=self._settings.all_kept_columns,

@@ -15,7 +15,7 @@ from topictree.pipeline.ingest.exchange import Exchange
 from topictree.pipeline.ingest.selection import Selected, Selection
 from topictree.pipeline.ingest.splits import bucket
 from topictree.pipeline.ingest.tokenising import REJECTION_SCHEMA
-from topictree.pipeline.run_folder.corpus import SHARD_SCHEMA, SPLITS, StoredFile
+from topictree.pipeline.run_folder.corpus import SPLITS, StoredFile, document_starts, shard_schema
 from topictree.pipeline.storage.location import Location
 
 _SHARD_DOCUMENTS = 16_384
@@ -32,9 +32,9 @@ _PARQUET_OPTIONS = {
 
 def count_shards(blocks: Sequence[BlockInfo]) -> int:
     """Follows from the documents alone, and not from the files that they came in."""
-    documents = sum(block.documents for block in blocks)
+    documents, rows = sum(block.documents for block in blocks), sum(block.rows for block in blocks)
     size = sum(8 * block.entries + block.carried_bytes for block in blocks)
-    return min(max(-(-documents // _SHARD_DOCUMENTS), -(-size // _SHARD_BYTES)), documents)
+    return min(max(-(-rows // _SHARD_DOCUMENTS), -(-size // _SHARD_BYTES)), documents)
 
 
 def shard_name(number: int) -> str:
@@ -48,6 +48,7 @@ class Shuffle:
     """From groups to shards."""
     largest_count: int
     kept: pa.Schema
+    has_parts: bool
     draft: Location
 
     def scatter(self, group: Group) -> list[Location]:
@@ -57,10 +58,11 @@ class Shuffle:
         tables, dropped = list[pa.Table](), list[Location]()
         for selected in self.selection.read(group, carried=True):
             rows = encode(selected.block, words, labels, self.kept, self.largest_count)
-            rows = rows.add_column(1, "split", pa.array(SPLITS).take(selected.splits))
-            rows = rows.add_column(0, "order", pa.array(selected.order))
+            owners = selected.block.owners
+            rows = rows.add_column(1, "split", pa.array(SPLITS).take(selected.splits[owners]))
+            rows = rows.add_column(0, "order", pa.array(selected.order[owners]))
             if not selected.is_kept.all():
-                rows = rows.filter(selected.is_kept)
+                rows = rows.filter(selected.is_kept[owners])
                 dropped.append(self.exchange.folder / f"dropped-{group.number}-{len(dropped)}")
                 write_bundle(dropped[-1], [_dropped_repeats(selected)])
             tables.append(rows)
@@ -69,18 +71,23 @@ class Shuffle:
         return dropped
 
     def assemble(self, number: int) -> tuple[StoredFile | None, Counter[str]]:
-        """Returns the shard unless it has no rows, and its rows, tokens and each split's non-empty documents."""
+        """Returns the shard unless it has no rows, and its totals. Those of a split leave out what is empty."""
         rows = self.exchange.receive(number)
         if not len(rows):
             return None, Counter()
         rows = take_rows(rows.remove_column(0), np.argsort(rows.column(0).to_numpy(), kind="stable"))
-        rows = pa.Table.from_arrays(rows.columns, schema=pa.schema([*SHARD_SCHEMA, *self.kept]))
+        rows = pa.Table.from_arrays(rows.columns, schema=shard_schema(self.kept, self.has_parts))
         sink = pa.BufferOutputStream()
         pq.write_table(rows, sink, **_PARQUET_OPTIONS)
         stored = StoredFile.write(self.draft / "shards" / shard_name(number), sink.getvalue().to_pybytes())
 
-        splits = rows["split"].filter(pc.greater(pc.list_value_length(rows["word_ids"]), 0))
-        totals = Counter({split["values"]: split["counts"] for split in pc.value_counts(splits).to_pylist()})
+        has_words = pc.list_value_length(rows["word_ids"]).to_numpy() > 0
+        firsts = document_starts(rows)[:-1] if self.has_parts else np.arange(len(rows))
+        totals = Counter(documents=len(firsts))
+        filled = {"rows": np.flatnonzero(has_words), "documents": firsts[np.logical_or.reduceat(has_words, firsts)]}
+        for unit, chosen in filled.items():
+            for split in pc.value_counts(rows["split"].take(chosen)).to_pylist():
+                totals[f"{split['values']} {unit}"] = split["counts"]
         totals["tokens"] = pc.sum(pc.list_flatten(rows["counts"])).as_py() or 0
         totals["unknown_tokens"] = pc.sum(rows["unknown_token_count"]).as_py() or 0
         totals["rows"] = len(rows)

@@ -126,6 +126,7 @@ def _describe(corpus: Corpus) -> dict[str, Any]:
     }
     if provenance := Provenance.read(corpus.folder):
         described |= {"sources": list(map(file_name, provenance.sources)), "prepared": asdict(provenance.summary)}
+        described |= {"documents": provenance.summary.documents, "splits": provenance.summary.split_sizes}
     return described
 
 

@@ -25,6 +25,7 @@ function drawCorpus() {
   const known = prepared && prepared.tokens / Math.max(prepared.tokens + prepared.unknown_tokens, 1);
   const cards = [
     card("Documents", corpus.documents, `${listing({ ...splits, "with no known word": prepared?.empty })}.`),
+    prepared?.document_parts && card("Parts", prepared.document_parts, "The documents, cut to a length for training."),
     prepared &&
       card(
         "Records left out",
