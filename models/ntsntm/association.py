@@ -79,7 +79,9 @@ class Association:
         matrix = matrix.copy()
         matrix.eliminate_zeros()
         transposed = matrix.T.tocsr()
-        basis = torch.linalg.qr(sparse_times(matrix, torch.randn(words, min(size + spare, words), generator=generator))).Q
+        basis = torch.linalg.qr(
+            sparse_times(matrix, torch.randn(words, min(size + spare, words), generator=generator))
+        ).Q
         for _ in range(iterations):
             basis = torch.linalg.qr(sparse_times(matrix, sparse_times(transposed, basis))).Q
         left, singular_values, _ = torch.linalg.svd(sparse_times(transposed, basis).T, full_matrices=False)

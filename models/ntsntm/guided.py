@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import one_hot, pad
+from torch.nn.functional import one_hot
 
 from topictree.models.ntsntm.network import LINK_TEMPERATURE, Network, Posterior
 from topictree.models.ntsntm.sparse import Batch, sampled_product
@@ -50,11 +50,15 @@ class GuidedNetwork(Network):
         later = odds.flip(1).logcumsumexp(1).flip(1)[:, 1:]
         b = (later - odds[:, :-1]).clamp(*np.log(_STICK_RANGE)).exp()
         drift = (guided.exp() * (guided - odds)).sum(1)
-        return Posterior(torch.ones_like(b), b, self._linear("mean", hidden), self._linear("log_deviation", hidden), drift)
+        return Posterior(
+            torch.ones_like(b), b, self._linear("mean", hidden), self._linear("log_deviation", hidden), drift
+        )
 
     def level_weights(self, gaussian: Tensor) -> Tensor:
         """η of equation 12, around the usual shares. `drift` keeps the levels alive, so it needs no sigmoid."""
-        return (self._usual_levels.log() + self._linear("level", self._linear("level_hidden", gaussian).tanh())).softmax(1)
+        return (
+            self._usual_levels.log() + self._linear("level", self._linear("level_hidden", gaussian).tanh())
+        ).softmax(1)
 
     def drift(self, posterior: Posterior, level_weights: Tensor) -> Tensor:
         """The KL divergences of π from the guide's odds, and of η from the usual shares."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from topictree.errors import InputError
-from topictree.models.core.arrays import levels_of
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Group, Rank, from_first_rank
 from topictree.models.ntsntm.association import Association
@@ -67,7 +65,9 @@ def guided_network(
         # The other ranks are idle, and on one machine so are their cores.
         with ThreadPoolExecutor(min(group.size, os.cpu_count() or 1), "topictree-guide") as threads:
             sample = Sample.of(documents, words, widths[-1].count, generator, threads.map, vectors)
-            root = Branch(Grower(np.random.default_rng(seed), threads.map).branches(sample, widths, () if old else hints.seeds))
+            root = Branch(
+                Grower(np.random.default_rng(seed), threads.map).branches(sample, widths, () if old else hints.seeds)
+            )
         if old:
             root = with_newcomers(old, root, sample, room=_most_leaves(settings) - sum(1 for _ in old.leaves()))
         network = _network_for(root, sample, words, census, settings, generator)

@@ -52,7 +52,9 @@ def distinct_leaves(profiles: Floats, background: Floats, protected: int = 0, to
         chosen = np.r_[others[np.argsort(distances, kind="stable")[:_NEIGHBOURS]], leaf]
         factor = np.linalg.cholesky(padded[np.ix_(chosen, chosen)]).T
         weights, residual = nnls(factor[:, :-1], factor[:, -1], maxiter=100 * len(chosen))
-        return float((residual**2 - chance[chosen] @ np.append(weights, 1) ** 2) / (_TYPICAL_FLOOR * typical + gram[leaf, leaf]))
+        return float(
+            (residual**2 - chance[chosen] @ np.append(weights, 1) ** 2) / (_TYPICAL_FLOOR * typical + gram[leaf, leaf])
+        )
 
     # Dropping a leaf only raises the others' figures, so an old one is a lower bound.
     queue = [(0.0, leaf) for leaf in range(len(profiles) - protected)]

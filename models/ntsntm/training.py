@@ -37,7 +37,12 @@ class Earlier:
 
 
 def fit(
-    rank: Rank, vocabulary_size: int, settings: NTSNTMSettings, seed: int, earlier: Earlier | None = None, hints: Hints | None = None
+    rank: Rank,
+    vocabulary_size: int,
+    settings: NTSNTMSettings,
+    seed: int,
+    earlier: Earlier | None = None,
+    hints: Hints | None = None,
 ) -> tuple[FittedNTSNTM, History]:
     # Unused leaves drive weights towards zero, and CPUs are many times slower on denormal numbers.
     torch.set_flush_denormal(True)
@@ -53,7 +58,13 @@ def fit(
 
 class _Training:
     def __init__(
-        self, rank: Rank, vocabulary_size: int, settings: NTSNTMSettings, seed: int, earlier: Earlier | None, hints: Hints
+        self,
+        rank: Rank,
+        vocabulary_size: int,
+        settings: NTSNTMSettings,
+        seed: int,
+        earlier: Earlier | None,
+        hints: Hints,
     ) -> None:
         self._rank, self._settings, self._vocabulary_size = rank, settings, vocabulary_size
         history, saved = list(earlier.history) if earlier else [], rank.checkpoints.latest()

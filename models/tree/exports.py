@@ -26,11 +26,11 @@ def to_json(tree: TopicTree) -> str:
 
 def to_csv(tree: TopicTree) -> str:
     """With its `name` column filled in, it can serve as the model's names.csv."""
-    header = ["id", "parent", "level", "name", "label", "share", "branch_share", "words", "model_id"]
+    header = ["id", "parent", "level", "name", "label", "share", "branch_share", "stability", "words", "model_id"]
     rows = (
         [
             *(node.id, node.parent, node.level, node.name, node.label, node.share, tree.branch_share(node)),
-            *(" ".join(node.words[:_CSV_WORDS]), tree.model_id),
+            *(node.stability, " ".join(node.words[:_CSV_WORDS]), tree.model_id),
         ]
         for node in tree.nodes
     )

@@ -27,6 +27,12 @@ class Topics:
     stabilities: NDArray[np.float32] | None = None
     """From 0 to 1, for a model that knows how likely each node is to come back under another seed."""
 
+    def stability_of(self, rows: list[int]) -> float | None:
+        """Of a node that is made of these topics. One of none is the user's own group, which no seed can change."""
+        if self.stabilities is None:
+            return None
+        return round(float(self.stabilities[rows].mean()), 3) if rows else 1.0
+
 
 @dataclass(frozen=True)
 class Placement:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -34,9 +34,22 @@ class Node:
     """What the user calls it. It is kept in a file of theirs, apart from the tree."""
     topics: list[int] = field(default_factory=list)
     """The rows of the model's arrays of which it is made."""
+    stability: float | None = None
+    """From 0 to 1: how well it can be expected to come back under another seed. None where that was not measured."""
+    title: str | None = None
+    """Generated, for its whole branch."""
+    terms: list[str] = field(default_factory=list)
+    """The words and phrases of its whole branch, best first."""
+    documents: int | None = None
+    """How many documents' paths pass through it."""
 
     def __hash__(self) -> int:
         return self.id
+
+    @property
+    def heading(self) -> str:
+        """What it is called: the user's name, its label, its title or, in a tree without titles, its first words."""
+        return self.name or self.label or self.title or " ".join(self.words[:3])
 
     def caption(self, words: int = 8) -> str:
         """Its name and its label, where it has them, and its likeliest words."""
@@ -79,6 +92,7 @@ class TopicTree:
                     words=[words[word_id] for word_id in likeliest],
                     weights=[float(f"{weight:.7g}") for weight in probabilities[likeliest]],
                     topics=own,
+                    stability=topics.stability_of(own),
                 )
             )
         return cls(model_id, nodes, shares)
@@ -86,9 +100,9 @@ class TopicTree:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         """In format 1, each node is the topic of the same number."""
-        names = ("id", "parent", "level", "label", "share", "words", "weights")
+        names = {field.name for field in fields(Node)}
         nodes = [
-            Node(**{name: node[name] for name in names}, name=node.get("name"), topics=node.get("topics", [node["id"]]))
+            Node(**{"topics": [node["id"]]} | {name: node[name] for name in node.keys() & names})
             for node in stored["nodes"]
         ]
         return cls(stored["model_id"], nodes, stored.get("topic_shares", [node.share for node in nodes]))

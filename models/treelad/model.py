@@ -64,7 +64,9 @@ class FittedTreeLAD:
         }
 
     def topics(self) -> Topics:
-        return Topics(self.tree.parents, self.tree.node_labels(), self.word_probabilities, self.tree.group_names)
+        """Its nodes are the user's labels, so each comes back under any seed."""
+        tree, certain = self.tree, np.ones(len(self.tree.parents), np.float32)
+        return Topics(tree.parents, tree.node_labels(), self.word_probabilities, tree.group_names, certain)
 
     def place(self, documents: Documents) -> Placement:
         early = self.label_weights(documents)

@@ -30,6 +30,10 @@ _NODE_SCHEMA = pa.schema(
         "words": pa.list_(pa.string()),
         "weights": pa.list_(pa.float64()),
         "topics": pa.list_(pa.int32()),
+        "stability": pa.float64(),
+        "title": pa.string(),
+        "terms": pa.list_(pa.string()),
+        "documents": pa.int64(),
     }
 )
 
@@ -162,7 +166,7 @@ def _refuse_other_edits(nodes: list[dict[str, Any]], shape: Shape, adopted: Topi
             before["label"] = None
         elif kin := by_first_topic.get(own[0]):  # whatever its id has become
             if own == kin.topics:
-                before |= {key: getattr(kin, key) for key in ("words", "weights", "share", "label")}
+                before |= {key: getattr(kin, key) for key in ("words", "weights", "share", "label", "stability")}
             elif kin.label or node.get("label") not in [other.label for other in adopted.nodes]:
                 before["label"] = kin.label  # a merged node has its first label, and other words
         if key := next((key for key, value in before.items() if node.get(key, value) != value), None):

@@ -25,7 +25,7 @@ _CLUSTERS_OF_ALL_RUNS = 4000
 _ROUNDS = 8
 _STARTING_POINTS = 2000
 _TRIES_FOR_A_CENTRE = 4
-_DISTINCT_FROM = 4.0
+_DISTINCT_FROM = 6.0
 """Standard deviations of χ², beyond which two leaves differ by more than chance."""
 
 
@@ -42,7 +42,9 @@ class Consensus:
         seeds = rng.integers(2**63, size=np.clip(_CLUSTERS_OF_ALL_RUNS // count, *_RUN_RANGE)).tolist()
         runs = list(mapper(lambda seed: _k_means(sample.smoothed, count, seed), seeds))
         leaves = _agreed(runs, count, least=1 if is_exact else max(len(sample) // (10 * count), min(len(sample), 2)))
-        return cls(runs, _divided(sample, leaves, count, seeds[0]) if is_exact else _unmixed(sample, _distinct(sample, leaves)))
+        return cls(
+            runs, _divided(sample, leaves, count, seeds[0]) if is_exact else _unmixed(sample, _distinct(sample, leaves))
+        )
 
     def membership(self) -> NDArray[np.float32]:
         """Documents × leaves: where the others of a document's clusters are, as a mean over the runs."""
@@ -134,7 +136,9 @@ def _unmixed(sample: Sample, leaves: Labels) -> Labels:
     """Documents on two subjects form a cluster, but not a subject. They go to the nearest of the other leaves."""
     members = one_hot(leaves).T.tocsr()
     totals = (members @ counts_of(sample.documents, sample.presence.shape[1])).toarray().astype(np.float64)
-    kept = distinct_leaves(totals / totals.sum(axis=1, keepdims=True), totals.sum(axis=0) / totals.sum(), 0, totals.sum(axis=1))
+    kept = distinct_leaves(
+        totals / totals.sum(axis=1, keepdims=True), totals.sum(axis=0) / totals.sum(), 0, totals.sum(axis=1)
+    )
     nearest = kept[(sample.points @ normalize(sparse_times(members, sample.points), dim=1)[kept].T).argmax(1).numpy()]
     return _renumbered(np.where(np.isin(leaves, kept), leaves, nearest))
 

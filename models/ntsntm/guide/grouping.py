@@ -72,7 +72,9 @@ class Hierarchies:
             # Weights between those of equal leaves and equal documents keep one branch from taking half the corpus.
             ward = _Ward(shares.T @ agreement @ shares, np.sqrt(sizes))
             usual = _usual_width(widths, level, len(self.sizes))
-            lineage.insert(0, max((ward.groups(count)[lineage[0]] for count in counts), key=lambda one: self._merit(one, usual)))
+            lineage.insert(
+                0, max((ward.groups(count)[lineage[0]] for count in counts), key=lambda one: self._merit(one, usual))
+            )
         return lineage[:-1]
 
     def stabilities(self, groups: Labels, are_leaves: bool) -> Floats:
@@ -110,7 +112,9 @@ class _Ward:
         for _ in range(len(weights) - 1):
             one, other = divmod(int(costs.argmin()), len(weights))
             joined = (weights[one] + weights) * costs[one] + (weights[other] + weights) * costs[other]
-            costs[one] = costs[:, one] = (joined - weights * costs[one, other]) / (weights[[one, other]].sum() + weights)
+            costs[one] = costs[:, one] = (joined - weights * costs[one, other]) / (
+                weights[[one, other]].sum() + weights
+            )
             costs[other] = costs[:, other] = costs[one, one] = np.inf
             weights[one] += weights[other]
             self._cuts.insert(0, np.where(self._cuts[0] == other, one, self._cuts[0]))

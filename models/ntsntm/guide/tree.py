@@ -70,12 +70,19 @@ class Grower:
     def _found(self, sample: Sample, widths: Sequence[Width]) -> list[Branch]:
         *middle, last = widths
         consensus = Consensus.of(sample, last.count, last.is_exact, self.rng, self.mapper)
-        hierarchies, totals = Hierarchies.of(sample, consensus, middle, self.mapper), sample.totals(consensus.membership())
+        hierarchies, totals = (
+            Hierarchies.of(sample, consensus, middle, self.mapper),
+            sample.totals(consensus.membership()),
+        )
         below: Labels = np.arange(len(totals))
-        branches = [Branch([], *leaf) for leaf in zip(totals, hierarchies.stabilities(below, True).tolist(), strict=True)]
+        branches = [
+            Branch([], *leaf) for leaf in zip(totals, hierarchies.stabilities(below, True).tolist(), strict=True)
+        ]
         for groups in reversed(hierarchies.ancestors(middle)):
             stabilities = hierarchies.stabilities(groups, False).tolist()
-            families = [[branches[child] for child in np.unique(below[groups == group])] for group in range(len(stabilities))]
+            families = [
+                [branches[child] for child in np.unique(below[groups == group])] for group in range(len(stabilities))
+            ]
             pairs = zip(families, stabilities, strict=True)
             branches, below = [Branch(family, None, own) if family[1:] else family[0] for family, own in pairs], groups
         return branches
@@ -154,5 +161,8 @@ def _left_of(widths: Sequence[Width], branches: list[Branch], share: float) -> l
     """For the documents that no seed has taken."""
     taken = [len(branches), *[0] * (len(widths) - 1)]
     taken[-1] = sum(1 for _ in Branch(branches).leaves())
-    counts = [width.count - used if width.is_exact else max(min(width.count - used, round(width.count * share)), 1) for width, used in zip(widths, taken, strict=True)]
+    counts = [
+        width.count - used if width.is_exact else max(min(width.count - used, round(width.count * share)), 1)
+        for width, used in zip(widths, taken, strict=True)
+    ]
     return [replace(width, count=max(count, counts[0])) for width, count in zip(widths, counts, strict=True)]
