@@ -13,6 +13,7 @@ from topictree.pipeline.run_folder.summaries import REPORT, earlier_report, read
 from topictree.pipeline.run_folder.writing import writing
 from topictree.pipeline.stages.evaluate.evaluate import evaluate
 from topictree.pipeline.stages.evaluate.evaluate import is_up_to_date as is_evaluated
+from topictree.pipeline.stages.evaluate.gold import require_kept
 from topictree.pipeline.stages.evaluate.summary import EvaluateSummary
 from topictree.pipeline.stages.prepare.prepare import prepare
 from topictree.pipeline.stages.prepare.preview import Preview, preview
@@ -51,6 +52,7 @@ def models_for(prepared: PrepareSummary) -> list[str]:
 def run_job(run: Run, sources: Sequence[str], cluster: Cluster, progress: Progress) -> JobSummary:
     with writing(run, progress):
         _refuse_foreign_files(run)
+        require_kept(run.settings.evaluate.gold_field, run.settings.corpus.all_kept_columns)
         prepared = prepare(run, sources, cluster, progress)
         for note in () if prepared.skipped else prepared.notes:
             progress.warn(note)  # the summary repeats it, but by then the training is spent

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from topictree.errors import InputError
 from topictree.models.ntsntm.network import LINK_TEMPERATURE, Network, Posterior
 from topictree.models.ntsntm.sparse import Batch, sampled_product
 from topictree.models.tree.fitted import Topics
 
+FORMAT = 1
 _SHARPNESS = 3.0
 _ROOT_SHARE, _LEAF_SHARE = 0.25, 0.55
 """Of a usual document's words. The middle levels have the rest."""
@@ -37,7 +39,8 @@ class GuidedNetwork(Network):
     def structure(self) -> dict[str, NDArray[Any]]:
         names = np.frombuffer(json.dumps(sorted(self.names.items())).encode(), np.uint8)
         own = {"lineage": self.lineage, "evidence": self.evidence, "stabilities": self.stabilities, "names": names}
-        return super().structure() | {f"tree.{name}": array for name, array in own.items()}
+        arrays = {f"tree.{name}": np.asarray(array) for name, array in own.items()}
+        return super().structure() | arrays | {"tree.guide_format": np.array([FORMAT])}
 
     def encode(self, batch: Batch, visible: Tensor | None = None) -> Posterior:
         """The encoder sharpens or softens the guide's odds. Free to reorder the leaves, it would follow the seed.
@@ -120,5 +123,7 @@ def network_of(weights: dict[str, Tensor], arrays: dict[str, NDArray[Any]]) -> N
     common = weights, tuple(arrays["tree.widths"].tolist()), arrays.get("tree.fixed_parents")
     if "tree.lineage" not in arrays:
         return Network(*common)
-    own = (arrays[f"tree.{name}"] for name in ("lineage", "evidence", "stabilities"))
+    if arrays["tree.guide_format"] > FORMAT:
+        raise InputError("This nTSNTM model was written by a later topictree. Upgrade to read it.")
+    own = arrays["tree.lineage"], arrays["tree.evidence"], arrays["tree.stabilities"]
     return GuidedNetwork(*common, *own, dict(json.loads(arrays["tree.names"].tobytes())))

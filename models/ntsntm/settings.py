@@ -53,13 +53,14 @@ class NTSNTMSettings(Section):
     }
 
     preset: Literal["default", "coherent", "paper"] = "default"
-    """`default` is our best, `coherent` has the highest NPMI, and `paper` is as published. Other settings override it."""
+    """`default` is our best, `coherent` has the highest NPMI, and `paper` is as published. Settings override it."""
     depth: int = Field(3, ge=2, le=5)
     """Levels in the tree, counting the root."""
     max_widths: list[Annotated[int, Field(ge=1, le=2000)]] | None = None
     """The most topics on each level below the root, top down, such as `[20, 100]`. Unset, they follow `depth`."""
     widths: list[Annotated[int, Field(ge=1, le=2000)] | None] | None = None
-    """Exactly how many topics each level below the root has, such as `[8, 40]`; `null` leaves a level open. It sets `depth`."""
+    """Exactly how many topics each level below the root has, such as `[8, 40]`, where `null` leaves a level open.
+    It sets `depth`."""
     seeds: list[SeedSettings] | str = Field([])
     """Nodes that the tree must have, from below the root: a list of `{name, words, children}`, or its YAML file."""
     embeddings: str | None = Field(None, min_length=1)
@@ -67,7 +68,7 @@ class NTSNTMSettings(Section):
     concentration: float = Field(20.0, gt=0, le=1000)
     """β₀ of the GEM prior. A larger one gives more leaves."""
     active_mass: float = Field(0.95, gt=0, le=1)
-    """Unless `links` is `consensus`, the tree keeps the heaviest leaves that together hold this share of the documents' weight."""
+    """Unless `links` is `consensus`, the tree keeps the heaviest leaves, up to this share of the documents' weight."""
 
     epochs: int | None = Field(None, ge=1)
     """Passes over the training documents. Unset, it follows the corpus size. Raising it continues a finished run."""
@@ -91,9 +92,9 @@ class NTSNTMSettings(Section):
     start: Literal["cooccurrence", "random"] = "cooccurrence"
     """Word vectors start from the training split's NPMI matrix and leaves from clusters of documents, or at random."""
     links: Literal["consensus", "clustered", "learned"] = "consensus"
-    """The tree comes from many clusterings of a sample, from clustering trained leaves, or from matrices that Adam learns."""
+    """The tree comes from many clusterings of a sample, from clustering trained leaves, or from learned matrices."""
     guide_weight: float = Field(1.0, ge=0)
-    """With `links=consensus`, how firmly training holds each document to the leaves and levels that the sample suggests."""
+    """With `links=consensus`, how firmly training holds a document to the leaves and levels that the guide suggests."""
     stick_kl: Literal["sampled", "series"] = "sampled"
     """The stick-breaking KL's last term is estimated from the drawn sample, or by a series cut at ten terms."""
     kl_weight: float = Field(0.002, ge=0)

@@ -82,7 +82,7 @@ class _Training:
         self._shaper = Shaper(settings, census.sample, rank.group, earlier.model.network.widths[-1] if earlier else 0)
         if saved is None:
             if is_guided and association:
-                old = earlier and inherited_tree(earlier.model.topics(), earlier.old_word_ids)
+                old = inherited_tree(earlier.model.topics(), earlier.old_word_ids) if earlier else None
                 self._restart(guided_network(rank, census, association, settings, seed, hints, old))
             else:
                 self._restart(self._first_network(association, earlier, torch.Generator().manual_seed(seed)))

@@ -101,10 +101,8 @@ class TopicTree:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         """In format 1, each node is the topic of the same number."""
         names = {field.name for field in fields(Node)}
-        nodes = [
-            Node(**{"topics": [node["id"]]} | {name: node[name] for name in node.keys() & names})
-            for node in stored["nodes"]
-        ]
+        entries: list[dict[str, Any]] = [{"topics": [node["id"]]} | node for node in stored["nodes"]]
+        nodes = [Node(**{name: entry[name] for name in entry.keys() & names}) for entry in entries]
         return cls(stored["model_id"], nodes, stored.get("topic_shares", [node.share for node in nodes]))
 
     def to_json(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from topictree.models.core.documents import Documents
 from topictree.pipeline.run_folder.staging import Staging
 from topictree.pipeline.storage.location import Location, parse_parquet
 
-FORMAT = 1
+FORMAT = 2
 SPLITS = ("train", "validation", "test")
 BAG_COLUMNS = ["word_ids", "counts", "label_ids"]
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import pyarrow as pa
 import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from topictree.errors import Cure, InputError, Option, Training
 from topictree.models.tree.fitted import FittedModel, History
@@ -66,6 +66,13 @@ class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
     unknown_share: float | None
     """The share of its corpus's tokens that its vocabulary lacks."""
     files: list[str]
+
+    @model_validator(mode="after")
+    def _rename_preset(self) -> Self:
+        """In format 1, nTSNTM's `default` was what is now `coherent`."""
+        if (self.format, self.model, self.settings.get("preset")) == (1, "ntsntm", "default"):
+            self.settings["preset"] = "coherent"
+        return self
 
 
 @dataclass(frozen=True)

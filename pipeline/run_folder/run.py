@@ -14,6 +14,7 @@ from topictree.pipeline.settings.configuration import (
     in_sections,
     parse_config,
     parse_overrides,
+    parse_run_config,
     render_config,
     resolve,
     with_absolute_paths,
@@ -21,6 +22,7 @@ from topictree.pipeline.settings.configuration import (
 )
 from topictree.pipeline.settings.sections import Settings
 from topictree.pipeline.storage.location import Location
+from topictree.pipeline.storage.manifests import MANIFEST
 
 CONFIG = "config.yaml"
 _SECTIONS_OF_STAGES = {
@@ -93,7 +95,12 @@ class Run:
 
 def stored_settings(folder: Location) -> UserSettings:
     """What a run folder was given. Someone else's config.yaml is refused, lest it be overwritten."""
-    return parse_config(folder / CONFIG, written_by_run=True) if (folder / CONFIG).exists() else {}
+    if not (folder / CONFIG).exists():
+        return {}
+    version, values = parse_run_config(folder / CONFIG)
+    # Format 1 called the preset `coherent` its default. A run that has such a model keeps to it.
+    is_coherent = version == 1 and values.get("ntsntm.preset", "default") == "default"
+    return values | {"ntsntm.preset": "coherent"} if is_coherent and (folder / "ntsntm" / MANIFEST).exists() else values
 
 
 def fingerprint(*parts: Any) -> str:

@@ -18,7 +18,7 @@ from topictree.pipeline.storage.location import Location
 from topictree.pipeline.storage.manifests import require_format
 from topictree.pipeline.storage.stores import without_credentials
 
-FORMAT = 1
+FORMAT = 2
 _ROOTED = re.compile(r"[/~]|.*://")
 _FILES_OF_A_READING = {"index_vocabulary", "label_file"}
 _FILE_SETTINGS = {
@@ -66,8 +66,25 @@ def parse_overrides(pairs: Sequence[str]) -> UserSettings:
     return values
 
 
-def parse_config(file: Location, written_by_run: bool = False) -> UserSettings:
-    """A user's settings file, or the settings that a run folder's config.yaml marks as given."""
+def parse_config(file: Location) -> UserSettings:
+    """A user's settings file. In a copy of a run's config.yaml, whatever was edited counts as given too."""
+    content = _read_yaml(file)
+    if "given" not in content:
+        return flatten(content, str(file))
+    values = _marked_as_given(content, file)
+    del content["format"], content["given"]
+    implied = flatten(resolve(values).model_dump(mode="json"), "")
+    return values | {key: value for key, value in flatten(content, str(file)).items() if value != implied.get(key)}
+
+
+def parse_run_config(file: Location) -> tuple[int, UserSettings]:
+    """The format of a run folder's config.yaml, and the settings that it marks as given."""
+    content = _read_yaml(file)
+    values = _marked_as_given(content, file)
+    return content["format"], values
+
+
+def _read_yaml(file: Location) -> dict[str, Any]:
     text = file.read_bytes()
     try:
         content = yaml.safe_load(text)
@@ -82,20 +99,15 @@ def parse_config(file: Location, written_by_run: bool = False) -> UserSettings:
     content = {} if content is None else content
     if not isinstance(content, dict):
         raise InputError(f"{file} should hold settings as `name: value` lines, grouped by section.")
-    if not written_by_run and "given" not in content:
-        return flatten(content, str(file))
+    return content
+
+
+def _marked_as_given(content: dict[str, Any], file: Location) -> UserSettings:
     require_format(content if "given" in content else None, FORMAT, file)
-    names = content.pop("given", None) or []
     try:
-        values = flatten({key: reduce(getitem, key.split("."), content) for key in names}, str(file))
+        return flatten({key: reduce(getitem, key.split("."), content) for key in content["given"] or []}, str(file))
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{file} lists a setting under `given` that it does not hold. Correct the file.") from error
-    if written_by_run:
-        return values
-    # In a copy, whatever was edited counts as given too.
-    del content["format"]
-    implied = flatten(resolve(values).model_dump(mode="json"), "")
-    return values | {key: value for key, value in flatten(content, str(file)).items() if value != implied.get(key)}
 
 
 def with_absolute_paths(values: UserSettings) -> UserSettings:

@@ -11,7 +11,7 @@ from topictree.errors import InputError
 from topictree.pipeline.settings.corpus import CorpusSettings
 from topictree.pipeline.text.words import cut_text, split_words, stop_words_of
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,9 @@ class Tokenizer:
     def to_stored(self) -> dict[str, Any]:
         lists = {"strip_patterns": list(self.strip_patterns), "stop_words": list(self.stop_words)}
         stored = {"format": FORMAT, **asdict(self), **lists}
-        if self.chunk_words is None:
-            del stored["chunk_words"]  # fingerprints are made from this
+        if self.chunk_words is None:  # the oldest format that can say it, since fingerprints are made from this
+            stored["format"] = 1
+            del stored["chunk_words"]
         return stored
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -147,7 +147,8 @@ def test_a_copied_model_gives_the_stored_rows_in_any_batches(fitted, tmp_path, m
     monkeypatch.setattr(placement, "_ROWS_AT_ONCE", 3)
     copy = TreeLAD.load(shutil.copytree(folder / "run" / "treelad", tmp_path / "copy"), workers=0)
     for number, source in enumerate((folder / "speeches.jsonl", folder / "run")):
-        assert copy.infer(source, out := tmp_path / str(number)).documents == 101
+        out = tmp_path / str(number)
+        assert copy.infer(source, out).documents == 101
         for name, parts in (("", False), ("_parts", True)):
             tables = pd.read_parquet(out / name), model.tree_.document_table(parts=parts)
             pd.testing.assert_frame_equal(*(in_order(table).drop(columns="split") for table in tables))

@@ -36,15 +36,16 @@ class Consensus:
     """Each document's."""
 
     @classmethod
-    def of(cls, sample: Sample, count: int, is_exact: bool, rng: np.random.Generator, mapper: Mapper) -> Self:
-        """At most `count` leaves. Unless that is exact, those go that are tiny, chance splits or mixtures."""
-        count = min(count, len(sample))
+    def of(cls, sample: Sample, least: int, most: int, rng: np.random.Generator, mapper: Mapper) -> Self:
+        """Between these numbers of leaves. If there is a choice, those go that are tiny, chance splits or mixtures."""
+        count = min(most, len(sample))
         seeds = rng.integers(2**63, size=np.clip(_CLUSTERS_OF_ALL_RUNS // count, *_RUN_RANGE)).tolist()
         runs = list(mapper(lambda seed: _k_means(sample.smoothed, count, seed), seeds))
-        leaves = _agreed(runs, count, least=1 if is_exact else max(len(sample) // (10 * count), min(len(sample), 2)))
-        return cls(
-            runs, _divided(sample, leaves, count, seeds[0]) if is_exact else _unmixed(sample, _distinct(sample, leaves))
-        )
+        smallest = max(len(sample) // (10 * count), min(len(sample), 2))
+        leaves = _agreed(runs, count, smallest)
+        if least < most:
+            leaves = _unmixed(sample, _distinct(sample, leaves))
+        return cls(runs, _divided(sample, leaves, min(least, count), seeds[0]))
 
     def membership(self) -> NDArray[np.float32]:
         """Documents × leaves: where the others of a document's clusters are, as a mean over the runs."""

@@ -65,7 +65,7 @@ class Hierarchies:
         for level in reversed(range(len(widths))):
             width, below = widths[level], one_hot(lineage[0]).toarray() * self.sizes[:, None]
             sizes, shares = below.sum(axis=0), below / below.sum(axis=0)
-            least = max([2 ** (level + 1), *(above.count for above in widths[:level] if above.is_exact)])
+            least = max(2 ** (level + 1), needed_below(widths[:level]))
             counts = [min(width.count, len(sizes))] if width.is_exact else _free_counts(least, width, len(sizes))
             if not counts:
                 continue
@@ -126,13 +126,24 @@ class _Ward:
             members = members[:, members.sum(axis=0) > 1]
             if members.shape[1] == count:
                 nearest = (self._squares @ members / members.sum(axis=0)).argmin(axis=1)
-                return np.where(members.any(axis=1), members.argmax(axis=1), nearest)
-        return np.unique(self._cuts[count - 1], return_inverse=True)[1]
+                return np.asarray(np.where(members.any(axis=1), members.argmax(axis=1), nearest))
+        groups: Labels = np.unique(self._cuts[count - 1], return_inverse=True)[1]
+        for alone in np.flatnonzero(np.bincount(groups)[groups] == 1):  # it draws the nearest that can be spared
+            if (is_spare := np.bincount(groups)[groups] > 2).any():
+                groups[np.where(is_spare, self._squares[alone], np.inf).argmin()] = groups[alone]
+        return groups
+
+
+def needed_below(widths: Sequence[Width]) -> int:
+    """How many nodes the next level must have for the exact widths above it to be met with no only child."""
+    return max([1, *(width.count * 2**up for up, width in enumerate(reversed(widths), 1) if width.is_exact)])
 
 
 def _free_counts(least: int, width: Width, below: int) -> list[int]:
+    if below < 2 * least and below <= width.count:
+        return []
     most = min(width.count, below // 2)
-    return list(range(min(least, most), most + 1)) if below >= 2 * least else []
+    return list(range(min(least, most), most + 1))
 
 
 def _usual_width(widths: Sequence[Width], level: int, leaves: int) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from topictree.models.ntsntm.guide.consensus import Consensus, Labels
-from topictree.models.ntsntm.guide.grouping import Hierarchies, Width
+from topictree.models.ntsntm.guide.grouping import Hierarchies, Width, needed_below
 from topictree.models.ntsntm.guide.sample import Mapper, Sample
 from topictree.models.ntsntm.structure import directions
 
@@ -69,7 +69,9 @@ class Grower:
 
     def _found(self, sample: Sample, widths: Sequence[Width]) -> list[Branch]:
         *middle, last = widths
-        consensus = Consensus.of(sample, last.count, last.is_exact, self.rng, self.mapper)
+        consensus = Consensus.of(
+            sample, last.count if last.is_exact else needed_below(middle), last.count, self.rng, self.mapper
+        )
         hierarchies, totals = (
             Hierarchies.of(sample, consensus, middle, self.mapper),
             sample.totals(consensus.membership()),
@@ -120,7 +122,7 @@ def evidence(totals: NDArray[np.floating], background: NDArray[np.floating]) -> 
     Two fifths of any document's words are taken to be general, so that no single word rules a leaf out.
     """
     usual = (background + 0.1) / (background + 0.1).sum()
-    return np.log(0.6 * totals / (totals.sum(axis=0) + 1e-12) / usual[:, None] + 0.4).astype(np.float32)
+    return np.asarray(np.log(0.6 * totals / (totals.sum(axis=0) + 1e-12) / usual[:, None] + 0.4), np.float32)
 
 
 def _inner(branch: Branch) -> Iterator[Branch]:
@@ -165,4 +167,5 @@ def _left_of(widths: Sequence[Width], branches: list[Branch], share: float) -> l
         width.count - used if width.is_exact else max(min(width.count - used, round(width.count * share)), 1)
         for width, used in zip(widths, taken, strict=True)
     ]
-    return [replace(width, count=max(count, counts[0])) for width, count in zip(widths, counts, strict=True)]
+    least = counts[0] if widths[0].is_exact else min(counts[0], 1)
+    return [replace(width, count=max(count, least)) for width, count in zip(widths, counts, strict=True)]

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from topictree.errors import InputError
+from topictree.errors import Cure, InputError, Preparing
 from topictree.models.metrics.cooccurrence import Counts, WordPairs
 from topictree.pipeline.cluster.cluster import Cluster, sum_over
 from topictree.pipeline.cluster.progress import Progress
@@ -58,8 +58,12 @@ class RawText:
         if recipe.fingerprint != provenance.inputs_fingerprint:
             raise InputError(
                 f"{need}, but {', '.join(provenance.sources[:3])} or the corpus settings may have changed since "
-                f"{corpus.folder} was prepared. Run `topictree prepare` again, which keeps the models if the documents "
-                "are the same, or name the sources in evaluate.reference to count them as they are now."
+                f"{corpus.folder} was prepared.",
+                Cure(
+                    "Run {} again, which keeps the models if the documents are the same, "
+                    "or name the sources in evaluate.reference to count them as they are now.",
+                    Preparing(str(owner.folder)),
+                ),
             )
         return cls(recipe, owner.settings.corpus.repeated_ids != "all" and provenance.summary.repeated_ids > 0)
 

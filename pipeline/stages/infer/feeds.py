@@ -101,7 +101,8 @@ class PreparedFeed:
 
     def pieces(self, scratch: Location, cluster: Cluster, progress: Progress) -> Pieces:
         manifest, corpus = self.corpus.manifest, self.corpus.for_tasks()
-        if differing := [name for name, value in self.tokenizer.items() if manifest.tokenizer.get(name) != value]:
+        names = (name for name in self.tokenizer if name != "format")
+        if differing := [name for name in names if manifest.tokenizer.get(name) != self.tokenizer[name]]:
             raise unlike_raw_text(corpus, f"was made with another tokenizer than the model's ({', '.join(differing)})")
         each = [Piece(shard.rows, partial(_place_shard, corpus, shard)) for shard in manifest.shards]
         return Pieces(each, cluster.call(self._kept_schema, manifest.shards[0]))

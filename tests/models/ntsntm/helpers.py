@@ -12,7 +12,7 @@ WORDS = 40
 
 def small(**settings):
     sizes = {"max_widths": [3, 7], "embedding_size": 6, "hidden_size": 9, "level_latent_size": 5}
-    return NTSNTMSettings(**sizes | settings)
+    return NTSNTMSettings(**{"preset": "coherent"} | sizes | settings)
 
 
 def random_counts(documents, seed=0):

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from tests.planted import PlantedTree
-from topictree.models.ntsntm.structure import _silhouette, distinct_leaves, group_leaves, heaviest_leaves
+from topictree.models.ntsntm.structure import distinct_leaves, group_leaves, heaviest_leaves, silhouette
 
 
 def profiles_of(planted):
@@ -48,4 +48,4 @@ def test_grouping_obeys_width_limits():
 def test_silhouette_equals_scikit_learns():
     points = np.random.default_rng(0).normal(size=(12, 3))
     distances, groups = np.linalg.norm(points[:, None] - points, axis=2), np.array([0] * 5 + [1] * 6 + [2])
-    assert _silhouette(distances, groups) == pytest.approx(silhouette_score(points, groups))
+    assert silhouette(distances, groups) == pytest.approx(silhouette_score(points, groups))

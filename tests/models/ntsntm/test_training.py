@@ -37,11 +37,11 @@ def levels_of(parents):
 def test_recovers_every_level_of_a_planted_tree(fan_outs, leaves_per_document):
     planted = PlantedTree(fan_outs)
     counts = planted.counts(2000, leaves_per_document=leaves_per_document)
-    model, _ = trained(NTSNTMSettings(depth=len(fan_outs) + 1, epochs=60), counts)
+    model, _ = trained(NTSNTMSettings(preset="coherent", depth=len(fan_outs) + 1, epochs=60), counts)
     assert found_edges(model.topics(), planted.words) == planted.edges()
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("preset", ["coherent", "paper"])
 @pytest.mark.parametrize("max_widths", [[1], [6], [1, 1], [2, 6], [2, 3, 6], [1, 2, 3, 8]])
 def test_any_depth_gives_a_tree_within_its_limits(preset, max_widths):
     model, _ = trained(small(preset=preset, depth=len(max_widths) + 1, max_widths=max_widths, epochs=8))
@@ -56,14 +56,15 @@ def test_any_depth_gives_a_tree_within_its_limits(preset, max_widths):
 
 @pytest.mark.parametrize("counts", [[[1]], [[2, 1]], [[1, 0], [0, 1]], [[1, 1, 0]] * 5])
 @pytest.mark.parametrize("epochs", [1, 7])
-def test_the_smallest_corpora_train(counts, epochs):
-    model, history = trained(NTSNTMSettings(epochs=epochs), np.array(counts))
+@pytest.mark.parametrize(("preset", "depth"), [("default", 1), ("coherent", 2)])
+def test_the_smallest_corpora_train(counts, epochs, preset, depth):
+    model, history = trained(NTSNTMSettings(preset=preset, epochs=epochs), np.array(counts))
     assert len(history) == epochs
-    assert levels_of(model.topics().parents).max() == 2
+    assert levels_of(model.topics().parents).max() == depth
     assert np.isfinite(model.place(Documents.from_matrix(counts)).weights).all()
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("preset", ["default", "coherent", "paper"])
 def test_a_document_is_placed_the_same_alone_in_a_batch_and_after_reloading(preset):
     model, _ = trained(small(preset=preset, epochs=10))
     documents = Documents.from_matrix(random_counts(30, seed=1))
@@ -81,8 +82,9 @@ def test_placement_is_equation_13_when_every_leaf_is_active():
     )
 
 
-def test_the_seed_decides_the_model():
-    first, again, other = (trained(small(epochs=5), seed=seed)[0].to_arrays() for seed in (1, 1, 2))
+@pytest.mark.parametrize("preset", ["default", "coherent"])
+def test_the_seed_decides_the_model(preset):
+    first, again, other = (trained(small(preset=preset, epochs=5), seed=seed)[0].to_arrays() for seed in (1, 1, 2))
     np.testing.assert_equal(first, again)
     assert not np.array_equal(first["word_vectors"], other["word_vectors"])
 
@@ -119,4 +121,4 @@ def test_batches_grow_and_passes_shrink_with_the_corpus():
     small_corpus, large_corpus = (Schedule.of(NTSNTMSettings(), documents) for documents in (2000, 2_000_000))
     assert (small_corpus.steps_per_epoch, large_corpus.steps_per_epoch) == (16, 489)  # batches of 128 and 4,096
     assert large_corpus.epochs < 10 < small_corpus.epochs
-    assert small_corpus.steps < large_corpus.steps < 3 * small_corpus.steps
+    assert small_corpus.steps < large_corpus.steps < 4 * small_corpus.steps

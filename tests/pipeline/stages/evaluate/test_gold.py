@@ -111,3 +111,10 @@ def test_a_field_without_classes_is_refused_and_not_remembered(folder, monkeypat
     monkeypatch.setattr(gold, "MOST_CLASSES", 100)
     assert cause in refusal("evaluate", folder, "--set", f"evaluate.gold_field={field}")
     assert Run.open(str(folder)).settings.evaluate.gold_field is None
+
+
+def test_a_job_refuses_a_field_that_is_not_kept_before_any_work(tmp_path):
+    (tmp_path / "docs.txt").write_text("some words")
+    message = refusal("run", tmp_path / "docs.txt", "--out", tmp_path / "run", "--set=evaluate.gold_field=genre")
+    assert "keeps no field" in message
+    assert not (tmp_path / "run" / "corpus").exists()

@@ -1,0 +1,175 @@
+"""The default preset, on trees whose answer is known."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import adjusted_mutual_info_score
+
+from tests.planted import PlantedTree, found_edges, owner
+from topictree.errors import InputError
+from topictree.models.core.arrays import levels_of
+from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Rank
+from topictree.models.ntsntm.fitted import FittedNTSNTM
+from topictree.models.ntsntm.guide.tree import Seed
+from topictree.models.ntsntm.guided_start import Hints, level_widths
+from topictree.models.ntsntm.settings import NTSNTMSettings
+from topictree.models.ntsntm.training import Earlier, fit
+from topictree.models.tree.shape import Shape
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _one_thread():
+    torch.set_num_threads(1)
+
+
+def trained(counts, seed=0, hints=None, earlier=None, **settings):
+    settings = NTSNTMSettings(**{"embedding_size": 32, "hidden_size": 16} | settings)
+    return fit(Rank([Documents.from_matrix(counts)]), counts.shape[1], settings, seed, earlier, hints)[0]
+
+
+def ends_of(model, counts):
+    paths = Shape.of_model(model.topics()).place(model.place(Documents.from_matrix(counts)).weights)[1]
+    return np.array([path[-1] for path in paths])
+
+
+def owners_of(model, planted):
+    return [owner([planted.words[word] for word in np.argsort(-row)[:10]]) for row in model.topics().word_probabilities]
+
+
+def columns(planted, node):
+    return [index for index, word in enumerate(planted.words) if word.startswith(f"{node}_")]
+
+
+def true_leaves(planted, counts):
+    return np.argmax([counts[:, columns(planted, leaf)].sum(axis=1) for leaf in planted.leaves], axis=0)
+
+
+@pytest.fixture(scope="module")
+def nine():
+    planted = PlantedTree((3, 3))
+    return planted, trained(planted.counts(1500))
+
+
+@pytest.mark.parametrize("fan_outs", [(6, 4), (2, 2, 2), (5,)])
+def test_every_level_of_a_planted_tree_is_found(fan_outs):
+    planted = PlantedTree(fan_outs)
+    assert (
+        found_edges(trained(planted.counts(2000), depth=len(fan_outs) + 1).topics(), planted.words) == planted.edges()
+    )
+
+
+def test_documents_on_two_subjects_make_no_leaf_of_their_own():
+    planted = PlantedTree((6, 4))
+    edges = found_edges(trained(planted.counts(2000, leaves_per_document=2)).topics(), planted.words)
+    assert [edge for edge in edges if edge[0] != "n"] == [edge for edge in planted.edges() if edge[0] != "n"]
+
+
+def test_a_new_document_ends_at_its_subject_and_a_general_one_above_the_leaves(nine):
+    planted, model = nine
+    counts, owners = planted.counts(300, seed=1), np.array(owners_of(model, planted))
+    assert (owners[ends_of(model, counts)] == np.array(planted.leaves)[true_leaves(planted, counts)]).mean() > 0.98
+
+    general = np.zeros((1, len(planted.words)), int)
+    general[0, columns(planted, "n1")], general[0, columns(planted, "n")] = 3, 1
+    assert owners[ends_of(model, general)] == "n1"
+    weights = model.place(Documents.from_matrix(counts)).weights
+    in_root = counts[:, columns(planted, "n")].sum(axis=1) / counts.sum(axis=1)
+    assert np.corrcoef(weights[:, 0], in_root)[0, 1] > 0.9
+
+
+def test_texts_of_eight_words_find_the_leaves():
+    planted = PlantedTree((3, 3))
+    counts = planted.counts(3000, length=8)
+    telling = counts[counts[:, [word for leaf in planted.leaves for word in columns(planted, leaf)]].sum(axis=1) > 1]
+    assert adjusted_mutual_info_score(true_leaves(planted, telling), ends_of(trained(counts), telling)) > 0.9
+
+
+@pytest.mark.parametrize(
+    "widths", [[2, 5], [4, 20], [7], [2, 4, 9], [2, 4, 8, 17], [None, 12], [8, None], [3, None, 16]]
+)
+def test_asked_widths_are_given_exactly_with_no_only_child(widths):
+    parents = trained(PlantedTree((3, 3)).counts(600), widths=widths, epochs=1).topics().parents
+    found = np.bincount(levels_of(parents))[1:].tolist()
+    assert [wanted or count for wanted, count in zip(widths, found, strict=True)] == found
+    assert 1 not in np.bincount(parents[1:])
+
+
+@pytest.mark.parametrize("max_widths", [[1], [6], [1, 1], [2, 6], [2, 3, 6], [1, 2, 3, 8], [5, 15, 40, 100]])
+def test_limits_hold_and_no_parent_but_the_root_has_one_child(max_widths):
+    counts = PlantedTree((3, 3)).counts(400)
+    model = trained(counts, depth=len(max_widths) + 1, max_widths=max_widths, epochs=1)
+    parents = model.topics().parents
+    children = np.bincount(parents[1:], minlength=len(parents))
+    assert (children == 0).sum() <= max_widths[-1]
+    assert children[0] <= max_widths[0]
+    assert 1 not in children[1:]
+    np.testing.assert_allclose(model.place(Documents.from_matrix(counts)).weights.sum(axis=1), 1, rtol=1e-5)
+
+
+def test_detail_follows_the_corpus():
+    few, many = (level_widths(NTSNTMSettings(), documents)[-1].count for documents in (114, 900_000))
+    assert few < 12 < 200 < many < 1000
+
+
+def test_a_seeded_theme_of_one_document_in_two_hundred_gets_its_node():
+    planted = PlantedTree((3, 3))
+    counts = planted.counts(4500)
+    leaves = true_leaves(planted, counts)
+    counts = np.vstack([counts[leaves == 0][:20], counts[leaves > 0]])
+    model = trained(counts, hints=Hints([Seed("Rare", columns(planted, "n00")[:3], [])]), max_widths=[3, 6])
+    (node,) = model.topics().names
+    there = np.flatnonzero(ends_of(model, counts) == node)
+    assert model.topics().names[node] == "Rare"
+    assert 18 <= (there < 20).sum() <= len(there) <= 24
+
+
+def test_seeds_can_cut_across_the_tree_that_would_be_found():
+    planted = PlantedTree((3, 3))
+    children = [Seed(leaf, columns(planted, leaf)[:3], []) for leaf in ("n00", "n22")]
+    counts = planted.counts(1500)
+    model = trained(counts, hints=Hints([Seed("Odd", [], children)]))
+    topics, ends = model.topics(), ends_of(model, counts)
+    rows = {name: row for row, name in topics.names.items()}
+    assert [topics.parents[rows[name]] for name in ("Odd", "n00", "n22")] == [0, rows["Odd"], rows["Odd"]]
+    assert ((ends == rows["n22"]) == (true_leaves(planted, counts) == 8)).mean() > 0.99
+    assert set(owners_of(model, planted)) >= set(planted.leaves[:-1])
+
+
+def test_an_encoders_vectors_decide_where_words_leave_a_choice():
+    planted = PlantedTree((4,))
+    counts = planted.counts(800)
+    leaves, noise = true_leaves(planted, counts), np.random.default_rng(0).normal(0, 0.05, (800, 2))
+    for sides in (np.array([0, 0, 1, 1]), np.array([0, 1, 1, 0])):
+        vectors = (np.eye(2)[sides[leaves]] + noise).astype(np.float32)
+        model = trained(counts, hints=Hints(vectors=lambda own=vectors: (np.arange(800), own)), widths=[2], epochs=5)
+        assert adjusted_mutual_info_score(sides[leaves], ends_of(model, counts)) > 0.95
+
+
+def test_true_nodes_are_more_stable_than_those_that_a_width_forces():
+    planted = PlantedTree((5,))
+    model = trained(planted.counts(1000), widths=[7], epochs=20)
+    owners, stabilities = owners_of(model, planted)[1:], model.topics().stabilities[1:]
+    is_whole = np.array([owners.count(one) == 1 for one in owners])
+    assert 0 < stabilities[~is_whole].mean() < stabilities[is_whole].mean() <= 1
+
+
+def test_a_warm_start_keeps_the_tree_and_adds_a_new_subject():
+    planted = PlantedTree((3, 3))
+    counts = planted.counts(1500)
+    old = trained(counts[true_leaves(planted, counts) < 8])
+    new = trained(counts, earlier=Earlier(old, np.arange(counts.shape[1])))
+    assert found_edges(new.topics(), planted.words) == planted.edges()
+    assert len(old.topics().parents) == len(new.topics().parents) - 1
+
+
+@pytest.mark.parametrize("settings", [{"start": "random"}, {"encoder": "counts"}, {"coherence_weight": 1}])
+def test_the_other_choices_work_with_the_guide(settings):
+    planted = PlantedTree((2, 2))
+    counts = planted.counts(600)
+    assert adjusted_mutual_info_score(true_leaves(planted, counts), ends_of(trained(counts, **settings), counts)) > 0.95
+
+
+def test_a_later_format_is_refused(nine):
+    with pytest.raises(InputError, match="later topictree"):
+        FittedNTSNTM.from_arrays(nine[1].to_arrays() | {"tree.guide_format": np.array([2])})
