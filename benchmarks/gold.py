@@ -30,7 +30,8 @@ from topictree.models.metrics.agreement import Contingency
 from topictree.pipeline.cluster.cluster import InProcess
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.placing.agreement import paths_below_root
-from topictree.pipeline.placing.placed import node_weights, placed_files
+from topictree.pipeline.placing.columns import node_weights
+from topictree.pipeline.placing.placed import placed_files
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run, fingerprint

@@ -7,7 +7,7 @@ corpus:
     - labels != ""       # as in the paper, only stories that have a topic
   strip_patterns:
     - '(?i)\breuter\s*\Z'  # every story's last word
-  stemmer: english  # the paper's words are stems; this needs `pip install 'topictree[stem]'`
+  stemmer: english  # the paper's words are stems
   vocabulary_size: 2000
 ntsntm:
   preset: paper

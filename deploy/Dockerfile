@@ -23,7 +23,7 @@ FROM ${DEVICE}
 COPY constraints.txt /opt/topictree/
 # On its own, so that a change to the source does not download it again.
 RUN pip install --no-cache-dir --constraint /opt/topictree/constraints.txt --extra-index-url "$TORCH_INDEX" torch
-ARG EXTRAS=s3,stem
+ARG EXTRAS=s3
 COPY --from=wheel /wheels /opt/topictree/wheels
 RUN pip install --no-cache-dir --constraint /opt/topictree/constraints.txt "$(ls /opt/topictree/wheels/*.whl)[$EXTRAS]"
 COPY deploy/dask.yaml /etc/dask/topictree.yaml

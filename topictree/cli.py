@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from topictree import __version__
+from topictree.commands.editing import edit, name
+from topictree.commands.questions import documents, trends
 from topictree.commands.stages import demo, evaluate, infer, prepare, report, run, train
 from topictree.commands.trees import compare, export, restore, show
 from topictree.errors import InputError, TopicTreeError
@@ -18,7 +20,23 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, credentials among them
 )
-for command in (demo, run, prepare, train, evaluate, report, infer, show, export, compare, restore):
+for command in (
+    demo,
+    run,
+    prepare,
+    train,
+    evaluate,
+    report,
+    infer,
+    show,
+    edit,
+    name,
+    documents,
+    trends,
+    export,
+    compare,
+    restore,
+):
     app.command()(command)
 
 

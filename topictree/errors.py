@@ -62,6 +62,19 @@ class Preparing:
 
 
 @dataclass(frozen=True)
+class Applying:
+    """Applying a file of edits to a trained model."""
+
+    model: Training
+    file: str
+
+    def worded(self, dialect: Dialect) -> str:
+        if dialect == "python":
+            return f"`tree_.apply({self.file!r})`"
+        return f"`topictree edit {self.model.folder} apply {self.file} --model {self.model.model}`"
+
+
+@dataclass(frozen=True)
 class Command:
     """A command on the run folder in hand, or the fitted model's method of the same name."""
 
@@ -74,7 +87,7 @@ class Command:
 class Cure:
     """A sentence with a `{}` for each thing that the user should give or run."""
 
-    def __init__(self, sentence: str, *parts: Option | Setting | Training | Preparing | Command) -> None:
+    def __init__(self, sentence: str, *parts: Option | Setting | Training | Preparing | Applying | Command) -> None:
         self.sentence, self.parts = sentence, parts
 
     def worded(self, dialect: Dialect) -> str:

@@ -14,10 +14,10 @@ from torch.nn.functional import one_hot
 from topictree.errors import InputError
 from topictree.models.ntsntm.network import LINK_TEMPERATURE, Network, Posterior
 from topictree.models.ntsntm.sparse import Batch, sampled_product
+from topictree.models.tree.division import SHARPNESS
 from topictree.models.tree.fitted import Topics
 
 FORMAT = 1
-_SHARPNESS = 3.0
 _ROOT_SHARE, _LEAF_SHARE = 0.25, 0.55
 """Of a usual document's words. The middle levels have the rest."""
 _LEVEL_PULL = 0.5
@@ -109,8 +109,8 @@ class GuidedNetwork(Network):
 
 
 def guide_odds(batch: Batch, presence: Tensor, evidence: Tensor) -> Tensor:
-    """Documents × leaves, as log probabilities. Words are not independent, so n of them count as √n."""
-    return (_SHARPNESS * batch.times(presence, evidence) / (batch.sums(presence)[:, None] + 1).sqrt()).log_softmax(1)
+    """Documents × leaves, as log probabilities."""
+    return (SHARPNESS * batch.times(presence, evidence) / (batch.sums(presence)[:, None] + 1).sqrt()).log_softmax(1)
 
 
 def usual_levels(count: int) -> list[float]:

@@ -19,12 +19,13 @@ from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.batches import Census
 from topictree.models.ntsntm.guide.grouping import Width
 from topictree.models.ntsntm.guide.sample import Sample, word_directions
-from topictree.models.ntsntm.guide.tree import Branch, Grower, Seed, evidence, with_newcomers
+from topictree.models.ntsntm.guide.tree import Branch, Grower, Seed, with_newcomers
 from topictree.models.ntsntm.guided import GuidedNetwork, guide_odds, network_of, usual_levels
 from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.sparse import Batch
 from topictree.models.ntsntm.start import random_network
+from topictree.models.tree.division import evidence
 from topictree.models.tree.fitted import Topics
 
 SAMPLE_DOCUMENTS = 20_000

@@ -13,7 +13,8 @@ from topictree.models.core.text import counted, printable
 from topictree.models.tree.tree import Node, TopicTree
 
 USUAL_THRESHOLD = 0.4
-_CAPTION_WORDS = 6
+_CLEAR_FROM, _CLEAR_LEAD = 0.5, 0.15
+"""A match is clear from this similarity, if no other node of the same level comes within that of it."""
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,20 @@ class Topic:
     branch_share: float
     words: list[str]
     caption: str
+    title: str | None
+    documents: int | None
 
     @classmethod
     def of(cls, tree: TopicTree, node: Node) -> Self:
-        share, caption = tree.branch_share(node), node.caption(_CAPTION_WORDS)
-        return cls(node.id, node.level, node.name, node.label, share, node.words[:10], caption)
+        wording = node.words[:10], node.caption(), node.title
+        return cls(node.id, node.level, node.name, node.label, tree.branch_share(node), *wording, node.documents)
+
+    @property
+    def size(self) -> str:
+        return f"{self.branch_share:.1%}" if self.documents is None else counted(self.documents, "document")
 
     def __str__(self) -> str:
-        return f"[{self.id}] {self.branch_share:.1%} {self.caption}"
+        return f"[{self.id}] {f'{self.size} ' * (self.documents is None)}{self.caption}"
 
 
 @dataclass(frozen=True)
@@ -109,7 +116,7 @@ class Comparison:
         lines += ["", "Stayed:"]
         for match in self.stayed:
             moved = ", under another parent" if match.moved else ""
-            was = f"was [{match.old.id}] {match.old.branch_share:.1%}"
+            was = f"was [{match.old.id}], {match.old.size}"
             lines.append(f"  {match.new} ({was}; {match.similarity:.2f}{moved})")
         return "\n".join(map(printable, lines))
 
@@ -144,6 +151,20 @@ def compare_trees(old: TopicTree, new: TopicTree, threshold: float = USUAL_THRES
         _unmatched(new, old, set(partner.values()), similarity.T),
         _unmatched(old, new, set(partner), similarity),
     )
+
+
+def clear_matches(old: TopicTree, new: TopicTree) -> dict[int, int]:
+    """From old ids to new ones, where a name or an edit can be carried over: equal labels, and nodes of one level."""
+    levels = [np.array([node.level for node in tree.nodes]) for tree in (old, new)]
+    similarity, matches = _similarities(old, new) * (levels[0][:, None] == levels[1]), {}
+    for match in compare_trees(old, new).stayed:
+        row, column = old.rows[match.old.id], new.rows[match.new.id]
+        rival = max(
+            np.delete(similarity[row], column).max(initial=0), np.delete(similarity[:, column], row).max(initial=0)
+        )
+        if not row or match.old.label is not None or similarity[row, column] >= max(_CLEAR_FROM, rival + _CLEAR_LEAD):
+            matches[match.old.id] = match.new.id
+    return matches
 
 
 def _similarities(old: TopicTree, new: TopicTree) -> NDArray[np.float64]:

@@ -7,13 +7,13 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
+from itertools import chain
 from typing import Any
 
 from topictree.models.core.text import UNPRINTABLE, printable
 from topictree.models.tree.tree import Node, TopicTree
 
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]|'*[\t\r]")
-_CAPTION_WORDS = 6
 _CSV_WORDS = 15
 _CAPTION_WIDTH = 32
 _MOST_NOTEBOOK_ROWS = 1000
@@ -26,28 +26,31 @@ def to_json(tree: TopicTree) -> str:
 
 def to_csv(tree: TopicTree) -> str:
     """With its `name` column filled in, it can serve as the model's names.csv."""
-    header = ["id", "parent", "level", "name", "label", "share", "branch_share", "stability", "words", "model_id"]
+    header = ["id", "parent", "level", "name", "label", "title", "documents", "description", "terms"]
+    header += ["share", "branch_share", "stability", "words", "model_id"]
     rows = (
         [
-            *(node.id, node.parent, node.level, node.name, node.label, node.share, tree.branch_share(node)),
-            *(node.stability, " ".join(node.words[:_CSV_WORDS]), tree.model_id),
+            *(node.id, node.parent, node.level, node.name, node.label, node.title, node.documents, node.description),
+            *(", ".join(node.terms), node.share, tree.branch_share(node), node.stability),
+            *(node.joined_words(_CSV_WORDS), tree.model_id),
         ]
         for node in tree.nodes
     )
-    return as_csv(header, ([_shown(cell) if isinstance(cell, str) else cell for cell in row] for row in rows))
+    return as_csv(chain([header], map(shown, rows)))
 
 
-def _shown(cell: str) -> str:
-    return printable(cell.replace("\r\n", "\n"), kept="\t\n")
+def shown(row: Iterable[Any]) -> list[Any]:
+    """With control characters spelt out."""
+    return [printable(cell.replace("\r\n", "\n"), kept="\t\n") if isinstance(cell, str) else cell for cell in row]
 
 
 def to_graphviz(tree: TopicTree) -> str:
     lines = ["digraph topics {", "  rankdir=LR;", '  node [shape=box, style=rounded, fontname="Helvetica"];']
     for node in tree.nodes:
-        caption = textwrap.wrap(printable(node.caption(_CAPTION_WORDS)), _CAPTION_WIDTH)
+        caption = textwrap.wrap(printable(tree.line(node)), _CAPTION_WIDTH)
         # Graphviz obeys backslashes and HTML entities inside a quoted string.
         quoted = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in caption)
-        label = "\\n".join([f"[{node.id}] {tree.branch_share(node):.1%}", *quoted])
+        label = "\\n".join(quoted)
         lines.append(f'  {node.id} [label="{label}"];')
     lines += [f"  {parent.id} -> {child.id};" for parent, child in tree.edges()]
     return "\n".join([*lines, "}\n"])
@@ -69,8 +72,7 @@ def to_html(tree: TopicTree) -> str:
 
 
 def _html_branch(tree: TopicTree, node: Node, below: str) -> str:
-    caption = escape(printable(node.caption()))
-    row = f'<span style="opacity:.6">[{node.id}] {tree.branch_share(node):.1%}</span> {caption}'
+    row = escape(printable(tree.line(node)))
     if not below:
         hidden = len(tree.children(node))
         return f'<div style="margin-left:1.1em">{row}{f" (+{hidden} below)" if hidden else ""}</div>'
@@ -79,11 +81,10 @@ def _html_branch(tree: TopicTree, node: Node, below: str) -> str:
     return f'<details{opened}>{summary}<div style="margin-left:1.2em">{below}</div></details>'
 
 
-def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def as_csv(rows: Iterable[Sequence[Any]]) -> str:
     """An apostrophe goes before text that a spreadsheet would run as a formula."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)  # quoted, in case the reader splits at semicolons
-    writer.writerow(header)
     for row in rows:
         writer.writerow([f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row])
     return text.getvalue()

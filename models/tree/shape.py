@@ -1,10 +1,9 @@
-"""Which of a model's topics make up each node of a tree, and how documents get from the one to the other."""
+"""Which of a model's topics make up each node of a tree."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,7 @@ from topictree.models.tree.fitted import Topics
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """A row for each node: the root first, and every parent before its children. Each topic is in one node."""
+    """A row for each node: the root first, and every parent before its children. No topic is in two nodes."""
 
     ids: list[int]
     parents: NDArray[np.int64]
@@ -27,79 +26,75 @@ class Shape:
     @classmethod
     def of_model(cls, topics: Topics) -> Self:
         """The tree that training found, with a node for each topic."""
-        rows = range(len(topics.parents))
-        return cls(list(rows), topics.parents, [[row] for row in rows])
+        return cls.of_parents(topics.parents)
 
     @classmethod
-    def of_nodes(cls, nodes: Sequence[Mapping[str, Any]], topic_count: int) -> Self:
-        """From nodes in any order, as a person may have edited them. A ValueError says what is wrong."""
-        ids = [node.get("id") for node in nodes]
-        if wrong := [number for number in ids if type(number) is not int or not 0 <= number < 2**31]:
-            raise ValueError(f"has the id {wrong[0]!r}, but an id is a whole number from 0")
-        parent_of = {node["id"]: node.get("parent") for node in nodes}
-        if len(parent_of) < len(nodes):
-            raise ValueError(f"has two nodes with the id {Counter(ids).most_common(1)[0][0]}")
-        if [number for number, parent in parent_of.items() if parent is None] != [0]:
-            raise ValueError("must have one node without a parent, the root, whose id is 0")
-        rows = {number: row for row, number in enumerate(parent_of)}
-        for number, parent in parent_of.items():
-            if number and (type(parent) is not int or parent not in rows):
-                raise ValueError(f"gives node {number} the parent {parent!r}, which is no node")
-        parents = np.array([rows.get(parent, -1) for parent in parent_of.values()])
-        if (parents >= np.arange(len(nodes))).any():
-            return cls.of_nodes([nodes[row] for row in np.argsort(levels_of(parents), kind="stable")], topic_count)
-        topics = [node.get("topics", [node["id"]] if node["id"] < topic_count else []) for node in nodes]
-        _require_each_topic_once(dict(zip(parent_of, topics, strict=True)), topic_count)
-        if bare := [number for number, row in rows.items() if not topics[row] and row not in parents]:
-            raise ValueError(f"gives node {bare[0]} neither topics nor children")
-        return cls(list(parent_of), parents, topics)
+    def of_parents(cls, parents: NDArray[np.int64]) -> Self:
+        return cls(list(range(len(parents))), parents, [[row] for row in range(len(parents))])
 
-    def place(self, topic_weights: NDArray[np.float32]) -> tuple[NDArray[np.float32], list[list[int]]]:
-        """From documents × topics: documents × nodes, and the ids from the root to the node that suits each best.
+    @classmethod
+    def of_links(cls, parent_of: Mapping[int, int | None], topics_of: Mapping[int, list[int]]) -> Self:
+        """The nodes keep their order, unless one would come before its parent."""
+        ids = list(parent_of)
+        rows = {number: row for row, number in enumerate(ids)}
+        parents = np.array([-1 if parent is None else rows[parent] for parent in parent_of.values()])
+        if (parents >= np.arange(len(ids))).any():
+            by_level = (ids[row] for row in np.argsort(levels_of(parents), kind="stable"))
+            return cls.of_links({number: parent_of[number] for number in by_level}, topics_of)
+        return cls(ids, parents, [topics_of[number] for number in ids])
+
+    @cached_property
+    def routes(self) -> dict[int, list[int]]:
+        """For each id, those from the root down to it."""
+        routes = {0: [0]}
+        for number, parent in zip(self.ids[1:], self.parents[1:].tolist(), strict=True):
+            routes[number] = [*routes[self.ids[parent]], number]
+        return routes
+
+    @cached_property
+    def ancestors(self) -> NDArray[np.int32]:
+        """Ids × levels: the routes, padded with -1. A last row of nothing else serves the id -1."""
+        table = np.full((max(self.ids) + 2, max(map(len, self.routes.values()))), -1, np.int32)
+        for number, route in self.routes.items():
+            table[number, : len(route)] = route
+        return table
+
+    def branch(self, top: int) -> list[int]:
+        """The ids of a node and its descendants."""
+        return [number for number, route in self.routes.items() if top in route]
+
+    def descend(self, weights: NDArray[np.float32]) -> NDArray[np.int64]:
+        """From documents × nodes, the row of the node that suits each document best.
 
         The path enters the heaviest branch at each level. Below the root, which holds every document's general words,
         it ends at a node that outweighs all of its descendants together.
         """
-        by_node = np.asarray(self._membership @ topic_weights.T)
-        own = by_node.astype(np.float64, order="C")
-        branch = subtree_sums(self.parents, own)
-        ends, routes = np.zeros(len(topic_weights), np.int64), [[0]]
-        for number, parent in zip(self.ids[1:], self.parents[1:], strict=True):
-            routes.append([*routes[parent], number])
+        own = weights.T.astype(np.float64, order="C")
+        branch, ends = subtree_sums(self.parents, own), np.zeros(len(weights), np.int64)
         for row in np.unique(self.parents[1:]):
             here = np.flatnonzero(ends == row)
             if row > 0:
                 here = here[branch[row, here] > 2 * own[row, here]]
             children = np.flatnonzero(self.parents == row)
             ends[here] = children[branch[np.ix_(children, here)].argmax(axis=0)]
-        return np.ascontiguousarray(by_node.T), [routes[end] for end in ends]
+        return ends
 
-    def word_probabilities(self, topics: Topics, topic_shares: Sequence[float]) -> NDArray[np.float32]:
+    def word_probabilities(
+        self, topics: Topics, topic_shares: Sequence[float], rows: Sequence[int] | None = None
+    ) -> NDArray[np.float32]:
         """Nodes × words: the mean of a node's topics, or of a group's whole branch, by their shares of the tokens."""
-        if all(own == [row] for row, own in enumerate(self.topics)):
+        if rows is None and self.topics == [[row] for row in range(len(topics.parents))]:
             return topics.word_probabilities  # a copy may not fit in memory
-        mixtures = self._membership.toarray() * np.maximum(topic_shares, 1e-30)
-        is_group = ~mixtures.any(axis=1)
-        mixtures[is_group] = subtree_sums(self.parents, mixtures)[is_group]
-        return np.asarray(
-            csr_array(mixtures / mixtures.sum(axis=1, keepdims=True), dtype=np.float32) @ topics.word_probabilities
-        )
+        members = [
+            self.topics[row] or self._all_topics(row) for row in (range(len(self.ids)) if rows is None else rows)
+        ]
+        columns = np.array([topic for own in members for topic in own], np.int64)
+        starts = np.cumsum([0, *map(len, members)])
+        shares = np.maximum(topic_shares, 1e-30)[columns]
+        shares /= np.add.reduceat(shares, starts[:-1]).repeat(np.diff(starts))
+        mixtures = csr_array((shares.astype(np.float32), columns, starts), shape=(len(members), len(topics.parents)))
+        return np.asarray(mixtures @ topics.word_probabilities)
 
-    @cached_property
-    def _membership(self) -> csr_array:
-        """Nodes × topics."""
-        columns = [topic for own in self.topics for topic in own]
-        return csr_array((np.ones(len(columns), np.float32), columns, np.cumsum([0, *map(len, self.topics)])))
-
-
-def _require_each_topic_once(topics_of: dict[int, Any], count: int) -> None:
-    owners: dict[int, int] = {}
-    for node, topics in topics_of.items():
-        if type(topics) is not list or any(type(topic) is not int or not 0 <= topic < count for topic in topics):
-            raise ValueError(f"gives node {node} the topics {topics!r}, but the model's run from 0 to {count - 1}")
-        for topic in topics:
-            if topic in owners:
-                raise ValueError(f"has topic {topic} in node {owners[topic]}, and again in node {node}")
-            owners[topic] = node
-    if lost := sorted(set(range(count)) - owners.keys()):
-        raise ValueError(f"has topic {lost[0]} in no node; add it to the `topics` of one")
+    def _all_topics(self, row: int) -> list[int]:
+        branch = set(self.branch(self.ids[row]))
+        return [topic for number, own in zip(self.ids, self.topics, strict=True) if number in branch for topic in own]

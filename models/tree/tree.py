@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -10,8 +11,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.core.arrays import levels_of, subtree_sums
-from topictree.models.core.text import printable
+from topictree.errors import InputError
+from topictree.models.core.arrays import best_first, levels_of, subtree_sums
+from topictree.models.core.text import printable, shortened
 from topictree.models.tree.fitted import Topics
 from topictree.models.tree.shape import Shape
 
@@ -38,6 +40,8 @@ class Node:
     """From 0 to 1: how well it can be expected to come back under another seed. None where that was not measured."""
     title: str | None = None
     """Generated, for its whole branch."""
+    description: str | None = None
+    """A sentence, if a language model was asked for one."""
     terms: list[str] = field(default_factory=list)
     """The words and phrases of its whole branch, best first."""
     documents: int | None = None
@@ -49,12 +53,25 @@ class Node:
     @property
     def heading(self) -> str:
         """What it is called: the user's name, its label, its title or, in a tree without titles, its first words."""
-        return self.name or self.label or self.title or " ".join(self.words[:3])
+        return self.name or self.label or self.title or self.joined_words(3)
 
-    def caption(self, words: int = 8) -> str:
-        """Its name and its label, where it has them, and its likeliest words."""
-        title = f"{self.name} ({self.label})" if self.name and self.label else self.name or self.label
-        return ": ".join(filter(None, [title, " ".join(self.words[:words])]))
+    def joined_words(self, count: int) -> str:
+        return (", " if any(" " in word for word in self.words) else " ").join(self.words[:count])
+
+    def caption(self, words: int | None = None) -> str:
+        """Its heading, its count of documents and then that many of its likeliest words.
+
+        By default those are left out if it has a title, and the title follows a name or a label.
+        """
+        return "".join(self._caption_parts(words))
+
+    def _caption_parts(self, words: int | None) -> tuple[str, str, str]:
+        heading = f"{self.name} ({self.label})" if self.name and self.label else self.heading
+        more = (self.title or self.joined_words(8)) if words is None else self.joined_words(words)
+        count = "" if self.documents is None else f" ({self.documents:,})"
+        if not (self.name or self.label or self.title):
+            return more, count, ""
+        return heading, count, f": {more}" if more and more != heading else ""
 
 
 @dataclass(frozen=True)
@@ -68,34 +85,17 @@ class TopicTree:
 
     @classmethod
     def from_topics(
-        cls,
-        model_id: str,
-        topics: Topics,
-        topic_shares: Sequence[float],
-        words: Sequence[str],
-        labels: Sequence[str],
-        shape: Shape | None = None,
+        cls, model_id: str, topics: Topics, shares: Sequence[float], words: Sequence[str], labels: Sequence[str]
     ) -> Self:
-        """A node of several topics takes the first label among them."""
-        shape, shares = shape or Shape.of_model(topics), list(map(float, topic_shares))
-        titles = [topics.names.get(row) if label < 0 else labels[label] for row, label in enumerate(topics.label_ids)]
-        nodes, levels = [], levels_of(shape.parents).tolist()
-        for row, probabilities in enumerate(shape.word_probabilities(topics, shares)):
-            own, likeliest = shape.topics[row], np.argsort(-probabilities, kind="stable")[:WORDS_KEPT]
+        """The model's own tree, as yet without documents and titles."""
+        nodes, levels = [], levels_of(topics.parents).tolist()
+        for row, (parent, label) in enumerate(zip(topics.parents.tolist(), topics.label_ids.tolist(), strict=True)):
+            place = row, parent if row else None, levels[row], topics.names.get(row) if label < 0 else labels[label]
+            likeliest = top_words(topics.word_probabilities[row], words)
             nodes.append(
-                Node(
-                    id=shape.ids[row],
-                    parent=shape.ids[shape.parents[row]] if row else None,
-                    level=levels[row],
-                    label=next((titles[topic] for topic in own if titles[topic] is not None), None),
-                    share=sum((shares[topic] for topic in own), 0.0),
-                    words=[words[word_id] for word_id in likeliest],
-                    weights=[float(f"{weight:.7g}") for weight in probabilities[likeliest]],
-                    topics=own,
-                    stability=topics.stability_of(own),
-                )
+                Node(*place, float(shares[row]), *likeliest, topics=[row], stability=topics.stability_of([row]))
             )
-        return cls(model_id, nodes, shares)
+        return cls(model_id, nodes, [node.share for node in nodes])
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -111,9 +111,13 @@ class TopicTree:
 
     @cached_property
     def revision(self) -> str:
-        """A hash of all that it holds. Results that were made from a tree are current only for its revision."""
-        content = [[vars(node) for node in self.nodes], self.topic_shares]
-        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+        """A hash of all but what its nodes are called. Scores and placed documents are current only for one."""
+        return _hash_of([[node.id, node.parent, node.share, node.words, node.topics] for node in self.nodes])
+
+    @cached_property
+    def checksum(self) -> str:
+        """A hash of all that it holds."""
+        return _hash_of([[vars(node) for node in self.nodes], self.topic_shares])
 
     @cached_property
     def rows(self) -> dict[int, int]:
@@ -148,19 +152,48 @@ class TopicTree:
         """Each parent with each of its children."""
         return [(self[node.parent], node) for node in self.nodes if node.parent is not None]
 
-    def outline(self, words: int = 8, depth: int | None = None) -> Iterator[str]:
-        """A line for each node down to level `depth`, safe to print: id, branch share, label and likeliest words."""
-        waiting = [(self.root, "", "")]
+    def find(self, key: int | str, reads_ids: bool = True) -> Node:
+        """By id, or by name, label or title. Capitals count only where they tell two nodes apart."""
+        number = (
+            int(key)
+            if reads_ids and isinstance(key, str) and key.isascii() and key.isdigit() and len(key) < 10
+            else key
+        )
+        if number in self.rows:
+            return self[int(number)]
+        for fold in (str, as_typed) if isinstance(key, str) else ():
+            for kind in ("name", "label", "title"):
+                found = [node for node in self.nodes if (own := getattr(node, kind)) and fold(own) == fold(str(key))]
+                if found[1:]:
+                    raise InputError(f"Nodes {found[0].id} and {found[1].id} both have the {kind} {key!r}. Give an id.")
+                if found:
+                    return found[0]
+        raise InputError(f"The tree has no node {key!r}. Give an id, or a whole name, label or title.")
+
+    def line(self, node: Node, words: int | None = None) -> str:
+        """Its id and its caption. Where documents were not counted, its branch's share of the tokens stands in."""
+        return f"{self._tag(node)}{node.caption(words)}"
+
+    def outline(
+        self, words: int | None = None, depth: int | None = None, top: Node | None = None, width: int | None = None
+    ) -> Iterator[str]:
+        """A line for each node from `top` down to `depth` levels below it, safe to print and `width` cells at most."""
+        top = top or self.root
+        waiting = [(top, "", "")]
         while waiting:
             node, lead, indent = waiting.pop()
-            line = f"{lead}[{node.id}] {self.branch_share(node):.1%} {node.caption(words)}"
-            children = self.children(node)
-            if children and node.level == depth:
-                line, children = f"{line} (+{len(children)} below)", []
-            yield printable(line)
+            children, hidden = self.children(node), ""
+            if children and node.level - top.level == depth:
+                children, hidden = [], f" (+{len(children)} below)"
+            heading, count, more = map(printable, node._caption_parts(words))
+            heading = shortened(lead + self._tag(node) + heading, width and width - len(count + hidden))
+            yield shortened(heading + count + more, width and width - len(hidden)) + hidden
             for child in reversed(children):
                 elbow, rail = ("└── ", "    ") if child is children[-1] else ("├── ", "│   ")
                 waiting.append((child, indent + elbow, indent + rail))
+
+    def _tag(self, node: Node) -> str:
+        return f"[{node.id}] " + (f"{self.branch_share(node):.1%} " if node.documents is None else "")
 
     def __str__(self) -> str:
         return "\n".join(self.outline())
@@ -172,6 +205,23 @@ class TopicTree:
     @cached_property
     def _children(self) -> dict[int, list[Node]]:
         children: dict[int, list[Node]] = {node.id: [] for node in self.nodes}
-        for parent, child in sorted(self.edges(), key=lambda edge: -self.branch_share(edge[1])):
+        for parent, child in sorted(
+            self.edges(), key=lambda edge: (-(edge[1].documents or 0), -self.branch_share(edge[1]))
+        ):
             children[parent.id].append(child)
         return children
+
+
+def top_words(probabilities: NDArray[np.float32], words: Sequence[str]) -> tuple[list[str], list[float]]:
+    """A node's `words` and `weights`."""
+    (likeliest,), (weights,) = best_first(probabilities[None], WORDS_KEPT)
+    return [words[word_id] for word_id in likeliest], [float(f"{weight:.7g}") for weight in weights]
+
+
+def as_typed(name: str) -> str:
+    """A pasted name may hold decomposed accents or no-break spaces, which look like what a keyboard gives."""
+    return unicodedata.normalize("NFKC", name).casefold().strip()
+
+
+def _hash_of(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]

@@ -82,7 +82,7 @@ class Block:
             "record": pa.array([document.record for document in documents], pa.int64()),
             "line": pa.array([document.line for document in documents], pa.int64()),
         }
-        parts = [_parts(document, tokenizer) for document in documents]
+        parts = [parts_of(document, tokenizer) for document in documents]
         texts, sizes = list(chain.from_iterable(parts)), np.fromiter(map(len, parts), np.int32)
         owners = np.repeat(np.arange(len(documents)), sizes)
         if tokenizer.chunk_words:
@@ -127,7 +127,7 @@ class Block:
         return read_bundle(file, range(1))[0]
 
 
-def _parts(document: Document, tokenizer: Tokenizer) -> list[str]:
+def parts_of(document: Document, tokenizer: Tokenizer) -> list[str]:
     text = tokenizer.strip(document.text)
     return tokenizer.parts(text) if document.counts is None else [text]
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from topictree.errors import Cure, InputError, Preparing
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
-from topictree.pipeline.ingest.blocks import Block, batched
+from topictree.pipeline.ingest.blocks import Block, batched, parts_of
 from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.splits import draw
 from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Corpus, of_split
@@ -94,7 +94,9 @@ class Originals:
         reading, parts = recipe.inputs.reading, recipe.inputs.parts(cluster)
         settings = reading.settings.everywhere({"keep_fields": {"vector": vector_field} if vector_field else []})
         wanted = self.corpus.for_tasks(), sample.id_draws, sample.keys, vector_field
-        finder = _Finder(replace(reading, settings=settings), recipe.tokenizer, *wanted)
+        finder = _Finder(
+            replace(reading, settings=settings), Tokenizer.from_stored(self.corpus.manifest.tokenizer), *wanted
+        )
         title = "Reading vectors" if vector_field else "Reading texts to encode"
         with progress.step(title, "bytes", sum(part.size for part in parts)) as step:
             results = cluster.gather(finder.find, parts, lambda part: step.advance(part.size))
@@ -181,7 +183,7 @@ class _Finder:
         """The key, document and text of each row that these documents have in the shards."""
         if documents:
             bags = Block.of(documents, self.tokenizer, 0, [])[0].words.under(words)[0]
-            rows = [(document, self.tokenizer.strip(document.text)) for document in documents]
+            rows = [(document, text) for document in documents for text in parts_of(document, self.tokenizer)]
             keys = _keys([document.id for document, _ in rows], bags.starts, bags.ids, bags.counts)
             yield from ((key, *row) for key, row in zip(keys.tolist(), rows, strict=True))
 

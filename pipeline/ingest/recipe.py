@@ -6,7 +6,7 @@ import pkgutil
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,10 +19,10 @@ from topictree.pipeline.sources.listing import Part, Source
 from topictree.pipeline.sources.side_files import read_vocabulary, read_words
 from topictree.pipeline.text.tokenizer import Tokenizer
 
-RULES_VERSION = 3
+RULES_VERSION = 4
 """Raise this when the same input and given settings come to give other blocks or shards, as a new default does."""
 _STAGE_RESULTS = ("corpus", "ntsntm", "treelad", "previous", "config.yaml", "metrics.json", "report.html", VECTORS)
-_REPLACED_FILES = ("shards/", "vocabulary.parquet", "labels.parquet", "rejected.parquet")
+_REPLACED_FILES = ("shards/", "vocabulary.parquet", "labels.parquet", "rejected.parquet", "terms.parquet")
 _APPLIED_AFTER_READING = {
     *("vocabulary_size", "min_df", "max_df", "min_label_count", "max_labels"),
     *("validation_share", "test_share", "repeated_ids", "max_rejected_share", "embedding_field"),
@@ -76,6 +76,10 @@ class Recipe:
     def fingerprint(self) -> str:
         later = self.inputs.reading.settings.chosen(include=_APPLIED_AFTER_READING)
         return fingerprint(self.reading_fingerprint, later, [_files_hash(source) for source in self.inputs.sources])
+
+    def with_phrases(self, phrases: tuple[str, ...]) -> Self:
+        reading = fingerprint(self.reading_fingerprint, phrases)
+        return replace(self, tokenizer=replace(self.tokenizer, phrases=phrases), reading_fingerprint=reading)
 
     def part_fingerprint(self, part: Part, *more: Any) -> str:
         return fingerprint(self.reading_fingerprint, _files_hash(part.source), repr(part.stretch), repr(more))

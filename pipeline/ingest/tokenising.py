@@ -19,6 +19,7 @@ from topictree.pipeline.ingest.bundles import read_partition, write_bundle
 from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.sample import Cutoff, find_cutoffs, in_sample
 from topictree.pipeline.ingest.splits import SPLIT_HINTS
+from topictree.pipeline.ingest.term_sample import set_aside
 from topictree.pipeline.run_folder.corpus import StoredFile
 from topictree.pipeline.settings.conditions import Condition
 from topictree.pipeline.settings.corpus import CorpusSettings, ReadingSettings
@@ -79,19 +80,35 @@ class Job:
     name: str
     """A hash of all that the result depends on."""
     cutoff: Cutoff | None
+    scale: float | None = None
+    """How many times larger all the input is than its part, if texts are set aside for titles."""
 
 
 def tokenise_sources(
-    recipe: Recipe, blocks: Location, cluster: Cluster, progress: Progress, part_bytes: int = PART_BYTES
+    recipe: Recipe,
+    blocks: Location,
+    cluster: Cluster,
+    progress: Progress,
+    part_bytes: int = PART_BYTES,
+    samples_texts: bool = False,
 ) -> tuple[PartResult, list[str]]:
     """Returns the parts' results in the order of the files, and notes for the user."""
     reading, notes = recipe.inputs.reading, []
     parts = recipe.inputs.parts(cluster, part_bytes)
     cutoffs = find_cutoffs(reading, parts, cluster, progress)
-    jobs = [Job(part, recipe.part_fingerprint(part, cut), cut) for part, cut in zip(parts, cutoffs, strict=True)]
+    size = sum(part.size for part in parts)
+    jobs = [
+        Job(
+            part,
+            recipe.part_fingerprint(part, cut),
+            cut,
+            (size / part.size if part.size else 1) if samples_texts else None,
+        )
+        for part, cut in zip(parts, cutoffs, strict=True)
+    ]
     task, total = partial(tokenise_part, reading, recipe.tokenizer, blocks), PartResult()
     total.findings.add(recipe.inputs.findings)
-    with progress.step("Reading", "bytes", sum(part.size for part in parts)) as step:
+    with progress.step("Reading", "bytes", size) as step:
         for result in cluster.gather(task, jobs, lambda job: step.advance(job.part.size)):
             total.add(result)
     if total.reused:
@@ -139,6 +156,9 @@ def tokenise_part(reading: Reading, tokenizer: Tokenizer, scratch: Location, job
                 result.uncut += sum(sum(one.counts.values()) > most for one in documents if one.counts)
             hints = np.bincount(block.origins["split_hint"].to_numpy(), minlength=len(SPLIT_HINTS)).tolist()
             result.add(PartResult([info], documents_by_hint=hints))
+            if job.scale is not None:
+                likely_rows = job.scale * sum(one.rows for one in result.blocks)
+                set_aside(scratch / f"{name}.texts", block, documents, tokenizer, likely_rows)
             del block
         documents.clear()  # before the next batch is read
     done.write_bytes(msgspec.json.encode(result))

@@ -1,6 +1,5 @@
 """How far two models agree on the documents that both hold. Memory follows two shards, and nodes times nodes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,18 +19,11 @@ from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.settings.sections import ClusterSettings
 from topictree.pipeline.storage.location import Location
 
-_MOST_FILES_WITHOUT_A_CLUSTER = 32
 _KEYS = 2**32
 
 
 def paths_below_root(rows: pa.Table) -> list[Path]:
     return [tuple(path[1:]) for path in rows["path"].to_pylist()]
-
-
-def needs_cluster(models: Sequence[StoredModel]) -> bool:
-    """Whether joining their documents would take longer than starting one."""
-    files = sum(name.startswith("documents/") for model in models for name in model.manifest.files)
-    return files > _MOST_FILES_WITHOUT_A_CLUSTER
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class Ranges:
     date_formats: DateFormats = ()
 
     def assign(self, values: pa.Array) -> NDArray[np.int64]:
-        bins = np.searchsorted(self.edges, _as_numbers(values, self.date_formats), side="right") - 1
+        bins = np.searchsorted(self.edges, as_numbers(values, self.date_formats), side="right") - 1
         return np.where(bins < 0, len(self.labels), bins)
 
 
@@ -80,11 +80,11 @@ def choose_bins(sample: pa.Array) -> Bins | str:
     if not len(sample):
         return "It has no values."
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return _time_ranges(_as_numbers(sample), ())
+        return _time_ranges(as_numbers(sample), ())
     if (_is_text(kind) or pa.types.is_integer(kind)) and (written := _date_formats(sample.cast(pa.string()))):
-        return _time_ranges(_as_numbers(sample, written), written)
+        return _time_ranges(as_numbers(sample, written), written)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return _number_ranges(_as_numbers(sample))
+        return _number_ranges(as_numbers(sample))
     if _is_text(kind) or pa.types.is_boolean(kind):
         return _categories(sample.cast(pa.string()))
     return "It holds neither dates, numbers nor categories."
@@ -126,7 +126,7 @@ def _date_formats(texts: pa.Array) -> DateFormats:
     return best if count_read(best) >= _SHARE_THAT_MUST_PARSE * len(texts) else ()
 
 
-def _as_numbers(values: pa.Array, date_formats: DateFormats = ()) -> NDArray[np.float64]:
+def as_numbers(values: pa.Array, date_formats: DateFormats = ()) -> NDArray[np.float64]:
     """NaN for a text that is no date, which sorts after every edge."""
     if date_formats:
         values = _parse_dates(values.cast(pa.string()), date_formats)

@@ -14,7 +14,8 @@ from topictree.models.tree.tree import TopicTree
 from topictree.pipeline.cluster.cluster import Cluster, sum_over
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.placing.bins import Bins, choose_bins, single_values
-from topictree.pipeline.placing.placed import known_tokens, node_weights, placed_files
+from topictree.pipeline.placing.columns import kept_fields, known_tokens, node_weights
+from topictree.pipeline.placing.placed import placed_files
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.storage.location import Location
 
@@ -53,7 +54,7 @@ def _choose_all_bins(files: list[Location]) -> dict[str, Bins | str]:
     parts: list[pa.Table] = []
     for file in files:
         rows = file.read_table()
-        parts.append(rows.select(rows.column_names[rows.column_names.index("split") + 1 :]))  # the kept fields
+        parts.append(rows.select(kept_fields(rows.column_names)))
         if not parts[0].num_columns or sum(map(len, parts)) >= _SAMPLE_ROWS:
             break
     sample = pa.concat_tables(parts)

@@ -9,20 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from topictree.errors import Cure, InputError
 from topictree.models.core.arrays import best_first
+from topictree.models.tree.shape import Shape
 from topictree.pipeline.cluster.cluster import Cluster, sum_over
 from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.placing.columns import ends_of, known_tokens, node_weights
 from topictree.pipeline.run_folder.corpus import PART, Corpus, Shard, document_starts
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.storage.location import Location
 
 SCHEMA = pa.schema({"node_id": pa.int32(), "id": pa.string(), "weight": pa.float32(), "excerpt": pa.string()})
 
-_SCORED = ["token_count", "unknown_token_count", "node_ids", "weights"]
+SCORED = ["token_count", "unknown_token_count", "node_ids", "weights"]
+_MOST_FILES_WITHOUT_A_CLUSTER = 32
 _PRIOR_TOKENS = 20
 """Documents rank as if each had this many more words about something else, so three words cannot be a perfect fit."""
 _SHARED_PHRASES_OF_A_VARIANT = 0.5
@@ -37,17 +39,10 @@ def placed_files(model: StoredModel, kind: str = "documents") -> list[Location]:
     return files
 
 
-def known_tokens(rows: pa.Table) -> NDArray[np.int64]:
-    return np.asarray(pc.subtract(rows["token_count"], rows["unknown_token_count"]), np.int64)
-
-
-def node_weights(
-    rows: pa.Table, ids: Sequence[int] | None = None
-) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
-    """The row, node and weight of each entry. A node is given by its id, or by its place among `ids`."""
-    nodes, weights = rows["node_ids"].combine_chunks(), rows["weights"].combine_chunks()
-    found = nodes.flatten() if ids is None else pc.index_in(nodes.flatten(), pa.array(ids, pa.int32()))
-    return nodes.value_parent_indices().to_numpy(), found.to_numpy(), weights.flatten().to_numpy()
+def needs_cluster(models: Sequence[StoredModel]) -> bool:
+    """Whether a pass over their documents would take longer than starting one."""
+    files = sum(name.startswith("documents/") for model in models for name in model.manifest.files)
+    return files > _MOST_FILES_WITHOUT_A_CLUSTER
 
 
 class _Candidate(NamedTuple):
@@ -67,12 +62,18 @@ _Shortlists = dict[int, list[_Candidate]]
 
 
 def typical_documents(
-    model: StoredModel, corpus: Corpus | None, cluster: Cluster, progress: Progress, count: int
+    model: StoredModel,
+    corpus: Corpus | None,
+    cluster: Cluster,
+    progress: Progress,
+    count: int,
+    outside: Shape | None = None,
 ) -> pa.Table:
     """Up to `count` rows for each node, by node and then best first.
 
     `weight` is the node's own weight in the document. `excerpt` is null without the model's own corpus. For a
-    document in parts, it is that of the part which shows the node best.
+    document in parts, it is that of the part which shows the node best. With the tree's shape as `outside`, only
+    documents count whose paths do not pass through the node.
     """
     if corpus is not None and corpus.manifest.fingerprint != model.manifest.corpus_fingerprint:
         corpus = None
@@ -80,22 +81,25 @@ def typical_documents(
     files = placed_files(model)
     parts = placed_files(model, "parts") if corpus and corpus.has_parts else [None] * len(files)
     work = [(file, own, shards.get(file.url.rpartition("/")[2])) for file, own in zip(files, parts, strict=True)]
-    search, merge = partial(_search_shard, corpus and corpus.for_tasks(), count), partial(_merge, count)
+    search, merge = partial(_search_shard, corpus and corpus.for_tasks(), count, outside), partial(_merge, count)
     best = sum_over(search, work, cluster, progress, "Finding typical documents", merge, "shards", lambda _: 1)
     rows = [{"node_id": node, **found._asdict()} for node in sorted(best) for found in best[node]]
     return pa.Table.from_pylist(rows, SCHEMA)
 
 
 def _search_shard(
-    corpus: Corpus | None, count: int, work: tuple[Location, Location | None, Shard | None]
+    corpus: Corpus | None, count: int, outside: Shape | None, work: tuple[Location, Location | None, Shard | None]
 ) -> _Shortlists:
     file, parts, shard = work
-    placed = file.read_table(["id", *_SCORED])
+    placed = file.read_table(["id", "path", *SCORED])
     ids, tokens = placed["id"].to_pylist(), known_tokens(placed)
     excerpts = corpus.read_shard(shard, ["excerpt"])["excerpt"].to_pylist() if corpus and shard else [None] * len(ids)
-    best_part = _best_parts(parts.read_table([PART, *_SCORED])) if parts else lambda row, _: row
+    best_part = _best_parts(parts.read_table([PART, *SCORED])) if parts else lambda row, _: row
 
-    rows, nodes, weights, scores = _scored(placed)
+    rows, nodes, weights, scores = scored(placed)
+    if outside:
+        is_outside = (outside.ancestors[ends_of(placed)[rows]] != nodes[:, None]).all(axis=1)
+        rows, nodes, weights, scores = rows[is_outside], nodes[is_outside], weights[is_outside], scores[is_outside]
 
     def candidate(at: int) -> _Candidate:
         row = rows[at]
@@ -110,7 +114,7 @@ def _search_shard(
     return shortlists
 
 
-def _scored(placed: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32], NDArray[np.float32]]:
+def scored(placed: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32], NDArray[np.float32]]:
     """`node_weights`, and how well each entry's row shows its node."""
     (rows, nodes, weights), tokens = node_weights(placed), known_tokens(placed)
     return rows, nodes, weights, weights * (tokens / (tokens + _PRIOR_TOKENS)).astype(np.float32)[rows]
@@ -118,7 +122,7 @@ def _scored(placed: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int32], NDA
 
 def _best_parts(parts: pa.Table) -> Callable[[int, int], int]:
     """From a document's row and a node to the row of its part that shows that node best."""
-    (rows, nodes, _, scores), starts = _scored(parts), document_starts(parts)
+    (rows, nodes, _, scores), starts = scored(parts), document_starts(parts)
     entries = np.searchsorted(rows, starts)
 
     def best(document: int, node: int) -> int:

@@ -5,11 +5,17 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from topictree.models.core.arrays import best_first
+from topictree.models.core.documents import Documents
+from topictree.models.metrics.novelty import Fit, HeldOut
+from topictree.models.tree.course import Course, Originals
+from topictree.models.tree.filing import Filed, Longs
 from topictree.models.tree.fitted import FittedModel, Placement
-from topictree.models.tree.shape import Shape
+from topictree.models.tree.making import Tally, topic_tokens
+from topictree.pipeline.placing.columns import lists, ours, tree_columns
 from topictree.pipeline.placing.pooling import Pool
 from topictree.pipeline.run_folder.corpus import PART, as_documents, document_starts
 from topictree.pipeline.settings.sections import DocumentSettings
@@ -27,73 +33,89 @@ def rows_at_once(columns: int) -> int:
 class Placed:
     documents: pa.Table
     parts: pa.Table | None
-    topic_tokens: NDArray[np.float64]
-    """How many of their tokens each topic explains."""
+    topic_tokens: Longs
+    tally: Tally
+    ends: NDArray[np.int32]
+    """Steps of the course × the shard's rows, which are parts if there are any."""
+    fits: NDArray[np.float64]
+    """The length and the fit of each document, and then of each part, in two columns."""
+
+    @classmethod
+    def join(cls, pieces: list["Placed"]) -> "Placed":
+        return cls(
+            pa.concat_tables(one.documents for one in pieces),
+            None if pieces[0].parts is None else pa.concat_tables(one.parts for one in pieces),
+            np.sum([one.topic_tokens for one in pieces], axis=0),
+            Tally.add([one.tally for one in pieces]),
+            np.hstack([one.ends for one in pieces]),
+            np.vstack([one.fits for one in pieces]),
+        )
 
 
 @dataclass(frozen=True)
 class Placer:
     model: FittedModel
     model_id: str
-    shape: Shape
+    course: Course
     labels: pa.Array
     kept_fields: list[str]
     settings: DocumentSettings
+    fit: Fit
+    held_out: HeldOut | None
 
     def place(self, shard: pa.Table, has_parts: bool) -> Placed:
         """A row for each document of the shard and, if its rows are parts, for each of those."""
-        step = rows_at_once(max(sum(map(len, self.shape.topics)), len(self.shape.ids), len(self.labels)))
+        step = rows_at_once(max(self.course.id_count, len(self.labels)))
         starts = document_starts(shard) if has_parts else np.arange(len(shard) + 1)
         bounds = [*starts[: max(len(starts) - 1, 1) : step], len(shard)]
         batches = (shard[start:end] for start, end in pairwise(bounds))
-        done = [self._place_parts(rows, step) if has_parts else self._place_whole(rows) for rows in batches]
-        return Placed(
-            pa.concat_tables(one.documents for one in done),
-            pa.concat_tables(one.parts for one in done) if has_parts else None,
-            np.sum([one.topic_tokens for one in done], axis=0),
+        return Placed.join(
+            [self._place_parts(rows, step) if has_parts else self._place_whole(rows) for rows in batches]
         )
 
     def _place_whole(self, rows: pa.Table) -> Placed:
         documents = as_documents(rows)
-        unknown = rows["unknown_token_count"].to_numpy()
-        return self._describe(rows, documents.token_counts(), unknown, self.model.place(documents))
+        return self._describe(rows, documents, rows["unknown_token_count"].to_numpy(), self.model.place(documents))
 
     def _place_parts(self, rows: pa.Table, step: int) -> Placed:
-        parts, starts = as_documents(rows), document_starts(rows)
-        pool, known, unknown = Pool(parts, starts), parts.token_counts(), rows["unknown_token_count"].to_numpy()
-        described = pa.concat_tables(
-            self._describe(rows[some], known[some], unknown[some], placement).documents
-            for some, placement in pool.place_parts(self.model, step)
+        parts, starts, unknown = as_documents(rows), document_starts(rows), rows["unknown_token_count"].to_numpy()
+        pool = Pool(parts, starts)
+        each = Placed.join(
+            [
+                self._describe(rows[some], as_documents(rows[some]), unknown[some], placement)
+                for some, placement in pool.place_parts(self.model, step)
+            ]
         )
-        known, unknown = (np.add.reduceat(tokens, starts[:-1]) for tokens in (known, unknown))
-        placed = self._describe(rows.take(starts[:-1]), known, unknown, pool.documents())
-        return replace(placed, parts=described.add_column(1, PART, rows[PART]))
+        whole = rows.take(starts[:-1]), pool.joined_words(), np.add.reduceat(unknown, starts[:-1])
+        placed = self._describe(*whole, pool.documents())
+        described = each.documents.add_column(1, PART, rows[PART])
+        return replace(placed, parts=described, ends=each.ends, fits=np.vstack([placed.fits, each.fits]))
 
-    def _describe(
-        self, rows: pa.Table, known: NDArray[np.int64], unknown: NDArray[np.int64], placement: Placement
-    ) -> Placed:
-        has_words = known > 0
-        topic_weights = np.where(has_words[:, None], placement.weights, 0)
-        weights, paths = self.shape.place(topic_weights)
-
-        nodes, ranked = best_first(weights, int((weights >= self.settings.min_weight).sum(axis=1).max(initial=0)) or 1)
-        kept = (ranked >= self.settings.min_weight) & (ranked > 0)
-        kept[:, 0] = has_words
-        paths = [path if ok else [] for path, ok in zip(paths, has_words, strict=True)]
+    def _describe(self, rows: pa.Table, documents: Documents, unknown: Longs, placement: Placement) -> Placed:
+        known, kept, least = documents.token_counts(), self.kept_fields, self.settings.min_weight
+        weights, course = np.where(known[:, None] > 0, placement.weights, 0), self.course
+        originals = Originals(documents.take, weights.__getitem__)
+        steps = list(course.follow(Filed.by_model(weights, course.shapes[0], least), originals, least))
+        fits = self.fit.of(documents, unknown, weights)
+        novelty = pa.nulls(len(rows), pa.float32())
+        if self.held_out:
+            novelty = pa.array(np.where(known > 0, self.held_out.novelties(known + unknown, fits), 1), pa.float32())
         columns = {
             "id": rows["id"],
             "model_id": pa.repeat(self.model_id, len(rows)),
-            "status": pa.array(np.where(has_words, "ok", "empty"), pa.string()),
+            "status": pa.array(np.where(known > 0, "ok", "empty"), pa.string()),
             "token_count": known + unknown,
             "unknown_token_count": unknown,
-            "node_ids": _lists(kept, np.array(self.shape.ids, np.int32)[nodes[kept]]),
-            "weights": _lists(kept, ranked[kept]),
-            "path": pa.array(paths, pa.list_(pa.int32())),
-            **self._label_columns(placement, has_words),
+            **tree_columns(steps[-1], course.shape, kept),
+            ours("novelty", kept): novelty,
+            ours("is_outlier", kept): pc.greater(novelty, np.float32(self.settings.outlier_above)),
+            **self._label_columns(placement, known > 0),
             "split": rows["split"],
-            **{name: rows[name] for name in self.kept_fields},
+            **{name: rows[name] for name in kept},
         }
-        return Placed(pa.table(columns), None, known.astype(np.float64) @ topic_weights)
+        tally, ends = Tally.of(steps, known, course.id_count), np.array([filed.ends for filed in steps], np.int32)
+        measured = np.column_stack([known + unknown, fits])[known > 0]
+        return Placed(pa.table(columns), None, topic_tokens(weights, known), tally, ends, measured)
 
     def _label_columns(self, placement: Placement, has_words: NDArray[np.bool_]) -> dict[str, pa.Array]:
         if placement.label_scores is None:
@@ -103,12 +125,7 @@ class Placer:
         listed = has_words[:, None] & (np.arange(scores.shape[1]) < self.settings.max_labels)
         predicted = has_words[:, None] & (scores > placement.label_threshold)
         return {
-            "labels": _lists(listed, self.labels.take(label_ids[listed])),
-            "label_scores": _lists(listed, scores[listed]),
-            "predicted_labels": _lists(predicted, self.labels.take(label_ids[predicted])),
+            "labels": lists(listed.sum(axis=1), self.labels.take(label_ids[listed])),
+            "label_scores": lists(listed.sum(axis=1), scores[listed]),
+            "predicted_labels": lists(predicted.sum(axis=1), self.labels.take(label_ids[predicted])),
         }
-
-
-def _lists(kept: NDArray[np.bool_], values: pa.Array | NDArray[np.generic]) -> pa.Array:
-    """`values` cut into a list for each row of `kept`."""
-    return pa.ListArray.from_arrays(np.r_[0, kept.sum(axis=1).cumsum()].astype(np.int32), values)

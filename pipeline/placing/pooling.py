@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, csr_array
 
 from topictree.models.core.documents import Documents
 from topictree.models.tree.fitted import FittedModel, Placement
@@ -16,7 +16,7 @@ class Pool:
 
     def __init__(self, parts: Documents, starts: NDArray[np.int64]) -> None:
         """Document d has the parts from `starts[d]` up to `starts[d + 1]`."""
-        self._parts, known = parts, parts.token_counts()
+        self._parts, self._starts, known = parts, starts, parts.token_counts()
         owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         shares = known / np.maximum(np.add.reduceat(known, starts[:-1]), 1)[owners]
         self._shares = csc_array((shares, owners, np.arange(len(parts) + 1)), shape=(len(starts) - 1, len(parts)))
@@ -29,6 +29,11 @@ class Pool:
             placement = model.place(self._parts.take(np.arange(rows.start, rows.stop)))
             self._total = _added(self._total, self._shares[:, rows], placement)
             yield rows, placement
+
+    def joined_words(self) -> Documents:
+        parts = self._parts
+        cells = parts.counts, parts.word_ids, parts.word_starts[self._starts]
+        return Documents.from_matrix(csr_array(cells, shape=(len(self._starts) - 1, parts.word_ids.max(initial=0) + 1)))
 
     def documents(self) -> Placement:
         """Once all parts are placed."""

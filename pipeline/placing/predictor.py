@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topictree.errors import InputError
+from topictree.models.metrics.novelty import Fit
 from topictree.pipeline.ingest.blocks import Block, encode
 from topictree.pipeline.placing.placement import Placed, Placer
 from topictree.pipeline.run_folder.corpus import Corpus, Shard, as_documents, shard_schema
-from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.model import StoredModel, read_held_out
 from topictree.pipeline.run_folder.provenance import Provenance
 from topictree.pipeline.settings.sections import DocumentSettings
 from topictree.pipeline.text.bags import Bags
@@ -71,5 +72,7 @@ def unlike_raw_text(corpus: Corpus, cause: str) -> InputError:
 def _loaded(predictor: Predictor) -> tuple[pa.Array, Placer]:
     stored = predictor.model
     words, labels = stored.verified_names()
-    model, shape = stored.load(), stored.unnamed_tree().shape
-    return words, Placer(model, stored.manifest.model_id, shape, labels, predictor.kept.names, predictor.settings)
+    model, counts = stored.load(), (stored.folder / "vocabulary.parquet").read_table()["token_count"].to_numpy()
+    judging = Fit.of_model(model.topics(), counts), read_held_out(stored.folder)
+    wanted = predictor.kept.names, predictor.settings
+    return words, Placer(model, stored.manifest.model_id, stored.course(), labels, *wanted, *judging)

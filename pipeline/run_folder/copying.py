@@ -5,11 +5,12 @@ from dataclasses import replace
 from topictree.errors import Cure, InputError, Option
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.edits import EDITS
 from topictree.pipeline.run_folder.model import MODEL_NAMES, ModelManifest, StoredModel
 from topictree.pipeline.run_folder.run import Run, sections_of_model, stored_settings
 from topictree.pipeline.run_folder.staging import PLACED_FOLDERS, PREVIOUS, Staging
 from topictree.pipeline.run_folder.summaries import read_metrics, replace_scores, scores_of
-from topictree.pipeline.run_folder.tree import NAMES, set_names_aside
+from topictree.pipeline.run_folder.tree import NAMES, set_aside
 from topictree.pipeline.run_folder.writing import writing
 from topictree.pipeline.settings.configuration import UserSettings, flatten, resolve, without_sections
 from topictree.pipeline.storage.location import Location
@@ -35,12 +36,13 @@ def publish_model(staging: Staging, model_id: str, progress: Progress) -> None:
     if old is not None and old.manifest.model_id == model_id:
         staging.publish()
         return
-    names = set_names_aside(staging.result)  # they outlast `previous`, which the next training replaces
+    names = set_aside(staging.result / NAMES)  # they outlast `previous`, which the next training replaces
+    set_aside(staging.result / EDITS)
     if old is None:
         (staging.result / NAMES).remove()
         staging.publish()
     else:
-        if set_names_aside(previous.result):
+        if set_aside(previous.result / NAMES):
             (previous.result / NAMES).remove()
         staging.publish([*staging.own_files(), NAMES])
         replace_scores(previous.run, staging.name, read_metrics(staging.run).get(staging.name))
@@ -117,7 +119,7 @@ def _replace_model(model: StoredModel, source: Location, staging: Staging, progr
     scores = scores_of(source, manifest.model, tree)
     ours, theirs = model.folder / NAMES, staging.result / NAMES
     if ours.exists() and theirs.exists() and ours.read_bytes() != theirs.read_bytes():
-        set_names_aside(staging.result)
+        set_aside(staging.result / NAMES)
     publish_model(staging, manifest.model_id, progress)
     replace_scores(staging.run, manifest.model, scores or scores_of(staging.run, manifest.model, tree))
 

@@ -76,6 +76,8 @@ class Manifest(BaseModel, frozen=True):
     kept_fields: list[str]
     tokenizer: dict[str, Any]
     """All that is needed to tokenise new text in the same way. Each model keeps a copy."""
+    terms: str | None = None
+    """The checksum of terms.parquet, if it has running text."""
 
 
 @dataclass(frozen=True)
@@ -117,13 +119,18 @@ class Corpus:
         """label, document_count; the row number is the label id."""
         return (self.folder / "labels.parquet").read_table()
 
+    def word_counts(self) -> NDArray[np.int64]:
+        return np.asarray(self.vocabulary()["token_count"], np.int64)
+
     def read_shard(self, shard: Shard, columns: list[str] | None = None) -> pa.Table:
-        file = self.folder / "shards" / shard.name
-        content = file.read_bytes()
-        if hashlib.sha256(content).hexdigest() != shard.sha256:
+        return parse_parquet(self.read_checked(f"shards/{shard.name}", shard.sha256), columns)
+
+    def read_checked(self, name: str, sha256: str) -> bytes:
+        content = (file := self.folder / name).read_bytes()
+        if hashlib.sha256(content).hexdigest() != sha256:
             cure = Cure("Delete it and run {} again.", Preparing(str(self.folder).removesuffix("/corpus")))
             raise InputError(f"{file} does not match its checksum.", cure)
-        return parse_parquet(content, columns)
+        return content
 
 
 def as_documents(rows: pa.Table, first_position: int = 0) -> Documents:

@@ -3,22 +3,29 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import BaseModel, model_validator
 
 from topictree.errors import Cure, InputError, Option, Training
+from topictree.models.metrics.novelty import HeldOut
+from topictree.models.tree.course import Course, Editing
+from topictree.models.tree.edits import Edit
 from topictree.models.tree.fitted import FittedModel, History
+from topictree.models.tree.shape import Shape
 from topictree.models.tree.tree import TopicTree
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.edits import EDITS, edits_file, read_divisions
 from topictree.pipeline.run_folder.run import CONFIG, Run, fingerprint
 from topictree.pipeline.run_folder.staging import Staging
 from topictree.pipeline.run_folder.summaries import mark_report_stale
-from topictree.pipeline.run_folder.tree import StoredTree, with_names, write_names
+from topictree.pipeline.run_folder.tree import NAMES, names_file, read_names, read_tree, set_aside
 from topictree.pipeline.run_folder.vectors import VectorStamp
 from topictree.pipeline.settings.configuration import in_sections
 from topictree.pipeline.storage.location import Location
@@ -32,9 +39,10 @@ WEIGHTS_FORMAT = 1
 MODEL_NAMES = ("ntsntm", "treelad")
 WEIGHTS = "model.safetensors"
 HISTORY = "history.json"
+HELD_OUT = "held_out.parquet"
 TRAINING_RULES = {"ntsntm": 1, "treelad": 1}
 """Raise a model's when the same documents, settings and seed come to give a better model."""
-PLACING_RULES = {"ntsntm": 1, "treelad": 2}
+PLACING_RULES = {"ntsntm": 2, "treelad": 3}
 """Raise a model's when the same weights and settings come to give other rows for the same documents."""
 _TRIES_TO_NAME = 30
 
@@ -45,6 +53,16 @@ class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
     model_id: str
     weights_sha256: str
     tree_revision: str | None = None
+    tree_checksum: str | None = None
+    edits: list[Edit] = []
+    divisions: list[str] = []
+    """The checksum of each split's file."""
+    topic_parents: list[int] | None = None
+    """The model's own tree, once there are edits."""
+    spent_ids: dict[str, list[int]] = {}
+    """Those that edits have given to new nodes, by a hash of the edits so far. Only the same edits get them again."""
+    terms: str | None = None
+    """The checksum of the corpus's terms from which the titles were made."""
     corpus_fingerprint: str
     content: str | None = None
     """A hash of what it learned from. Format 1 lacks this, the revision, the rules and `user_settings`."""
@@ -174,10 +192,14 @@ class StoredModel:
             raise InputError(f"{self.folder} holds another model's vocabulary or labels. Copy the folder again.")
         return words, labels
 
-    def require_current(self) -> None:
+    def require_current(self) -> Self:
+        """Returns it with the manifest as it is now, since names and titles may have changed."""
         now = read_manifest(self.folder, ModelManifest, FORMAT)
         if now is None or (now.model_id, now.tree_revision) != (self.manifest.model_id, self.manifest.tree_revision):
-            raise InputError(f"{self.folder} has been replaced or removed since this model was fitted or loaded.")
+            raise InputError(
+                f"{self.folder} has been replaced, edited or removed since this model was fitted or loaded."
+            )
+        return replace(self, manifest=now)
 
     def verify(self) -> None:
         self.verified_names()
@@ -185,7 +207,11 @@ class StoredModel:
 
     def amend(self, **entries: Any) -> None:
         """For the run's writer: change what the manifest says of the model's origin."""
-        (self.folder / MANIFEST).write_json(self.manifest.model_dump(mode="json") | entries | {"format": FORMAT})
+        self.write_manifest(self.folder, **entries)
+
+    def write_manifest(self, folder: Location, **entries: Any) -> None:
+        changed = self.manifest.model_copy(update=entries | {"format": FORMAT})
+        (folder / MANIFEST).write_json(changed.model_dump(mode="json"))
 
     def as_trained(self, run: Run) -> Run:
         """With the model's own way of reading documents, as far as the run's settings leave that open."""
@@ -199,9 +225,26 @@ class StoredModel:
         )
         owner = above if is_in_run else self.folder
         with lock(owner, run.settings.storage.claim_seconds, progress.note, _TRIES_TO_NAME):
-            self.require_current()
-            write_names(self.tree(), self.folder, changes)
+            now = self.require_current()
+            tree, names = now.unnamed_tree(), now.names()
+            made = [
+                Edit("name", (node,), text=name or None, was=names.get(node), about=tree[node].heading)
+                for node, name in changes.items()
+            ]
+            edits = [*now.manifest.edits, *made]
+            now.write_names_and_edits(names | dict(changes), edits, self.folder)
+            now.amend(edits=edits)
             mark_report_stale(owner)
+
+    def write_names_and_edits(self, names: Mapping[int, str | None], edits: list[Edit], folder: Location) -> None:
+        """Into its own folder or a draft. A file that the user has worked on is first set aside."""
+        model_id, before = self.manifest.model_id, self.names()
+        if names != before:
+            set_aside(self.folder / NAMES, unless=names_file(before, model_id))
+            (folder / NAMES).write_bytes(names_file(names, model_id))
+        set_aside(self.folder / EDITS, unless=edits_file(self.manifest.edits, model_id))
+        if edits:
+            (folder / EDITS).write_bytes(edits_file(edits, model_id))
 
     def history(self) -> History:
         file = self.folder / HISTORY
@@ -214,14 +257,50 @@ class StoredModel:
 
     def tree(self) -> TopicTree:
         """With the names that the user has given its nodes."""
-        return with_names(self.unnamed_tree(), self.folder)
+        tree, names = self.unnamed_tree(), self.names()
+        return replace(tree, nodes=[replace(node, name=names.get(node.id)) for node in tree.nodes])
 
     def unnamed_tree(self) -> TopicTree:
-        return self.stored_tree.read()
+        manifest = self.manifest
+        try:
+            return read_tree(self.folder, manifest.model_id, manifest.tree_checksum, self.training)
+        except InputError:
+            if (now := self.require_current().manifest).tree_checksum == manifest.tree_checksum:
+                raise
+        return replace(self, manifest=now).unnamed_tree()  # it has been given other titles
 
-    @property
-    def stored_tree(self) -> StoredTree:
-        return StoredTree(self.folder, self.manifest.model_id, self.manifest.tree_revision, self.training)
+    def names(self) -> dict[int, str]:
+        """Also those of nodes that edits have removed."""
+        if not (self.folder / NAMES).exists():
+            return {}
+        ids = {*self._own_shape().ids, *chain.from_iterable(self.manifest.spent_ids.values())}
+        return read_names(self.folder, self.manifest.model_id, ids)
+
+    def editing(self) -> Editing:
+        return Editing(tuple(self.manifest.edits), read_divisions(self.manifest.divisions, self.folder))
+
+    def course(self) -> Course:
+        return Course.of(self._own_shape(), self.editing())
+
+    def word_probabilities(self) -> NDArray[np.float32]:
+        """Nodes × words."""
+        return self.unnamed_tree().word_probabilities(self.editing().extend(self.load().topics()))
+
+    def _own_shape(self) -> Shape:
+        parents = self.manifest.topic_parents
+        return self.unnamed_tree().shape if parents is None else Shape.of_parents(np.array(parents))
+
+
+def write_held_out(held_out: HeldOut, folder: Location) -> None:
+    (folder / HELD_OUT).write_table(pa.table({"tokens": held_out.lengths, "fit": held_out.fits}))
+
+
+def read_held_out(folder: Location) -> HeldOut | None:
+    """A model of format 1 has none until its documents are placed again."""
+    if not (folder / HELD_OUT).exists():
+        return None
+    table = (folder / HELD_OUT).read_table()
+    return HeldOut(table["tokens"].to_numpy(), table["fit"].to_numpy())
 
 
 def load_model(name: str, arrays: dict[str, NDArray[Any]]) -> FittedModel:

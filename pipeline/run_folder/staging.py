@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from topictree.errors import InputError
+from topictree.errors import InputError, TopicTreeError
 from topictree.pipeline.run_folder.summaries import mark_report_stale
 from topictree.pipeline.storage.location import Location
-from topictree.pipeline.storage.locks import confirm_lock
+from topictree.pipeline.storage.locks import confirm_lock, lock
 from topictree.pipeline.storage.manifests import (
     MANIFEST,
     Schema,
@@ -24,6 +24,7 @@ PLACED_FOLDERS = ("documents/", "parts/")
 """Within a model's folder."""
 _JOURNAL = "publishing.json"
 _JOURNAL_FORMAT = 2
+_LEASE_SECONDS, _TRIES_TO_READ = 30, 30
 _PART = re.compile(r"\w+/\d{5,6}\.parquet")
 _HIDDEN_PART = re.compile(r"\w+/\.[^/]*")
 
@@ -39,12 +40,15 @@ class _Layout:
 
 _CORPUS = _Layout(
     ("shards/",),
-    ("vocabulary.parquet", "labels.parquet", "rejected.parquet"),
+    ("vocabulary.parquet", "labels.parquet", "rejected.parquet", "terms.parquet"),
     {MANIFEST: "split_sizes", "provenance.json": "inputs_fingerprint"},
 )
 _MODEL = _Layout(
-    PLACED_FOLDERS,
-    ("vocabulary.parquet", "labels.parquet", "nodes.parquet", "model.safetensors"),
+    (*PLACED_FOLDERS, "splits/"),
+    (
+        *("vocabulary.parquet", "labels.parquet", "nodes.parquet", "model.safetensors"),
+        *("held_out.parquet", "edits.yaml", "descriptions.json"),
+    ),
     {MANIFEST: "weights_sha256", "history.json": "history", "tree.json": "model_id"},
 )
 
@@ -55,6 +59,8 @@ class Staging:
 
     run: Location
     name: str
+    amends: bool = False
+    """Whether the draft changes only some files of the result. The work of a stopped training is then left alone."""
 
     @property
     def result(self) -> Location:
@@ -63,7 +69,7 @@ class Staging:
     @property
     def draft(self) -> Location:
         """Where the next result is built, laid out as it will be published."""
-        return self._work / "draft"
+        return self._work / ("amendment" if self.amends else "draft")
 
     @property
     def scratch(self) -> Location:
@@ -84,8 +90,14 @@ class Staging:
         return (self._work / _JOURNAL).exists()
 
     def read_manifest(self, schema: type[Schema], newest_format: int) -> Schema | None:
-        """None if there is no result. Readers must never move files, because the writer may be at work."""
+        """None if there is no result. An amendment is brief, so a reader waits for it, or finishes it if it was killed."""
         manifest = read_manifest(self.result, schema, newest_format)
+        if manifest is None and self.is_being_published:
+            with suppress(TopicTreeError):
+                if (self._work / _JOURNAL).read_json().get("amends"):
+                    with lock(self.run, _LEASE_SECONDS, lambda _: None, _TRIES_TO_READ):
+                        self.finish_publishing()
+            manifest = read_manifest(self.result, schema, newest_format)
         if manifest is None and self.is_being_published:
             raise InputError(
                 f"{self.result} is being replaced, or its replacement was interrupted. "
@@ -108,12 +120,12 @@ class Staging:
             )
         return taken
 
-    def publish(self, kept_as_previous: Sequence[str] = ()) -> None:
-        """Make the draft, which must hold a manifest, the result. Those files of the old one move to `previous`."""
+    def publish(self, kept_as_previous: Sequence[str] = (), staying: Sequence[str] = ()) -> None:
+        """Make the draft, which must hold a manifest, the result. Of the old one, some files move and some stay."""
         confirm_lock(self.run)
         self.own_files()
         mark_report_stale(self.run)
-        self._write_journal(self.draft.files(), kept_as_previous)
+        self._write_journal([*self.draft.files(), *staying], kept_as_previous)
         self.finish_publishing()
 
     def finish_publishing(self) -> None:
@@ -125,15 +137,20 @@ class Staging:
         if kept := journal.get("kept_as_previous"):
             self._move_to_previous(kept)
             self._write_journal(journal["files"], ())
-        if (self.draft / MANIFEST).exists():
-            parts = {name for name in self.result.files() if name.startswith(self._layout.parts)}
-            publish_draft(
-                self.draft, self.result, MANIFEST, filter(_PART.fullmatch, parts.difference(journal["files"]))
-            )
-        self.discard()
+        stopped = replace(self, amends=journal.get("amends", False))
+        if (stopped.draft / MANIFEST).exists():
+            replaceable = (*self._layout.parts, *self._layout.tables)
+            old = {name for name in self.result.files() if name.startswith(replaceable)}.difference(journal["files"])
+            stale = [name for name in old if _PART.fullmatch(name) or name in self._layout.tables]
+            publish_draft(stopped.draft, self.result, MANIFEST, stale)
+        stopped.discard()
 
     def discard(self) -> None:
-        self._work.remove()
+        has_other_work = self.amends and any(
+            not name.startswith(("amendment/", _JOURNAL)) for name in self._work.files()
+        )
+        for own in (self._work / _JOURNAL, self.draft) if has_other_work else (self._work,):
+            own.remove()
 
     @property
     def _work(self) -> Location:
@@ -144,7 +161,8 @@ class Staging:
         return _CORPUS if self.name == "corpus" else _MODEL
 
     def _write_journal(self, files: list[str], kept: Sequence[str]) -> None:
-        (self._work / _JOURNAL).write_json({"format": _JOURNAL_FORMAT, "files": files, "kept_as_previous": list(kept)})
+        journal = {"format": _JOURNAL_FORMAT, "files": files, "kept_as_previous": list(kept), "amends": self.amends}
+        (self._work / _JOURNAL).write_json(journal)
 
     def _move_to_previous(self, names: list[str]) -> None:
         previous = self.previous

@@ -1,22 +1,26 @@
-"""A model's tree.json, nodes.parquet and names.csv. A changed tree.json is used only once `train` has adopted it."""
+"""A model's tree.json and nodes.parquet, and the two files that add to them: names.csv and descriptions.json."""
 
 import hashlib
 import re
 from collections.abc import Container, Mapping
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any
+from contextlib import suppress
+from dataclasses import asdict, fields, replace
+from itertools import chain
 
 import pyarrow as pa
 
-from topictree.errors import Cure, InputError, Training
+from topictree.errors import Command, Cure, InputError, Training
 from topictree.models.tree.exports import as_csv, unguarded
-from topictree.models.tree.shape import Shape
 from topictree.models.tree.tree import FORMAT, Node, TopicTree
+from topictree.pipeline.run_folder.run import fingerprint
 from topictree.pipeline.sources.side_files import read_columns
 from topictree.pipeline.storage.location import Location
 from topictree.pipeline.storage.manifests import require_format
 
+TREE = "tree.json"
 NAMES = "names.csv"
+DESCRIPTIONS = "descriptions.json"
+DESCRIPTIONS_FORMAT = 1
 _ID = re.compile(r"(\d{1,10})([.,]0*)?")  # a spreadsheet may show 7 as 7.00
 _NODE_KEYS = {field.name for field in fields(Node)}
 _NODE_SCHEMA = pa.schema(
@@ -32,18 +36,47 @@ _NODE_SCHEMA = pa.schema(
         "topics": pa.list_(pa.int32()),
         "stability": pa.float64(),
         "title": pa.string(),
+        "description": pa.string(),
         "terms": pa.list_(pa.string()),
         "documents": pa.int64(),
     }
 )
 
+Descriptions = dict[str, tuple[str, str]]
+"""A language model's title and sentence for a node, by its `description_key`."""
 
-def with_names(tree: TopicTree, folder: Location) -> TopicTree:
-    names = read_names(folder, tree.model_id, tree.rows)
-    return replace(tree, nodes=[replace(node, name=names.get(node.id)) for node in tree.nodes])
+
+def write_tree(tree: TopicTree, folder: Location) -> None:
+    (folder / TREE).write_json(tree.to_json())
+    nodes = [{"model_id": tree.model_id, **asdict(node)} for node in tree.nodes]
+    (folder / "nodes.parquet").write_table(pa.Table.from_pylist(nodes, _NODE_SCHEMA))
+
+
+def read_tree(folder: Location, model_id: str, checksum: str | None, training: Training) -> TopicTree:
+    """It must be the one in which the documents were placed. Format 1 has no checksum, but has nodes.parquet."""
+    file, table = folder / TREE, folder / "nodes.parquet"
+    stored = file.read_json()
+    require_format(stored, FORMAT, file)
+    with suppress(AttributeError, KeyError, TypeError):
+        tree = TopicTree.from_json(stored)
+        if checksum is None:
+            twin = table.read_table().to_pylist() if table.exists() else stored["nodes"]
+            checksum = TopicTree.from_json({"model_id": model_id, "nodes": twin}).checksum
+        has_more = any(node[key] is not None for node in stored["nodes"] for key in node.keys() - _NODE_KEYS)
+        if (tree.model_id, tree.checksum, has_more) == (model_id, checksum, False):
+            return tree
+    raise InputError(
+        f"{file} has been changed since the documents were placed in it.",
+        Cure(
+            "Move it away and run {} as before, which keeps the weights. Then change it with {}.",
+            training,
+            Command("edit"),
+        ),
+    )
 
 
 def read_names(folder: Location, own_model_id: str, ids: Container[int]) -> dict[int, str]:
+    """`ids` includes those of nodes that edits have removed, whose names wait for an undo."""
     file, names = folder / NAMES, dict[int, str]()
     for line, (node, name, model_id) in read_columns(file, ["id", "name"], ["model_id"]) if file.exists() else ():
         if not name:
@@ -59,118 +92,39 @@ def read_names(folder: Location, own_model_id: str, ids: Container[int]) -> dict
     return names
 
 
-def write_names(tree: TopicTree, folder: Location, changes: Mapping[int, str | None]) -> None:
-    """The tree's names with these changes, in which None takes a name away."""
-    if (folder / NAMES).exists() and (folder / NAMES).read_bytes() != _as_file(tree, {}):
-        set_names_aside(folder)  # it may hold columns and rows of the user's own
-    (folder / NAMES).write_bytes(_as_file(tree, changes))
+def names_file(names: Mapping[int, str | None], model_id: str) -> bytes:
+    rows = ([node, name, model_id] for node, name in sorted(names.items()) if name)
+    return as_csv(chain([["id", "name", "model_id"]], rows)).encode("utf-8-sig")
 
 
-def set_names_aside(folder: Location) -> Location | None:
-    """Copy the file to a name of its own, which is returned if there was one."""
-    if not (folder / NAMES).exists():
+def set_aside(file: Location, unless: bytes | None = None) -> Location | None:
+    """Copy a file that the user may have worked on to a name of its own, which is returned if there is one."""
+    if not file.exists() or (content := file.read_bytes()) == unless:
         return None
-    content = (folder / NAMES).read_bytes()
-    kept = folder / f"names-{hashlib.sha256(content).hexdigest()[:8]}.csv"
+    stem, _, ending = file.path.rpartition(".")
+    kept = file.beside(f"{stem}-{hashlib.sha256(content).hexdigest()[:8]}.{ending}")
     kept.write_bytes(content)
     return kept
 
 
-def _as_file(tree: TopicTree, changes: Mapping[int, str | None]) -> bytes:
-    names = {node.id: node.name for node in tree.nodes} | dict(changes)
-    rows = [[node, name, tree.model_id] for node, name in names.items() if name]
-    return as_csv(["id", "name", "model_id"], rows).encode("utf-8-sig")
+def description_key(node: Node) -> str:
+    """An edit that gives a node other terms has outdated its description, and an undo brings that back."""
+    return fingerprint(node.id, node.terms or node.words)
 
 
-def write_tree(tree: TopicTree, folder: Location) -> None:
-    (folder / "tree.json").write_json(tree.to_json())
-    nodes = [{"model_id": tree.model_id, **asdict(node)} for node in tree.nodes]
-    (folder / "nodes.parquet").write_table(pa.Table.from_pylist(nodes, _NODE_SCHEMA))
+def read_descriptions(folder: Location) -> Descriptions:
+    if not (file := folder / DESCRIPTIONS).exists():
+        return {}
+    require_format(stored := file.read_json(), DESCRIPTIONS_FORMAT, file)
+    return {key: (title, sentence) for key, (title, sentence) in stored["descriptions"].items()}
 
 
-@dataclass(frozen=True)
-class StoredTree:
-    folder: Location
-    model_id: str
-    revision: str | None
-    """That of the tree in which the documents were placed. A manifest of format 1 leaves it to nodes.parquet."""
-    training: Training
-
-    def read(self) -> TopicTree:
-        if tree := self._unchanged():
-            return tree
-        self.wanted_shape()
-        raise InputError(
-            f"{self._file} has been changed since the documents were placed in it.",
-            Cure("To adopt it, run {} as before; the weights are kept.", self.training),
-        )
-
-    def is_changed(self) -> bool:
-        try:
-            return self._unchanged() is None
-        except InputError:
-            return True
-
-    def wanted_shape(self) -> Shape | None:
-        """As tree.json has it now. Without that file, as it was last adopted, if that is known."""
-        if not self._file.exists():
-            return self._adopted().shape if self._table.exists() else None
-        if tree := self._unchanged():
-            return tree.shape
-        adopted, nodes = self._adopted(), self._stored().get("nodes")
-        try:
-            if not isinstance(nodes, list) or not all(isinstance(node, dict) for node in nodes):
-                raise ValueError("must have a list of objects under `nodes`")
-            shape = Shape.of_nodes(nodes, sum(len(node.topics) for node in adopted.nodes))
-            _refuse_other_edits(nodes, shape, adopted)
-        except ValueError as problem:
-            raise InputError(f"{self._file} {problem}. Correct it, or delete it and train the model again.") from None
-        return shape
-
-    @property
-    def _file(self) -> Location:
-        return self.folder / "tree.json"
-
-    @property
-    def _table(self) -> Location:
-        return self.folder / "nodes.parquet"
-
-    def _stored(self) -> dict[str, Any]:
-        stored: dict[str, Any] = self._file.read_json()
-        require_format(stored, FORMAT, self._file)
-        if stored.get("model_id") != self.model_id:
-            raise InputError(f"{self._file} is another model's. Delete it and train the model again.")
-        return stored
-
-    def _unchanged(self) -> TopicTree | None:
-        try:
-            tree = TopicTree.from_json(stored := self._stored())
-        except (AttributeError, KeyError, TypeError):
-            return None
-        known = self.revision or (self._adopted().revision if self._table.exists() else tree.revision)
-        has_more = any(node[key] is not None for node in stored["nodes"] for key in node.keys() - _NODE_KEYS)
-        return tree if tree.revision == known and not has_more else None
-
-    def _adopted(self) -> TopicTree:
-        return TopicTree.from_json({"model_id": self.model_id, "nodes": self._table.read_table().to_pylist()})
+def write_descriptions(descriptions: Descriptions, folder: Location) -> None:
+    (folder / DESCRIPTIONS).write_json({"format": DESCRIPTIONS_FORMAT, "descriptions": descriptions})
 
 
-def _refuse_other_edits(nodes: list[dict[str, Any]], shape: Shape, adopted: TopicTree) -> None:
-    """They would be lost in silence, as all but the shape is worked out again."""
-    rule = "only `id`, `parent` and `topics` can be changed"
-    topics_of = dict(zip(shape.ids, shape.topics, strict=True))
-    by_first_topic = {node.topics[0]: node for node in adopted.nodes if node.topics}
-    for node in nodes:
-        own, before = topics_of[node["id"]], dict.fromkeys(["name", *sorted(node.keys() - _NODE_KEYS)])
-        if not own:
-            before["label"] = None
-        elif kin := by_first_topic.get(own[0]):  # whatever its id has become
-            if own == kin.topics:
-                before |= {key: getattr(kin, key) for key in ("words", "weights", "share", "label", "stability")}
-            elif kin.label or node.get("label") not in [other.label for other in adopted.nodes]:
-                before["label"] = kin.label  # a merged node has its first label, and other words
-        if key := next((key for key, value in before.items() if node.get(key, value) != value), None):
-            raise ValueError(f"changes the {key} of node {node['id']}, but {rule}; names belong in {NAMES}")
-    was = adopted.shape
-    if (shape.ids, shape.parents.tolist(), shape.topics) == (was.ids, was.parents.tolist(), was.topics):
-        raise ValueError(f"has been changed, though not in its shape, and {rule}")
+def described(tree: TopicTree, descriptions: Descriptions) -> TopicTree:
+    pairs = ((node, descriptions.get(description_key(node))) for node in tree.nodes)
+    return replace(
+        tree, nodes=[replace(node, title=own[0], description=own[1]) if own else node for node, own in pairs]
+    )

@@ -243,5 +243,5 @@ def _explain(error: ValidationError) -> str:
     reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
     if key is None:
         return f"The {'.'.join(parts)} settings do not fit together: {reason}."
-    value = "" if key.startswith("storage.") else f" cannot be {problem['input']!r}"
+    value = "" if key.startswith(("storage.", "names.endpoint")) else f" cannot be {problem['input']!r}"
     return f"The setting {key}{value}: {reason[0].lower()}{reason[1:]}."

@@ -151,7 +151,9 @@ class CorpusSettings(ReadingSettings):
     stop_words_file: str | None = None
     """A file of more words to drop, one a line."""
     stemmer: str | None = None
-    """The language of a Snowball stemmer, such as `english`. It needs the `stem` extra."""
+    """The language of a Snowball stemmer, such as `english`."""
+    phrases: bool = False
+    """Make the commonest phrases, such as "neural network", words of the vocabulary. The sources are then read twice."""
     excerpt_length: int = Field(300, ge=0, le=10_000)
     """How many characters of each document are stored for the report. 0 stores none."""
     chunk_words: int | None = Field(None, ge=10)
@@ -236,4 +238,6 @@ class CorpusSettings(ReadingSettings):
     def _leave_training_documents(self) -> Self:
         if self.validation_share + self.test_share >= 1:
             raise ValueError("validation_share and test_share leave no documents for training")
+        if self.phrases and self.tokenizer != "words":
+            raise ValueError("corpus.phrases needs running text, and so corpus.tokenizer=words")
         return self

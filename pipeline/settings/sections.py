@@ -54,8 +54,25 @@ class ReportSettings(Section):
 class DocumentSettings(Section):
     min_weight: float = Field(0.001, ge=0, lt=1)
     """Nodes with a smaller weight are left out of a document's row, except for its heaviest node."""
+    outlier_above: float = Field(0.95, ge=0, le=1)
+    """A document whose `novelty` exceeds this is an outlier. At 0.95, so is one held-out document in twenty."""
     max_labels: int = Field(50, ge=1)
     """How many of TREE-LAD's best labels a row holds in `labels` and `label_scores`. `predicted_labels` is not cut."""
+
+
+class NameSettings(Section):
+    endpoint: str | None = Field(None, pattern=r"^https?://[^\s/]", repr=False)
+    """The address of an OpenAI-compatible server, such as `http://localhost:8080/v1`. Unset, nothing is sent."""
+    model: str | None = None
+    """The name of its language model."""
+    documents: int = Field(3, ge=0, le=20)
+    """How many typical documents of each leaf are quoted, beside two outsiders. 0 sends no document's text."""
+    nodes_at_once: int = Field(25, ge=1)
+    """More siblings than this are named in several requests."""
+    timeout: float = Field(120, gt=0)
+    """Seconds to wait for an answer."""
+    retries: int = Field(6, ge=0, le=100)
+    """How many times a request is repeated after a rate limit, a time-out or a server's error."""
 
 
 class ClusterSettings(Section):
@@ -117,9 +134,10 @@ class Settings(Section):
     documents: DocumentSettings = Field(default_factory=DocumentSettings)
     evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
+    names: NameSettings = Field(default_factory=NameSettings)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
     storage: StorageSettings = Field(default_factory=StorageSettings)
 
 
-NEVER_STORED = {"cluster", "storage"}
-"""These sections describe where a command ran, not what it made, and may hold credentials."""
+NEVER_STORED = {"cluster", "names", "storage"}
+"""These sections say where a command ran, and may hold credentials. A run folder must not choose where text is sent."""

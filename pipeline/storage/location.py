@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -237,6 +238,19 @@ class Location:
             finally:
                 with suppress(FileNotFoundError):
                     os.remove(partial)
+
+    @contextmanager
+    def create_large(self) -> Iterator[IO[bytes]]:
+        """Like `create`, but for object storage it waits on the local disk."""
+        if self.is_local:
+            with self.create() as file:
+                yield file
+            return
+        with tempfile.NamedTemporaryFile(prefix="topictree-") as spool:
+            yield spool
+            spool.flush()
+            with self.explaining("write"):
+                self.filesystem.put_file(spool.name, self.path)
 
     def read_json(self) -> Any:
         content = self.read_bytes()

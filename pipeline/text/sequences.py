@@ -1,7 +1,7 @@
 """Many texts to word ids at once: a compiled loop cuts them into pieces, and the rules see each distinct piece once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import Self
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from topictree.pipeline.text import kernels
 from topictree.pipeline.text.bags import Bags, starts_of
+from topictree.pipeline.text.running import hashes_at
 from topictree.pipeline.text.tokenizer import Tokenizer
 from topictree.pipeline.text.words import MAX_LENGTH, MIN_LENGTH
 
@@ -38,6 +39,8 @@ class Sequences:
     @classmethod
     def of(cls, texts: Sequence[str], tokenizer: Tokenizer) -> Self:
         """What `tokenizer.tokens` gives for each text. Memory is a few times the texts' size."""
+        if tokenizer.phrases:
+            return cls.of(texts, replace(tokenizer, phrases=()))._with_phrases(tokenizer.phrase_words)
         strings = pa.array(texts, pa.large_string())
         if tokenizer.name not in _FOLDED:
             return cls(*_apply_rules(strings, tokenizer))
@@ -47,6 +50,25 @@ class Sequences:
         several = lengths > 1
         room = len(pieces) + (int(lengths[pieces[several[pieces]]].sum()) if several.any() else 0)
         return cls(words, *kernels.expand_pieces(pieces, starts, word_starts, np.append(word_ids, np.int32(0)), room))
+
+    def _with_phrases(self, phrases: dict[tuple[str, ...], str]) -> Self:
+        numbers = {word: number for number, word in enumerate(self.words.to_pylist())}
+        possible = [words for words in phrases if all(word in numbers for word in words)]
+        ids, lengths = self.ids.copy(), np.ones(len(self.ids), np.int64)
+        room = np.repeat(self.starts[1:], np.diff(self.starts)) - np.arange(len(ids))
+        for length in sorted(set(map(len, possible))):
+            own = [words for words in possible if len(words) == length]
+            wanted = np.array([numbers[word] for words in own for word in words], np.int32)
+            starts = np.flatnonzero((room >= length) & np.isin(self.ids, wanted[::length]))
+            known = pa.array(hashes_at(wanted, np.arange(len(own)) * length, length))
+            found = pc.index_in(hashes_at(self.ids, starts, length), known).fill_null(-1).to_numpy()
+            named = np.array([numbers.setdefault(phrases[words], len(numbers)) for words in own])
+            ids[starts[found >= 0]], lengths[starts[found >= 0]] = named[found[found >= 0]], length
+        is_kept, starts = np.ones(len(ids), bool), np.flatnonzero(lengths > 1)
+        for start, length in zip(starts.tolist(), lengths[starts].tolist(), strict=True):
+            if is_kept[start]:
+                is_kept[start + 1 : start + length] = False
+        return type(self)(pa.array(list(numbers), pa.large_string()), starts_of(is_kept)[self.starts], ids[is_kept])
 
     def bags(self) -> Bags:
         return Bags(self.words, *kernels.count_words(self.ids, self.starts, len(self.words)))

@@ -3,9 +3,11 @@
 import pkgutil
 import re
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
+
+import Stemmer
 
 from topictree.errors import InputError
 from topictree.pipeline.settings.corpus import CorpusSettings
@@ -23,6 +25,7 @@ class Tokenizer:
     stop_words: tuple[str, ...] = ()
     stemmer: str | None = None
     chunk_words: int | None = None
+    phrases: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, settings: CorpusSettings, more_stop_words: Iterable[str] = (), wanted: Collection[str] = ()) -> Self:
@@ -42,15 +45,16 @@ class Tokenizer:
         if stored["format"] > FORMAT:
             raise InputError("This tokenizer was stored by a later release. Upgrade topictree.")
         lists = tuple(stored["strip_patterns"]), tuple(stored["stop_words"])
-        return cls(stored["name"], *lists, stored["stemmer"], stored.get("chunk_words"))
+        return cls(
+            stored["name"], *lists, stored["stemmer"], stored.get("chunk_words"), tuple(stored.get("phrases", ()))
+        )
 
     def to_stored(self) -> dict[str, Any]:
         lists = {"strip_patterns": list(self.strip_patterns), "stop_words": list(self.stop_words)}
-        stored = {"format": FORMAT, **asdict(self), **lists}
-        if self.chunk_words is None:  # the oldest format that can say it, since fingerprints are made from this
-            stored["format"] = 1
-            del stored["chunk_words"]
-        return stored
+        newer = {"chunk_words": self.chunk_words, "phrases": list(self.phrases)}
+        newer = {name: value for name, value in newer.items() if value}
+        # The oldest format that can say it, since fingerprints are made from this.
+        return {"format": FORMAT if newer else 1, "name": self.name, **lists, "stemmer": self.stemmer, **newer}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, field.name) for field in fields(self))  # not what is cached
@@ -66,9 +70,29 @@ class Tokenizer:
 
     def tokens(self, stripped: str) -> list[str]:
         """For many texts, `Sequences.of` gives the same much faster."""
+        words = self._single_words(stripped)
+        return self._with_phrases(words) if self.phrases else words
+
+    @cached_property
+    def phrase_words(self) -> dict[tuple[str, ...], str]:
+        """Each phrase by its words. Of several with the same words, the first counts."""
+        spelt = ((tuple(self._single_words(phrase)), phrase) for phrase in reversed(self.phrases))
+        return {words: phrase for words, phrase in spelt if len(words) > 1}
+
+    def _single_words(self, stripped: str) -> list[str]:
         stop_words = self._stop_set
         words = [word for word in self.splitter(stripped) if word not in stop_words]
         return words if self.stemmer is None else self._stem(words)
+
+    def _with_phrases(self, words: list[str]) -> list[str]:
+        """From left to right, the longest first."""
+        joined, at, longest = [], 0, max(map(len, self.phrase_words), default=0)
+        while at < len(words):
+            pieces = (tuple(words[at : at + length]) for length in range(longest, 1, -1))
+            piece = next(filter(self.phrase_words.__contains__, pieces), ())
+            joined.append(self.phrase_words[piece] if piece else words[at])
+            at += len(piece) or 1
+        return joined
 
     def require_packages(self) -> None:
         """Fail now if the user's tokenizer or the stemmer cannot be loaded."""
@@ -88,10 +112,6 @@ class Tokenizer:
 
     @cached_property
     def _stem(self) -> Callable[[list[str]], list[str]]:
-        try:
-            import Stemmer
-        except ImportError:
-            raise InputError("corpus.stemmer needs PyStemmer. Run `pip install 'topictree[stem]'`.") from None
         try:
             stemmer = Stemmer.Stemmer(str(self.stemmer).lower(), 0)
         except KeyError:

@@ -17,14 +17,14 @@ MAX_LENGTH = 64
 """Longer runs are encoded data, not words."""
 
 # Soft hyphens, joiners and direction marks sit inside words. The zero-width space separates them.
-_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]+", regex.V1)
+INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]+", regex.V1)
 _BETWEEN_WORDS = regex.compile(r"[^\p{L}\p{M}\p{Nd}]+\p{M}*")
-_UNSPACED = r"[[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}]&&\p{L}]"
-_SPACED = rf"[[\p{{L}}\p{{Nd}}]--{_UNSPACED}]"
-_RUN = regex.compile(rf"({_UNSPACED}+)|({_SPACED}[{_SPACED}\p{{M}}]*)", regex.V1)
-_UNSPACED_PAIR = regex.compile(rf"{_UNSPACED}{{2}}", regex.V1)
+UNSPACED = r"[[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}]&&\p{L}]"
+SPACED = rf"[[\p{{L}}\p{{Nd}}]--{UNSPACED}]"
+_RUN = regex.compile(rf"({UNSPACED}+)|({SPACED}[{SPACED}\p{{M}}]*)", regex.V1)
+_UNSPACED_PAIR = regex.compile(rf"{UNSPACED}{{2}}", regex.V1)
 _BETWEEN_SPACES = re.compile(r"\S+")
-_RUNNING_WORD = regex.compile(rf"\S(?:(?!{_UNSPACED}{{2}})\S)*+", regex.V1)
+_RUNNING_WORD = regex.compile(rf"\S(?:(?!{UNSPACED}{{2}})\S)*+", regex.V1)
 _LETTER = regex.compile(r"\p{L}")
 # The published English lists also drop words that name topics, such as "computer", "bill", "fire" and "research".
 _ENGLISH = """
@@ -47,8 +47,8 @@ _ENGLISH = """
     wherever whether which whichever while whilst who whoever whom whose why will with within without won would wouldn
     yes yet you your yours yourself yourselves
 """
-_COMMONEST = 50
-_TELLING = 10
+COMMONEST = 50
+TELLING = 10
 """Of the commonest words. Some lists have a few that are also English."""
 
 
@@ -59,7 +59,7 @@ def split_words(text: str) -> list[str]:
     ['crème', 'brûlée', '3d', '東京', '京都']
     """
     # Symbols go before normalising, which would spell ™ as letters and join them to the word before.
-    text = unicodedata.normalize("NFKC", _BETWEEN_WORDS.sub(" ", _INVISIBLE.sub("", text)))
+    text = unicodedata.normalize("NFKC", _BETWEEN_WORDS.sub(" ", INVISIBLE.sub("", text)))
     words: list[str] = []
     for unspaced, spaced in _RUN.findall(text):
         if unspaced:
@@ -118,8 +118,8 @@ def stop_word_notes(vocabulary: pa.Table, settings: CorpusSettings) -> list[str]
     """For a vocabulary that has its commonest words first. Whoever chose stop words is told nothing."""
     if settings.tokenizer != "words" or list(settings.stop_words) != ["auto"] or settings.stop_words_file:
         return []
-    language, code, found = _best_list(vocabulary["word"][:_COMMONEST].to_pylist())
-    if len(found) < _TELLING:
+    language, code, found = best_stop_list(vocabulary["word"][:COMMONEST].to_pylist())
+    if len(found) < TELLING:
         return []
     return [
         f"Stop words seem to be in the vocabulary: {', '.join(found[:4])} and others are on the "
@@ -128,7 +128,7 @@ def stop_word_notes(vocabulary: pa.Table, settings: CorpusSettings) -> list[str]
     ]
 
 
-def _best_list(words: Sequence[str]) -> tuple[str, str, list[str]]:
+def best_stop_list(words: Sequence[str]) -> tuple[str, str, list[str]]:
     import stop_words
 
     matches = []

@@ -96,9 +96,9 @@ def _current_client() -> "Client | None":
     return client
 
 
-@dataclass(frozen=True)
+@dataclass
 class FittedRun:
-    """A trained model in its run folder."""
+    """A trained model in its run folder. An estimator shares this with its tree, so that both follow an edit."""
 
     run: "Run"
     model: "StoredModel"
@@ -115,3 +115,9 @@ class FittedRun:
     def cluster(self, backend: Backend) -> "Cluster":
         """For work on the documents that it was trained on."""
         return backend.cluster(sum(name.startswith("documents/") for name in self.model.manifest.files) <= 4)
+
+    def cluster_for_a_pass(self, backend: Backend) -> "Cluster":
+        """For lighter work, which only reads and rewrites its placed documents."""
+        from topictree.pipeline.placing.placed import needs_cluster
+
+        return backend.cluster(not needs_cluster([self.model]))

@@ -69,9 +69,9 @@ class _Estimator:
         """Documents × nodes, in the input's order. A row sums to 1, or to 0 if the document has no known word."""
         import numpy as np
 
-        from topictree.pipeline.placing.placed import node_weights
+        from topictree.pipeline.placing.columns import node_weights
 
-        ids = self._node_ids_
+        ids = self._fitted.model.unnamed_tree().shape.ids
         blocks = [np.zeros((0, len(ids)), np.float32)]
         for rows in self._placed(X, reading, {"documents.min_weight": 0}):
             blocks.append(np.zeros((len(rows), len(ids)), np.float32))
@@ -89,10 +89,18 @@ class _Estimator:
 
         With `parts`, a row for each of the parts that `corpus.chunk_words` cuts them into.
         """
-        import pandas as pd
+        from topictree.api.placing import as_frame
 
-        tables = [rows.to_pandas() for rows in self._placed(X, reading, {}, parts)]
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+        return as_frame(self._placed(X, reading, {}, parts), None if parts else X)
+
+    @in_python()
+    def documents(self, X: Any, **reading: Any) -> "DataFrame":
+        """A row for each document, in the input's order, with its categories by name, as `topictree documents` has."""
+        from topictree.api.placing import as_frame
+        from topictree.pipeline.placing.table import categorised
+
+        tree = self._fitted.model.require_current().tree()
+        return as_frame((categorised(rows, tree) for rows in self._placed(X, reading, {})), X)
 
     @in_python()
     def infer(self, X: Any, out: Path, *, overwrite: bool = False, **reading: Any) -> "InferSummary":
@@ -195,19 +203,17 @@ class _Estimator:
         return Tree(self._fitted, self._backend)
 
     @cached_property
-    def _node_ids_(self) -> list[int]:
-        return self._fitted.model.unnamed_tree().shape.ids
-
-    @cached_property
     def vocabulary_(self) -> list[str]:
         """The word of each column of `components_`."""
         return self._fitted.model.words()
 
-    @cached_property
+    @property
     def components_(self) -> "NDArray[np.float32]":
         """Nodes × words: each node's probability of each word."""
         model = self._fitted.model
-        return model.unnamed_tree().word_probabilities(model.load().topics())
+        if getattr(self, "_components_", (None,))[0] is not model:  # an edit changes them
+            self._components_ = model, model.word_probabilities()
+        return self._components_[1]
 
     @cached_property
     def history_(self) -> "DataFrame":
@@ -227,10 +233,10 @@ class _Estimator:
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> "NDArray[np.object_]":
-        """For each column of `transform`, its node's id and its name, label or first words."""
+        """For each column of `transform`, its node's id and its name, label or title."""
         import numpy as np
 
-        return np.array([f"{node.id} {node.name or node.label or node.caption(3)}" for node in self.tree_], object)
+        return np.array([f"{node.id} {node.heading}" for node in self.tree_], object)
 
     def __repr__(self) -> str:
         chosen = {name: value for name, value in self.get_params().items() if value is not _OWN_DEFAULTS.get(name)}

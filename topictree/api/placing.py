@@ -2,11 +2,12 @@
 
 import json
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from topictree.api.backend import Backend, FittedRun, warn
@@ -67,6 +68,15 @@ def placed(
         if summary.documents and not files:
             raise InputError("The documents are not cut into parts. Give chunk_words too.")
         yield from (file.read_table() for file in files)
+
+
+def as_frame(tables: Iterable[pa.Table], data: Any) -> pd.DataFrame:
+    """With the index of pandas input, unless a filter has left some of its rows out."""
+    frames = [rows.to_pandas() for rows in tables]
+    frame = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+    return (
+        frame.set_axis(data.index) if isinstance(data, pd.DataFrame | pd.Series) and len(data) == len(frame) else frame
+    )
 
 
 def _is_here(data: Any) -> bool:

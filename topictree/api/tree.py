@@ -2,16 +2,15 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
-from operator import index
 from typing import TYPE_CHECKING, Any
 
 from topictree.api.backend import Backend, FittedRun, Path, in_python, warn
+from topictree.api.editing import Editable, NodeKey, key_of
 from topictree.errors import InputError
 from topictree.models.tree import exports
-from topictree.models.tree.tree import Node, TopicTree
+from topictree.models.tree.tree import Node, TopicTree, as_typed
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -19,16 +18,16 @@ if TYPE_CHECKING:
     from topictree.models.tree.comparison import Comparison
     from topictree.pipeline.run_folder.model import StoredModel
 
-NodeKey = Node | int | str
-"""A node, its id, or its name or label."""
 
-
-class Tree:
+class Tree(Editable):
     """Get one from a fitted model's `tree_`, or from `Tree.load`."""
 
     def __init__(self, fitted: FittedRun, backend: Backend) -> None:
         self._fitted_run, self._backend = fitted, backend
-        self._tree: TopicTree = fitted.model.tree()
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self._tree: TopicTree = self._fitted_run.model.tree()
         self._typical: dict[int, DataFrame] = {}
 
     @classmethod
@@ -80,16 +79,10 @@ class Tree:
             return False
 
     def __getitem__(self, key: NodeKey) -> Node:
-        nodes = self._tree.nodes
-        if isinstance(key, str):
-            found = [node for node in nodes if node.name == key] or [node for node in nodes if node.label == key]
-            found = found or [node for node in nodes if node.name and _as_typed(node.name) == _as_typed(key)]
-        else:
-            number = key.id if isinstance(key, Node) else index(key)
-            found = [self._tree[number]] if number in self._tree.rows else []
-        if not found:
-            raise KeyError(f"The tree has no node {key!r}.")
-        return found[0]
+        try:
+            return self._tree.find(key_of(key), reads_ids=False)
+        except InputError as error:
+            raise KeyError(str(error)) from None
 
     def parent(self, node: NodeKey) -> Node | None:
         parent = self[node].parent
@@ -115,14 +108,15 @@ class Tree:
         return list(zip(self[node].words, self[node].weights, strict=True))[:count]
 
     def search(self, query: str) -> list[Node]:
-        """The nodes whose name, label or 30 top words hold every word of the query, best first."""
+        """The nodes whose name, label, title, terms or 30 top words hold every word of the query, best first."""
         tokenizer = self._fitted_run.model.tokenizer()
         # Each word is tried as typed and as the model would spell it, so that `Running` finds the stem `run`.
         wanted = [{word.casefold(), *map(str.casefold, tokenizer.tokens(word))} for word in query.split()]
         scores = {}
         for node in self._tree.nodes:
             weights = {word.casefold(): weight for word, weight in zip(node.words, node.weights, strict=True)}
-            title = f"{node.name or ''} {_as_typed(node.name or '')} {node.label or ''}".casefold()
+            weights = dict.fromkeys(re.findall(r"\w+", " ".join(node.terms).casefold()), min(node.weights)) | weights
+            title = " ".join(filter(None, [node.name, as_typed(node.name or ""), node.heading, node.label])).casefold()
             weights |= dict.fromkeys([*title.split(), *re.findall(r"\w+", title)], 1.0)
             found = [max(weights.get(spelling, 0) for spelling in spellings) for spellings in wanted]
             if found and all(found):
@@ -134,7 +128,8 @@ class Tree:
         import pandas as pd
 
         rows = [asdict(node) | {"branch_share": self.branch_share(node)} for node in self._tree.nodes]
-        columns = ["id", "parent", "level", "name", "label", "share", "branch_share", "words", "weights", "topics"]
+        columns = ["id", "parent", "level", "name", "label", "title", "documents", "description", "terms"]
+        columns += ["share", "branch_share", "stability", "words", "weights", "topics"]
         return pd.DataFrame(rows, columns=columns).astype({"parent": "Int64"})
 
     @in_python()
@@ -174,23 +169,58 @@ class Tree:
         """Give nodes names of your own, which are kept in the model's names.csv. None takes a name away."""
         model, changes = self._current_model, {self[node].id: name for node, name in names.items()}
         model.rename(changes, self._fitted_run.run, self._backend.progress())
-        self._tree = model.tree()
+        self._fitted_run.model = model.require_current()
+        self._refresh()
 
     @in_python()
     def compare(self, newer: "Tree", threshold: float | None = None) -> "Comparison":
         """Which topics `stayed`, `appeared` and `vanished` from this tree to the other, and their `agreement`."""
         from topictree.models.tree.comparison import USUAL_THRESHOLD, compare_trees
         from topictree.pipeline.cluster.cluster import InProcess
-        from topictree.pipeline.placing.agreement import needs_cluster, shared_documents
+        from topictree.pipeline.placing.agreement import shared_documents
+        from topictree.pipeline.placing.placed import needs_cluster
 
         topics = compare_trees(self._tree, newer._tree, USUAL_THRESHOLD if threshold is None else threshold)
         old, new, settings = self._fitted_run.model, newer._fitted_run.model, self._fitted_run.run.settings.cluster
         with self._backend.cluster(is_small=False) if needs_cluster([old, new]) else InProcess() as cluster:
             return replace(topics, agreement=shared_documents(old, new, cluster, settings, self._backend.progress()))
 
-    def outline(self, words: int = 8, depth: int | None = None) -> str:
+    @in_python()
+    def documents(self, node: NodeKey | None = None, *, like: object = None, limit: int | None = None) -> "DataFrame":
+        """The corpus's documents with their categories by name: all, a branch's, or those `like` the one with an id."""
+        import pyarrow as pa
+
+        from topictree.pipeline.stages.documents.documents import Query, document_tables
+
+        query = Query(None if node is None else key_of(node), None if like is None else str(like), limit)
+        with self._fitted_run.cluster_for_a_pass(self._backend) as cluster:
+            tables = document_tables(
+                self._fitted_run.run, self._current_model, query, cluster, self._backend.progress()
+            )
+            return pa.concat_tables(tables).to_pandas()
+
+    @in_python()
+    def trends(
+        self,
+        by: str,
+        out: Path | None = None,
+        *,
+        every: str | float | None = None,
+        node: NodeKey | None = None,
+        overwrite: bool = False,
+    ) -> "DataFrame":
+        """Each node's documents and share in each period or group of a kept field. `out` is a table or a picture."""
+        from topictree.pipeline.stages.trends.trends import trends
+
+        run, width = self._fitted_run.run, None if every is None else str(every)
+        top, file = None if node is None else key_of(node), None if out is None else run.locate(os.fspath(out))
+        with self._fitted_run.cluster_for_a_pass(self._backend) as cluster:
+            table = trends(run, self._current_model, by, width, top, file, overwrite, cluster, self._backend.progress())
+        return table.to_pandas()
+
+    def outline(self, words: int | None = None, depth: int | None = None, node: NodeKey = 0) -> str:
         """What `topictree show` prints."""
-        return "\n".join(self._tree.outline(words, depth))
+        return "\n".join(self._tree.outline(words, depth, self[node]))
 
     def to_json(self, path: Path | None = None, *, overwrite: bool = False) -> str:
         return self._export("json", path, overwrite)
@@ -203,8 +233,7 @@ class Tree:
 
     @property
     def _current_model(self) -> "StoredModel":
-        self._fitted_run.model.require_current()
-        return self._fitted_run.model
+        return self._fitted_run.model.require_current()
 
     @in_python()
     def _export(self, kind: str, path: Path | None, overwrite: bool) -> str:
@@ -219,8 +248,3 @@ class Tree:
 
     def _repr_html_(self) -> str:
         return exports.to_html(self._tree)
-
-
-def _as_typed(name: str) -> str:
-    """A pasted name may hold decomposed accents or no-break spaces, which look like what a keyboard gives."""
-    return unicodedata.normalize("NFKC", name)

@@ -13,6 +13,7 @@ import typer
 if TYPE_CHECKING:
     from topictree.pipeline.cluster.cluster import Cluster
     from topictree.pipeline.cluster.progress import Progress
+    from topictree.pipeline.run_folder.model import StoredModel
     from topictree.pipeline.run_folder.run import Run
 
 
@@ -34,6 +35,9 @@ Workers = Annotated[
 ]
 Scheduler = Annotated[str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Join this Dask cluster.")]
 OneModel = Annotated[Model | None, typer.Option(help="Needed if the run holds both.")]
+NodeOption = Annotated[
+    str | None, typer.Option("--node", metavar="A", help="Only this branch: an id, or a name, label or title.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what something else has written there.")]
 Dry = Annotated[bool, typer.Option("--dry-run", help="Show what would be read and redone, and write nothing.")]
@@ -69,6 +73,17 @@ class Flags:
         from topictree.pipeline.cluster.cluster import Cluster
 
         return Cluster(self.workers, self.scheduler)
+
+    def open_to_read(self, folder: str) -> "Run":
+        """For a command that stores no settings."""
+        return open_run(folder, self.config, self.overrides)
+
+    def cluster_for(self, *models: "StoredModel") -> "Cluster":
+        """For a pass over placed documents, which on a small run takes less time than starting workers would."""
+        from topictree.pipeline.cluster.cluster import InProcess
+        from topictree.pipeline.placing.placed import needs_cluster
+
+        return self.cluster() if self.workers or self.scheduler or needs_cluster(models) else InProcess()
 
     def print(self, summary: Any) -> None:
         print(json.dumps(asdict(summary), indent=2) if self.as_json else summary.as_text())

@@ -18,7 +18,7 @@ def demo(flags: Flags, out: Out = "topictree-demo") -> None:
     with flags.cluster() as cluster:
         summary = run_demo(opened, cluster, progress)
     if not flags.as_json:
-        print_trees(opened, None, words=7)
+        print_trees(opened)
         print()
     flags.print(summary)
 
@@ -111,16 +111,27 @@ def infer(
     out: Annotated[str, typer.Option("--out", metavar="DIR", help="The folder for the results: a path or a URL.")],
     model: OneModel = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another job's results in DIR.")] = False,
+    table: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also write the table of `documents`, as .csv or .parquet.")
+    ] = None,
 ) -> None:
     """Place new documents in a trained tree, and with TREE-LAD label them, into Parquet files."""
+    from topictree.pipeline.placing.table import categorised, require_table_file, write_tables
     from topictree.pipeline.run_folder.model import StoredModel
     from topictree.pipeline.run_folder.run import Run
+    from topictree.pipeline.stages.infer.destination import result_parts
     from topictree.pipeline.stages.infer.infer import ONLY_FOR_TRAINING, infer
 
     run = Run.open(folder, flags.config, flags.overrides or [], ONLY_FOR_TRAINING, replacing=())  # no seed is needed
     stored = StoredModel.choose(run.folder, model)
     run, target = stored.as_trained(run), run.locate(out)
+    if table:
+        require_table_file(run.locate(table), overwrite)
     with flags.cluster() as cluster:
-        flags.print(infer(run, stored, sources, target, cluster, show_progress(), overwrite))
+        summary = infer(run, stored, sources, target, cluster, show_progress(), overwrite)
+    if table and summary.documents:
+        tree = stored.tree()
+        write_tables((categorised(file.read_table(), tree) for file in result_parts(target)), run.locate(table))
     if not flags.as_json:
         print(printable(f"Results, as Parquet: {target}"))
+    flags.print(summary)

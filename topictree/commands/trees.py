@@ -1,6 +1,7 @@
 """The commands that work on trained trees. Only a comparison of large runs needs a cluster."""
 
 import json
+import shutil
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from topictree.commands.shared import (
     AsJson,
     Config,
     Model,
+    NodeOption,
     OneModel,
     Overrides,
     Overwrite,
@@ -28,20 +30,28 @@ if TYPE_CHECKING:
 def show(
     folder: RunFolder,
     model: Annotated[Model | None, typer.Option(help="By default, every trained model.")] = None,
-    words: Annotated[int, typer.Option(metavar="N", min=0, help="Words for each node.")] = 8,
-    depth: Annotated[int | None, typer.Option(metavar="N", min=0, help="The deepest level; the root is 0.")] = None,
+    node: NodeOption = None,
+    depth: Annotated[int | None, typer.Option(metavar="N", min=0, help="How many levels below the first node.")] = None,
+    words: Annotated[int | None, typer.Option(metavar="N", min=0, help="Add each node's likeliest words.")] = None,
     config: Config = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print a tree: each node's id, its branch's share of all tokens, its label and its likeliest words."""
-    print_trees(open_run(folder, config, overrides), model, words, depth, as_json)
+    """Print a tree: each node's id, its title and its number of documents. Lines are cut to the terminal's width."""
+    print_trees(open_run(folder, config, overrides), model, words, depth, node, as_json)
 
 
-def print_trees(run: "Run", model: Model | None, words: int, depth: int | None = None, as_json: bool = False) -> None:
+def print_trees(
+    run: "Run",
+    model: Model | None = None,
+    words: int | None = None,
+    depth: int | None = None,
+    node: str | None = None,
+    as_json: bool = False,
+) -> None:
     from topictree.pipeline.run_folder.model import StoredModel
 
-    stored = StoredModel.open_some(run.folder, model)
+    stored = StoredModel.open_some(run.folder, model) if node is None else [StoredModel.choose(run.folder, model)]
     for one in stored:
         if complaint := one.staleness(run):
             show_progress().warn(complaint.cause, complaint.cure)
@@ -49,7 +59,9 @@ def print_trees(run: "Run", model: Model | None, words: int, depth: int | None =
     if as_json:
         print(json.dumps({name: tree.to_json() for name, tree in trees.items()}, indent=2))
     else:
-        print("\n\n".join("\n".join([name, *tree.outline(words, depth)]) for name, tree in trees.items()))
+        width = shutil.get_terminal_size((0, 0)).columns or None  # a pipe or a file has none
+        outlines = {name: tree.outline(words, depth, tree.find(node or 0), width) for name, tree in trees.items()}
+        print("\n\n".join("\n".join([name, *lines]) for name, lines in outlines.items()))
 
 
 def export(
@@ -75,7 +87,7 @@ def compare(
     threshold: Annotated[
         float | None, typer.Option(metavar="X", help="The least similarity of a match, up to 1; by default 0.4.")
     ] = None,
-    copy_names: Annotated[bool, typer.Option("--copy-names", help="Give topics that stayed their old names.")] = False,
+    copy_names: Annotated[bool, typer.Option("--copy-names", help="Copy names to nodes that clearly match.")] = False,
     config: Config = None,
     overrides: Overrides = None,
     workers: Workers = None,
@@ -83,9 +95,10 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """List the topics that stayed, appeared and vanished between two runs, and how far they agree on documents."""
-    from topictree.models.tree.comparison import USUAL_THRESHOLD, compare_trees
+    from topictree.models.tree.comparison import USUAL_THRESHOLD, clear_matches, compare_trees
     from topictree.pipeline.cluster.cluster import Cluster, InProcess
-    from topictree.pipeline.placing.agreement import needs_cluster, shared_documents
+    from topictree.pipeline.placing.agreement import shared_documents
+    from topictree.pipeline.placing.placed import needs_cluster
     from topictree.pipeline.run_folder.model import StoredModel
     from topictree.pipeline.run_folder.tree import NAMES
 
@@ -99,11 +112,15 @@ def compare(
             topics = compare_trees(old.tree(), new.tree(), USUAL_THRESHOLD if threshold is None else threshold)
             agreement = shared_documents(old, new, cluster, runs[1].settings.cluster, show_progress())
             comparisons[name] = replace(topics, agreement=agreement)
-    for name, comparison in comparisons.items():
-        names = {match.new.id: match.old.name for match in comparison.stayed if match.old.name and not match.new.name}
-        if copy_names and names:
-            news[name].rename(names, runs[1], show_progress())
-            show_progress().note(f"Names copied to {news[name].folder / NAMES}: {len(names)}.")
+    for old, new in pairs.values() if copy_names else ():
+        before, after = old.tree(), new.tree()
+        partner, named = clear_matches(before, after), [node for node in before.nodes if node.name]
+        offered = {partner[node.id]: node.name for node in named if node.id in partner}
+        if names := {node: name for node, name in offered.items() if not after[node].name}:
+            new.rename(names, runs[1], show_progress())
+            show_progress().note(f"Names copied to {new.folder / NAMES}: {len(names)}.")
+        for node in (node for node in named if node.id not in partner):
+            show_progress().warn(f"Not copied, as no node of its level clearly matches: [{node.id}] {node.name}")
     if not comparisons:
         raise InputError(
             f"One run holds only {min(olds)} and the other only {min(news)}. Train the same model in both."

@@ -10,6 +10,7 @@ from topictree.models.ntsntm.guide.consensus import Consensus, Labels
 from topictree.models.ntsntm.guide.grouping import Hierarchies, Width, needed_below
 from topictree.models.ntsntm.guide.sample import Mapper, Sample
 from topictree.models.ntsntm.structure import directions
+from topictree.models.tree.division import evidence
 
 _NEW_BELOW = 0.6
 """A found leaf is new if it resembles the old ones less than this share of how well those are usually found again."""
@@ -114,15 +115,6 @@ def with_newcomers(old: Branch, found: Branch, sample: Sample, room: int) -> Bra
     for row in newcomers:
         parents[id(olds[likeness[row].argmax()])].children.append(replace(fresh[row], name=None))
     return old
-
-
-def evidence(totals: NDArray[np.floating], background: NDArray[np.floating]) -> NDArray[np.float32]:
-    """Words × leaves, from the same: the log of how much likelier a leaf's documents make a word than the corpus.
-
-    Two fifths of any document's words are taken to be general, so that no single word rules a leaf out.
-    """
-    usual = (background + 0.1) / (background + 0.1).sum()
-    return np.asarray(np.log(0.6 * totals / (totals.sum(axis=0) + 1e-12) / usual[:, None] + 0.4), np.float32)
 
 
 def _inner(branch: Branch) -> Iterator[Branch]:

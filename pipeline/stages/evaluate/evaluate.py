@@ -174,8 +174,7 @@ def _entry(lists: WordLists, counted: Counted, more_scores: Scores) -> dict[str,
 
 
 def _score_hierarchy(word_frequencies: NDArray[Any], model: StoredModel) -> Scores:
-    tree = model.unnamed_tree()
-    return score_hierarchy(tree.shape.parents, tree.word_probabilities(model.load().topics()), word_frequencies)
+    return score_hierarchy(model.unnamed_tree().shape.parents, model.word_probabilities(), word_frequencies)
 
 
 def _subjects(run: Run) -> tuple[list[_Subject], list[InputError]]:

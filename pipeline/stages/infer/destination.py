@@ -10,7 +10,7 @@ from topictree.pipeline.run_folder.run import fingerprint
 from topictree.pipeline.storage.location import Location
 from topictree.pipeline.storage.manifests import publish_draft, require_format
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "_manifest.json"
 PARTS = "_parts/"
 """The subfolder for the parts of documents, whose files are named as those of their documents."""

@@ -15,12 +15,13 @@ from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.tokenising import PartResult, require_readable, tokenise_sources, unmet_settings
 from topictree.pipeline.placing.placement import Placed
 from topictree.pipeline.placing.predictor import Predictor, unlike_raw_text
-from topictree.pipeline.run_folder.corpus import Corpus, Shard
+from topictree.pipeline.run_folder.corpus import Corpus, Shard, as_documents, document_starts
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run, fingerprint, stored_settings
 from topictree.pipeline.settings.configuration import resolve
 from topictree.pipeline.sources.inputs import Inputs
 from topictree.pipeline.storage.location import Location
+from topictree.pipeline.text.bags import Bags, starts_of
 
 _UNUSED: dict[str, Any] = {
     **dict.fromkeys(("label_field", "label_file", "split_field", "vocabulary", "stop_words_file")),
@@ -34,6 +35,8 @@ _CUTTING = "corpus.chunk_words"
 class Piece:
     documents: int
     place: Callable[[Predictor], Placed]
+    words: Callable[[], Bags]
+    """Of each document, known to the model or not."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,8 @@ class RawFeed:
         read, notes = tokenise_sources(self.recipe, scratch, cluster, progress)
         require_readable(read, settings)
         notes += read.findings.notes() + (unmet_settings(read.findings, settings) if read.blocks else [])
-        each = [Piece(block.documents, partial(_place_block, scratch / block.name)) for block in read.blocks]
+        files = [(scratch / block.name, block.documents) for block in read.blocks]
+        each = [Piece(size, partial(_place_block, file), partial(_words_of_block, file)) for file, size in files]
         kept = KeptTypes.unify((block.kept_types for block in read.blocks), settings.all_kept_columns)
         return Pieces(each, kept, read, notes)
 
@@ -101,10 +105,13 @@ class PreparedFeed:
 
     def pieces(self, scratch: Location, cluster: Cluster, progress: Progress) -> Pieces:
         manifest, corpus = self.corpus.manifest, self.corpus.for_tasks()
-        names = (name for name in self.tokenizer if name != "format")
-        if differing := [name for name in names if manifest.tokenizer.get(name) != self.tokenizer[name]]:
+        names = [name for name in dict.fromkeys([*self.tokenizer, "phrases"]) if name != "format"]
+        if differing := [name for name in names if manifest.tokenizer.get(name) != self.tokenizer.get(name)]:
             raise unlike_raw_text(corpus, f"was made with another tokenizer than the model's ({', '.join(differing)})")
-        each = [Piece(shard.rows, partial(_place_shard, corpus, shard)) for shard in manifest.shards]
+        each = [
+            Piece(shard.rows, partial(_place_shard, corpus, shard), partial(_words_of_shard, corpus, shard))
+            for shard in manifest.shards
+        ]
         return Pieces(each, cluster.call(self._kept_schema, manifest.shards[0]))
 
     def _kept_schema(self, shard: Shard) -> pa.Schema:
@@ -117,3 +124,15 @@ def _place_block(file: Location, predictor: Predictor) -> Placed:
 
 def _place_shard(corpus: Corpus, shard: Shard, predictor: Predictor) -> Placed:
     return predictor.place_shard(corpus, shard)
+
+
+def _words_of_block(file: Location) -> Bags:
+    block = Block.read(file, carried=False)
+    return block.words.joined(starts_of(block.origins["parts"].to_numpy())) if block.has_parts else block.words
+
+
+def _words_of_shard(corpus: Corpus, shard: Shard) -> Bags:
+    rows, words = corpus.read_shard(shard), corpus.vocabulary()["word"].combine_chunks().cast(pa.large_string())
+    documents = as_documents(rows)
+    bags = Bags(words, documents.word_starts, documents.word_ids, documents.counts)
+    return bags.joined(document_starts(rows)) if corpus.has_parts else bags

@@ -4,10 +4,11 @@ Memory follows the model and one block of documents.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
+import msgspec
 import pyarrow.compute as pc
 
 from topictree.errors import Cure, InputError, Option
@@ -23,6 +24,7 @@ from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.run_folder.staging import PREVIOUS
 from topictree.pipeline.run_folder.writing import working
 from topictree.pipeline.stages.infer.destination import PARTS, Destination, job_id
+from topictree.pipeline.stages.infer.drift import BranchChange, DriftCounts
 from topictree.pipeline.stages.infer.feeds import Piece, PreparedFeed, RawFeed
 from topictree.pipeline.storage.location import Location
 
@@ -49,6 +51,11 @@ class InferSummary:
     unknown_share: float
     training_unknown_share: float | None
     notes: list[str]
+    outliers: int | None
+    """None for a model that has no held-out documents to compare with."""
+    outlier_terms: list[str]
+    grew: list[BranchChange]
+    shrank: list[BranchChange]
     resumed_parts: int = 0
     """Parts that an earlier, stopped run had already read or placed."""
     skipped: bool = False
@@ -72,8 +79,20 @@ class InferSummary:
             f"Placed {counted(self.documents, 'document')} in {self.model} ({self.empty:,} empty){others}.",
             self.unknown_words(),
             *(f"Note: {note}" for note in self.notes),
+            *(self._differences() if self.documents else ()),
         ]
         return "\n".join(map(printable, lines))
+
+    def _differences(self) -> Iterator[str]:
+        if self.outliers is None:
+            yield "To learn how a batch differs from its corpus, run `topictree train` once more, which keeps the weights."
+            return
+        terms = f" Their commonest terms: {', '.join(self.outlier_terms)}." if self.outlier_terms else ""
+        yield f"Outliers, which fit nothing: {self.outliers:,} ({self.outliers / self.documents:.1%}).{terms}"
+        for verb, changes in (("grew", self.grew), ("shrank", self.shrank)):
+            yield from [f"Branches that {verb}, from their share in training:", *map(str, changes)] if changes else ()
+        if not self.grew and not self.shrank:
+            yield "No branch grew or shrank by more than chance."
 
 
 def infer(
@@ -102,10 +121,11 @@ def infer(
     else:
         feed = PreparedFeed(corpus, model.manifest.tokenizer)
     tree = model.unnamed_tree()
-    request = tree.model_id, tree.revision, content_id or feed.fingerprint, run.settings.documents.chosen()
+    edits = [repr(edit.request) for edit in model.manifest.edits if edit.action != "name"]
+    request = tree.model_id, tree.revision, edits, content_id or feed.fingerprint, run.settings.documents.chosen()
     destination = Destination(out, job_id(request, (RULES_VERSION, PLACING_RULES[model.manifest.model])))
     if manifest := destination.finished():
-        return replace(InferSummary(**manifest["summary"]), skipped=True)
+        return replace(msgspec.convert(manifest["summary"], InferSummary), skipped=True)
     inputs = feed.recipe.inputs.locations() if isinstance(feed, RawFeed) else [feed.corpus.folder]
     with working(run, cluster, progress, [model.folder, *inputs], out):
         cluster.call(StoredModel.verify, model)
@@ -136,10 +156,12 @@ def _place_all(
         for number, piece in enumerate(pieces.each)
     ]
     files, totals = [name for task in tasks for name in task.names], Counter[str]()
+    drift = DriftCounts()
     place = partial(_place, Predictor(model.for_tasks(), pieces.kept, run.settings.documents), destination)
     with progress.step("Placing documents", "documents", sum(piece.documents for piece in pieces.each)) as step:
-        for task, counts in cluster.map(place, tasks):
+        for task, (counts, own) in cluster.map(place, tasks):
             totals.update(counts)
+            drift.add(own)
             step.advance(task.piece.documents)
     if first := read.first_rejection:
         files.append(destination.rejections_name)
@@ -150,6 +172,7 @@ def _place_all(
         notes.append(
             f"{destination.folder} also holds {counted(len(foreign), 'other Parquet file')}, such as {foreign[0]}."
         )
+    grew, shrank = drift.changes(model.tree())
     summary = InferSummary(
         model=model.manifest.model,
         model_id=model.manifest.model_id,
@@ -163,6 +186,10 @@ def _place_all(
         unknown_share=totals["unknown_tokens"] / max(totals["tokens"], 1),
         training_unknown_share=model.manifest.unknown_share,
         notes=notes,
+        outliers=drift.outliers if drift.judged else None,
+        outlier_terms=drift.outlier_terms(),
+        grew=grew,
+        shrank=shrank,
         resumed_parts=read.reused + totals["reused"],
     )
     return summary, files
@@ -175,7 +202,7 @@ class _Task:
     """The file for its documents, and then any for their parts."""
 
 
-def _place(predictor: Predictor, destination: Destination, task: _Task) -> dict[str, int]:
+def _place(predictor: Predictor, destination: Destination, task: _Task) -> tuple[dict[str, int], DriftCounts]:
     # A file appears whole or not at all, so one that is there is done.
     folders = (destination.draft, destination.folder)
     found = [next((folder / name for folder in folders if (folder / name).exists()), None) for name in task.names]
@@ -186,11 +213,12 @@ def _place(predictor: Predictor, destination: Destination, task: _Task) -> dict[
         for name, table in zip(task.names, (rows, placed.parts), strict=False):
             (destination.draft / name).write_table(table)
     else:
-        rows = done.read_table(["status", "token_count", "unknown_token_count"])
-    return {
+        rows = done.read_table()
+    counts = {
         "documents": len(rows),
         "empty": pc.sum(pc.equal(rows["status"], "empty")).as_py(),
         "tokens": pc.sum(rows["token_count"]).as_py(),
         "unknown_tokens": pc.sum(rows["unknown_token_count"]).as_py(),
         "reused": int(done is not None),
     }
+    return counts, DriftCounts.of(rows, task.piece.words())

@@ -4,6 +4,8 @@
 2. Find repeated ids, and copies of one text.
 3. Count the training documents' words and labels, and choose among them. Keep a training document for each label.
 4. Number the words, and shuffle the documents into shards.
+
+Then one worker finds the terms for titles, in a sample of texts that the first pass has set aside.
 """
 
 import uuid
@@ -22,12 +24,15 @@ from topictree.pipeline.ingest.exchange import Exchange
 from topictree.pipeline.ingest.kept import KeptTypes
 from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.selection import Selection
+from topictree.pipeline.ingest.splits import SplitRule
+from topictree.pipeline.ingest.term_sample import TermSample
 from topictree.pipeline.ingest.tokenising import PartResult, require_usable, tokenise_sources, write_rejections
 from topictree.pipeline.run_folder.content import record_content
 from topictree.pipeline.run_folder.corpus import SPLITS, Manifest, Shard, StoredFile
 from topictree.pipeline.run_folder.provenance import PrepareSummary, Provenance, current_summary
 from topictree.pipeline.run_folder.run import Run, fingerprint
 from topictree.pipeline.run_folder.staging import Staging
+from topictree.pipeline.run_folder.terms import TERMS
 from topictree.pipeline.run_folder.writing import working, writing
 from topictree.pipeline.sources.listing import PART_BYTES
 from topictree.pipeline.stages.prepare.shards import Shuffle, count_shards, shard_name
@@ -57,7 +62,8 @@ def prepare(
 class _Build:
     def __init__(self, recipe: Recipe, staging: Staging, cluster: Cluster, progress: Progress) -> None:
         self._recipe, self._settings = recipe, recipe.inputs.reading.settings
-        self._cluster, self._progress = cluster, progress
+        self._cluster, self._progress, self._inputs = cluster, progress, recipe.fingerprint
+        self._has_running_text = recipe.tokenizer.name == "words"
         self._draft, self._blocks = staging.draft, staging.scratch / "blocks"
         self._all_exchanges = staging.scratch / "exchange"
         self._exchanges = self._all_exchanges / uuid.uuid4().hex  # a stopped run's tasks may still write theirs
@@ -70,10 +76,15 @@ class _Build:
         (self._exchanges / "started").write_bytes(b"")  # a run folder that cannot be written fails before any work
         read = self._tokenise(part_bytes)
         require_usable(read, self._settings)
+        if self._settings.phrases and (phrases := self._phrases(read)):
+            self._recipe = self._recipe.with_phrases(phrases)
+            read = self._tokenise(part_bytes)
         groups = group_blocks(read.blocks, len(self._cluster.worker_addresses()))
         choices = Choices.make(self._recipe, read, groups, self._blocks, self._exchanges, self._cluster, self._progress)
         self._write_names(choices)
         shards, totals = self._shuffle(read, groups, choices.selection)
+        if self._has_running_text and (terms := self._cluster.call(self._sample(read).write, self._draft / TERMS)):
+            self._files[TERMS] = terms
 
         documents, split_sizes = totals["documents"], {split: totals[f"{split} documents"] for split in SPLITS}
         read_documents = sum(read.documents_by_hint)
@@ -100,10 +111,19 @@ class _Build:
         return replace(summary, resumed_parts=read.reused)
 
     def _tokenise(self, part_bytes: int) -> PartResult:
-        read, self._notes = tokenise_sources(self._recipe, self._blocks, self._cluster, self._progress, part_bytes)
+        work = self._recipe, self._blocks, self._cluster, self._progress
+        read, self._notes = tokenise_sources(*work, part_bytes, samples_texts=self._has_running_text)
         if first := read.first_rejection:
             self._notes.append(first.first_of(read.rejected, "corpus/rejected.parquet"))
         return read
+
+    def _sample(self, read: PartResult) -> TermSample:
+        return TermSample(self._blocks, read.blocks, self._recipe.tokenizer)
+
+    def _phrases(self, read: PartResult) -> tuple[str, ...]:
+        if self._recipe.given_words is not None:
+            return tuple(word for word in self._recipe.given_words if " " in word)
+        return self._cluster.call(self._sample(read).phrases, SplitRule.choose(read.documents_by_hint, self._settings))
 
     def _write_names(self, choices: Choices) -> None:
         for name, table in (("vocabulary.parquet", choices.words), ("labels.parquet", choices.labels)):
@@ -137,7 +157,7 @@ class _Build:
         return shards, sum((totals for _, totals in assembled), Counter())
 
     def _describe(self, shards: list[Shard], split_rows: dict[str, int], summary: PrepareSummary) -> None:
-        checksums = {name: file.sha256 for name, file in self._files.items() if "rejected" not in name}
+        checksums = {name: file.sha256 for name, file in self._files.items() if name not in ("rejected.parquet", TERMS)}
         cut = self._settings.chunk_words  # a model must learn of another value, even if it cuts no document
         manifest = Manifest(
             fingerprint=fingerprint(checksums, cut) if cut else fingerprint(checksums),
@@ -147,11 +167,12 @@ class _Build:
             label_count=summary.label_count,
             kept_fields=self._settings.all_kept_columns,
             tokenizer=self._recipe.tokenizer.to_stored(),
+            terms=self._files[TERMS].sha256 if TERMS in self._files else None,
         )
         content = f"{manifest.model_dump_json(indent=1)}\n".encode()
         Provenance(
             sources=[str(source.location) for source in self._recipe.inputs.sources],
-            inputs_fingerprint=self._recipe.fingerprint,
+            inputs_fingerprint=self._inputs,
             files=self._files | {MANIFEST: StoredFile.of(content)},
             summary=summary,
         ).write(self._draft)

@@ -58,9 +58,8 @@ def model_content(model: ModelInputs, settings: ReportSettings, cluster: Cluster
 
 def _distinct_words(model: StoredModel) -> list[DistinctWords]:
     words, _ = model.verified_names()
-    tree = model.unnamed_tree()
     return distinct_words(
-        tree.shape.parents, tree.word_probabilities(model.load().topics()), words.to_pylist(), _WORDS_CHARTED
+        model.unnamed_tree().shape.parents, model.word_probabilities(), words.to_pylist(), _WORDS_CHARTED
     )
 
 

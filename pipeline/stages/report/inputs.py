@@ -98,7 +98,7 @@ class ReportInputs:
 
     def fingerprint(self) -> str:
         models = [
-            (model.stored.manifest.model_dump(), model.tree.revision, model.metrics, list(map(str, model.missing)))
+            (model.stored.manifest.model_dump(), model.tree.checksum, model.metrics, list(map(str, model.missing)))
             for model in self.models
         ]
         return fingerprint(models, self.corpora, self.settings, list(map(str, self.missing)))

@@ -24,7 +24,7 @@ _CARRIED_SETTINGS = (
     *(f"corpus.{name}" for name in ("format", "text_field", "id_field", "keep_fields", "per_source", "include")),
     *(f"corpus.{name}" for name in ("encoding", "delimiter", "quotes", "columns", "max_document_mb")),
     *(f"corpus.{name}" for name in ("vocabulary", "index_vocabulary", "first_index", "label_delimiters")),
-    *("documents.min_weight", "documents.max_labels", "treelad.taxonomy"),
+    *("documents.min_weight", "documents.max_labels", "documents.outlier_above", "treelad.taxonomy"),
 )
 
 
@@ -103,8 +103,8 @@ class TrainingRequest:
             and model.manifest.placing_rules == PLACING_RULES[self.name]
             and model.manifest.corpus_fingerprint == self.corpus.manifest.fingerprint
             and model.manifest.corpus_run == self.corpus_url
+            and model.manifest.terms == self.corpus.manifest.terms
             and not model.missing_files()
-            and not model.stored_tree.is_changed()
         )
 
     def plan(self, cluster: Cluster, progress: Progress) -> tuple[Fit, str | None]:

@@ -13,20 +13,24 @@ from pathlib import Path
 
 from topictree.errors import InputError
 from topictree.models.core.rank import Rank
-from topictree.pipeline.cluster.cluster import Cluster, sum_over
+from topictree.models.tree.course import Editing
+from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.gang.gang import Gang, GangSummary
 from topictree.pipeline.cluster.gang.member import Member
 from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.placing.offers import offer_edits
 from topictree.pipeline.placing.outputs import ModelWriter
+from topictree.pipeline.placing.results import Results
 from topictree.pipeline.run_folder.content import content_of
 from topictree.pipeline.run_folder.copying import publish_model, require_replaceable
 from topictree.pipeline.run_folder.corpus import Corpus
-from topictree.pipeline.run_folder.model import PLACING_RULES, TRAINING_RULES, ModelManifest, StoredModel
+from topictree.pipeline.run_folder.edits import EDITS
+from topictree.pipeline.run_folder.model import TRAINING_RULES, ModelManifest, StoredModel
 from topictree.pipeline.run_folder.provenance import Provenance
 from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.run_folder.staging import Staging
 from topictree.pipeline.run_folder.summaries import replace_scores, scores_of
-from topictree.pipeline.run_folder.tree import read_names
+from topictree.pipeline.run_folder.tree import DESCRIPTIONS, TREE, read_descriptions
 from topictree.pipeline.run_folder.vectors import VectorFile
 from topictree.pipeline.run_folder.writing import working, writing
 from topictree.pipeline.settings.sections import ClusterSettings
@@ -73,6 +77,8 @@ def train(
 def _fill(request: TrainingRequest, cluster: Cluster, progress: Progress) -> TrainSummary:
     run, name = request.run, request.name
     staging = run.staging(name)
+    if (old := StoredModel.find(run.folder, name)) and (old.folder / TREE).exists():
+        old.unnamed_tree()  # what was changed in it by hand must not be lost
     skipped, gang = request.is_filled(), None
     if not skipped:
         require_replaceable(staging)
@@ -96,7 +102,7 @@ def _train_and_publish(
     request: TrainingRequest, staging: Staging, cluster: Cluster, progress: Progress
 ) -> GangSummary | None:
     settings, corpus, trainer = request.run.settings, request.corpus, request.trainer
-    writer = ModelWriter(staging.draft, corpus, request.name, settings.documents)
+    writer = ModelWriter(staging.draft, corpus)
     unfinished, gang = Unfinished(staging, request.job), None
     if trained := unfinished.trained(writer):
         progress.note(f"The stopped run had finished training {trainer.title}; only its results need writing.")
@@ -105,41 +111,39 @@ def _train_and_publish(
         trained = Trained(cluster.call(writer.copy_model, kept), kept.manifest.ranks, kept.manifest.init_from)
     else:
         trained, gang = _run_training(request, unfinished, writer, cluster, progress)
-    identity, shape = trained.identity, None
-    if (old := StoredModel.find(request.run.folder, request.name)) and old.manifest.model_id == identity.model_id:
-        shape = old.stored_tree.wanted_shape()
-    if shape:
-        read_names(staging.result, identity.model_id, shape.ids)  # a name must not be left without its node
-
-    place = partial(replace(writer, corpus=corpus.for_tasks()).write_documents, identity, shape)
-    topic_tokens = sum_over(place, corpus.manifest.shards, cluster, progress, f"Placing documents in {trainer.title}")
-    revision = cluster.call(partial(writer.write_tree, identity, shape), topic_tokens)
+    identity, old = trained.identity, StoredModel.find(request.run.folder, request.name)
+    same = old if old and old.manifest.model_id == identity.model_id else None
+    editing, descriptions = (same.editing(), read_descriptions(same.folder)) if same else (Editing(), {})
+    results = Results(request.name, identity, staging.draft, staging.draft, corpus, settings.documents, editing)
+    entries = results.write(None, descriptions, cluster, progress, f"Placing documents in {trainer.title}")
+    for name in (name for name in (EDITS, DESCRIPTIONS) if same and (same.folder / name).exists()):
+        (staging.draft / name).write_bytes((staging.result / name).read_bytes())
 
     manifest = ModelManifest(
         model=request.name,
         model_id=identity.model_id,
         weights_sha256=identity.weights_sha256,
-        tree_revision=revision,
+        **entries,
+        spent_ids=same.manifest.spent_ids if same else {},
         corpus_fingerprint=corpus.manifest.fingerprint,
         content=request.content,
         vectors=request.vectors and request.vectors.stamp,
         training_rules=TRAINING_RULES[request.name],
-        placing_rules=PLACING_RULES[request.name],
         user_settings=request.carried_settings,
         corpus_run=request.corpus_url,
         tokenizer=corpus.manifest.tokenizer,
         seed=settings.seed,
         settings=request.settings.model_dump(mode="json"),
-        document_settings=settings.documents.model_dump(mode="json"),
         init_from=trained.init_from,
         ranks=trained.ranks,
         unknown_share=made.summary.unknown_share if (made := Provenance.read(corpus.folder)) else None,
-        files=staging.draft.files(),
+        files=[name for name in staging.draft.files() if name not in (EDITS, DESCRIPTIONS)],
     )
     (staging.draft / MANIFEST).write_json(manifest.model_dump(mode="json"))
-    if old and shape and old.stored_tree.is_changed():
-        replace_scores(request.run.folder, request.name, None)
     publish_model(staging, identity.model_id, progress)
+    if old and not same:
+        replaced, new = (StoredModel.open(folder, request.name) for folder in (staging.previous.run, staging.run))
+        offer_edits(replaced, new, cluster, progress)
     return gang
 
 

@@ -1,0 +1,50 @@
+"""What a split has learned: the words by which a node's documents are shared among its new children."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from topictree.models.core.documents import Documents
+
+SHARPNESS = 3.0
+"""Words are not independent, so n of them count as this times √n."""
+
+
+@dataclass(frozen=True, eq=False)
+class Division:
+    totals: NDArray[np.float32]
+    """Children × words: the sum of log(1 + count) over each one's documents."""
+    stabilities: NDArray[np.float32]
+
+    def __len__(self) -> int:
+        return len(self.totals)
+
+    def shares(self, documents: Documents) -> NDArray[np.float64]:
+        """Documents × children. Rows sum to 1."""
+        cells = np.log1p(documents.counts.astype(np.float64)), documents.word_ids, documents.word_starts
+        presence = csr_array(cells, shape=(len(documents), self.totals.shape[1]))
+        odds = SHARPNESS * (presence @ self._evidence) / np.sqrt(presence.sum(axis=1) + 1)[:, None]
+        odds = np.exp(odds - odds.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    def word_probabilities(self) -> NDArray[np.float32]:
+        """Children × words. Most of what the children have in common is left to their ancestors."""
+        profiles = self.totals / self.totals.sum(axis=1, keepdims=True)
+        own = profiles - 0.9 * profiles.min(axis=0) + 1e-9
+        return np.asarray(own / own.sum(axis=1, keepdims=True), np.float32)
+
+    @cached_property
+    def _evidence(self) -> NDArray[np.float32]:
+        return evidence(self.totals.T, self.totals.sum(axis=0))
+
+
+def evidence(totals: NDArray[np.floating], background: NDArray[np.floating]) -> NDArray[np.float32]:
+    """Words × groups, from the same: the log of how much likelier a group's documents make a word than all of them.
+
+    Two fifths of any document's words are taken to be general, so that no single word rules a group out.
+    """
+    usual = (background + 0.1) / (background + 0.1).sum()
+    return np.asarray(np.log(0.6 * totals / (totals.sum(axis=0) + 1e-12) / usual[:, None] + 0.4), np.float32)

@@ -1,0 +1,93 @@
+"""A user's edits, and what each does to the shape of a tree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from topictree.errors import InputError
+from topictree.models.tree.shape import Shape
+
+Action = Literal["merge", "move", "drop", "split", "group", "name"]
+MOST_IDS = 2**20
+MOST_CHILDREN = 100
+"""Of one split."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """An edit as a user gives it. A node is its id, or its name, label or title."""
+
+    action: Action
+    nodes: Sequence[int | str]
+    to: int | str | None = None
+    """The new parent, for a move."""
+    into: int | None = None
+    """How many children a split makes. Without it, the documents decide."""
+    ids: Sequence[int] = ()
+    """Those of the nodes that a split or a group makes."""
+    text: str | None = None
+    """The name that the node, or the group, gets."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """As it was made."""
+
+    action: Action
+    nodes: tuple[int, ...]
+    to: int | None = None
+    into: int | None = None
+    ids: tuple[int, ...] = ()
+    text: str | None = None
+    was: str | None = None
+    """The name that the node had before."""
+    about: str = ""
+    """What the nodes were called, for whoever reads the list."""
+
+    @property
+    def named(self) -> int | None:
+        """The node whose name it sets."""
+        return self.nodes[0] if self.action == "name" else self.ids[0] if self.text else None
+
+    @property
+    def request(self) -> Request:
+        return Request(self.action, self.nodes, self.to, self.into, self.ids, self.text)
+
+    def is_made_by(self, request: Request) -> bool:
+        return self.request == replace(request, nodes=tuple(request.nodes), ids=tuple(request.ids) or self.ids)
+
+
+def reshaped(shape: Shape, edit: Edit, first_new_topic: int) -> Shape:
+    """The nodes must be in the tree. An edit that would leave no tree is refused."""
+    parent_of = {number: route[-2] if number else None for number, route in shape.routes.items()}
+    topics_of, (first, *others) = dict(zip(shape.ids, shape.topics, strict=True)), edit.nodes
+    if 0 in (others if edit.action == "merge" else edit.nodes) and edit.action not in ("name", "split"):
+        instead = " To merge nodes into it, name it first." if edit.action == "merge" else ""
+        raise InputError(f"The root cannot be part of this {edit.action}, as it must stay at the top.{instead}")
+    match edit.action:
+        case "merge":
+            top = next(number for number in shape.routes[first] if number in edit.nodes)
+            parent_of[first], topics_of[first] = parent_of[top], [one for n in edit.nodes for one in topics_of[n]]
+            parent_of = {n: first if parent in others else parent for n, parent in parent_of.items() if n not in others}
+        case "move":
+            assert edit.to is not None
+            if first in shape.routes[edit.to]:
+                raise InputError(f"Node {edit.to} is in the branch of node {first}, so that move would make a cycle.")
+            if parent_of[first] == edit.to:
+                raise InputError(f"Node {first} is already directly under node {edit.to}.")
+            parent_of[first] = edit.to
+        case "drop":
+            parent_of = {number: parent for number, parent in parent_of.items() if first not in shape.routes[number]}
+        case "split":
+            parent_of |= dict.fromkeys(edit.ids, first)
+            topics_of |= {child: [topic] for topic, child in enumerate(edit.ids, first_new_topic)}
+        case "group":
+            if stray := [number for number in others if parent_of[number] != parent_of[first]]:
+                raise InputError(f"Only siblings can be grouped, but nodes {first} and {stray[0]} have other parents.")
+            parent_of |= {edit.ids[0]: parent_of[first], **dict.fromkeys(edit.nodes, edit.ids[0])}
+            topics_of[edit.ids[0]] = []
+    while bare := set(parent_of).difference(parent_of.values(), (number for number, own in topics_of.items() if own)):
+        parent_of = {number: parent for number, parent in parent_of.items() if number not in bare}  # emptied groups
+    if len(parent_of) == 1 < len(shape.ids):
+        raise InputError(f"That {edit.action} would leave nothing but the root.")
+    return Shape.of_links(parent_of, topics_of)

@@ -1,0 +1,62 @@
+"""The columns of placed documents that say where each is in the tree, and the way back from them."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from topictree.models.tree.filing import Filed, Longs
+from topictree.models.tree.shape import Shape
+
+
+def kept_fields(names: Sequence[str]) -> Sequence[str]:
+    """Among the columns of placed documents."""
+    return names[list(names).index("split") + 1 :]
+
+
+def ours(name: str, kept: Collection[str]) -> str:
+    """A kept field keeps its name, and our column gives way. DuckDB and Spark ignore case."""
+    return ours(f"{name}_", kept) if name in map(str.lower, kept) else name
+
+
+def tree_columns(filed: Filed, shape: Shape, kept: Collection[str]) -> dict[str, pa.Array]:
+    order, routes, is_empty = filed.by_weight, shape.ancestors[filed.ends], filed.ends < 0
+    sizes = np.bincount(filed.rows, minlength=len(filed.ends))
+    return {
+        "node_ids": lists(sizes, filed.ids[order].astype(np.int32)),
+        "weights": lists(sizes, filed.weights[order]),
+        "path": lists((routes >= 0).sum(axis=1), routes[routes >= 0]),
+        ours("node_id", kept): pa.array(filed.ends.astype(np.int32), mask=is_empty),
+        ours("node_confidence", kept): pa.array(filed.confidences(shape), mask=is_empty),
+    }
+
+
+def lists(sizes: NDArray[np.integer], values: pa.Array | NDArray[np.generic]) -> pa.Array:
+    return pa.ListArray.from_arrays(np.r_[0, sizes.cumsum()].astype(np.int32), values)
+
+
+def known_tokens(rows: pa.Table) -> Longs:
+    return np.asarray(pc.subtract(rows["token_count"], rows["unknown_token_count"]), np.int64)
+
+
+def node_weights(
+    rows: pa.Table, ids: Sequence[int] | None = None
+) -> tuple[Longs, NDArray[np.int32], NDArray[np.float32]]:
+    """The row, node and weight of each entry. A node is given by its id, or by its place among `ids`."""
+    nodes, weights = rows["node_ids"].combine_chunks(), rows["weights"].combine_chunks()
+    found = nodes.flatten() if ids is None else pc.index_in(nodes.flatten(), pa.array(ids, pa.int32()))
+    return nodes.value_parent_indices().to_numpy(), found.to_numpy(), weights.flatten().to_numpy()
+
+
+def ends_of(rows: pa.Table) -> Longs:
+    """The last id of each path, or -1."""
+    paths = rows["path"].combine_chunks()
+    sizes = pc.list_value_length(paths).to_numpy()
+    return np.where(sizes > 0, np.append(-1, paths.flatten().to_numpy())[sizes.cumsum()], -1)
+
+
+def as_filed(rows: pa.Table) -> Filed:
+    owners, ids, weights = node_weights(rows)
+    return Filed.of(owners, ids.astype(np.int64), weights, ends_of(rows))

@@ -1,0 +1,161 @@
+"""A model's documents and tree, written into a draft by one pass on the workers, after training or after edits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from topictree.models.core.documents import Documents
+from topictree.models.metrics.novelty import Fit, HeldOut, thinned
+from topictree.models.tree.course import Course, Editing, Originals
+from topictree.models.tree.filing import Filed, Longs
+from topictree.models.tree.fitted import FittedModel
+from topictree.models.tree.making import Tally, TreeMaker
+from topictree.models.tree.shape import Shape
+from topictree.models.tree.tree import TopicTree
+from topictree.pipeline.cluster.cluster import Cluster, sum_over
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.placing.columns import as_filed, known_tokens, tree_columns
+from topictree.pipeline.placing.outputs import Identity
+from topictree.pipeline.placing.placement import Placer, rows_at_once
+from topictree.pipeline.placing.titles import TitleSample
+from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Corpus, Shard, as_documents
+from topictree.pipeline.run_folder.edits import write_divisions
+from topictree.pipeline.run_folder.model import PLACING_RULES, load_model, read_arrays, read_held_out, write_held_out
+from topictree.pipeline.run_folder.terms import Keys
+from topictree.pipeline.run_folder.tree import Descriptions, described, write_tree
+from topictree.pipeline.settings.sections import DocumentSettings
+from topictree.pipeline.storage.location import Location
+
+_HELD_OUT_RANGE = (40, 6000)
+"""With fewer, training documents stand in."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """Stored documents that need only follow further edits, which spares the model's work."""
+
+    tree: TopicTree
+    course: Course
+    """With the further edits."""
+    done: int
+
+
+@dataclass(frozen=True)
+class _Counts:
+    topic_tokens: Longs
+    tally: Tally
+    keys: Keys
+    ends: NDArray[np.int32]
+    """Steps × the rows with those keys, from which titles are made."""
+
+    @staticmethod
+    def add(parts: list["_Counts"]) -> "_Counts":
+        tokens, tally = np.sum([one.topic_tokens for one in parts], axis=0), Tally.add([one.tally for one in parts])
+        return _Counts(tokens, tally, np.hstack([one.keys for one in parts]), np.hstack([one.ends for one in parts]))
+
+
+@dataclass(frozen=True)
+class Results:
+    name: str
+    identity: Identity
+    source: Location
+    """The folder that has the weights, and any stored documents."""
+    draft: Location
+    corpus: Corpus
+    settings: DocumentSettings
+    editing: Editing
+
+    def write(
+        self, start: Start | None, descriptions: Descriptions, cluster: Cluster, progress: Progress, title: str
+    ) -> dict[str, Any]:
+        """Returns their entries for the manifest."""
+        sample, light = TitleSample.of(self.corpus), replace(self, corpus=self.corpus.for_tasks())
+        if start is None:
+            cluster.call(Results._write_held_out, self)
+        task = partial(light._refile, sample, start.course, start.done) if start else partial(light._place, sample)
+        counts = sum_over(task, self.corpus.manifest.shards, cluster, progress, title, _Counts.add)
+        return cluster.call(partial(light._write_tree, sample, start, descriptions), counts) | {
+            "placing_rules": PLACING_RULES[self.name],
+            "document_settings": self.settings.model_dump(mode="json"),
+            "terms": self.corpus.manifest.terms,
+            "edits": list(self.editing.edits),
+            "divisions": write_divisions(self.editing.divisions, self.draft),
+        }
+
+    def follow(self, course: Course, done: int, stored: pa.Table, shard: Shard) -> list[Filed]:
+        """A shard's stored documents, which have followed `done` edits, then and after each further one."""
+        bags: Callable[[], Documents] = cache(lambda: as_documents(self.corpus.read_shard(shard, BAG_COLUMNS)))
+
+        def topic_weights(rows: Longs) -> NDArray[np.float32]:
+            model, blocks = self._model(), bags().take(rows).in_blocks(rows_at_once(course.id_count))
+            return np.vstack([model.place(block).weights for block in blocks])
+
+        originals = Originals(lambda rows: bags().take(rows), topic_weights)
+        return list(course.follow(as_filed(stored), originals, self.settings.min_weight, done))
+
+    def placer(self, held_out: HeldOut | None = None) -> Placer:
+        model, labels = self._model(), self.corpus.labels()["label"].combine_chunks()
+        topics = model.topics()
+        course, fit = Course.of(Shape.of_model(topics), self.editing), Fit.of_model(topics, self.corpus.word_counts())
+        kept = self.corpus.manifest.kept_fields
+        return Placer(model, self.identity.model_id, course, labels, kept, self.settings, fit, held_out)
+
+    def _model(self) -> FittedModel:
+        """Results come from the model as it was stored, so that they equal what it gives when reloaded."""
+        return load_model(self.name, read_arrays(self.source, self.identity.weights_sha256))
+
+    def _write_held_out(self) -> None:
+        sizes, placer = self.corpus.manifest.split_sizes, replace(self, editing=Editing()).placer()
+        stands_in, fits = sum(sizes.values()) - sizes["train"] < _HELD_OUT_RANGE[0], list[NDArray[np.float64]]()
+        for shard in self.corpus.manifest.shards:
+            rows = self.corpus.read_shard(shard)
+            if len(rows := rows if stands_in else rows.filter(pc.not_equal(rows["split"], "train"))):
+                own = placer.place(rows, self.corpus.has_parts).fits
+                if not fits and len(own):
+                    unknown = rows["unknown_token_count"].to_numpy()
+                    fits += [placer.fit.measure(placer.model, *one) for one in thinned(as_documents(rows), unknown)]
+                fits += [own] if len(own) else []
+            if sum(map(len, fits)) >= _HELD_OUT_RANGE[1]:
+                break
+        write_held_out(HeldOut.of(np.vstack(fits)), self.draft)
+
+    def _place(self, sample: TitleSample, shard: Shard) -> _Counts:
+        placed = self.placer(read_held_out(self.draft)).place(self.corpus.read_shard(shard), self.corpus.has_parts)
+        (self.draft / "documents" / shard.name).write_table(placed.documents)
+        if placed.parts is not None:
+            (self.draft / "parts" / shard.name).write_table(placed.parts)
+        rows, keys = sample.among(placed.documents if placed.parts is None else placed.parts, shard)
+        return _Counts(placed.topic_tokens, placed.tally, keys, placed.ends[:, rows])
+
+    def _refile(self, sample: TitleSample, course: Course, done: int, shard: Shard) -> _Counts:
+        stored = (self.source / "documents" / shard.name).read_table()
+        steps = self.follow(course, done, stored, shard)
+        for name, column in tree_columns(steps[-1], course.shape, self.corpus.manifest.kept_fields).items():
+            stored = stored.set_column(stored.column_names.index(name), name, column)
+        (self.draft / "documents" / shard.name).write_table(stored)
+        (rows, keys), tally = sample.among(stored, shard), Tally.of(steps, known_tokens(stored), course.id_count)
+        return _Counts(np.zeros(0, np.int64), tally, keys, np.array([filed.ends[rows] for filed in steps], np.int32))
+
+    def _write_tree(
+        self, sample: TitleSample, start: Start | None, descriptions: Descriptions, counts: _Counts
+    ) -> dict[str, Any]:
+        words, topics = self.corpus.vocabulary()["word"].to_pylist(), cache(lambda: self._model().topics())
+        course = start.course if start else Course.of(Shape.of_model(topics()), self.editing)
+        terms, ends = sample.terms(counts.keys, counts.ends)
+        maker = TreeMaker(course, cache(lambda: self.editing.extend(topics())), words, counts.tally, terms, ends)
+        if start:
+            tree = start.tree
+        else:
+            shares, labels = counts.topic_tokens / counts.topic_tokens.sum(), self.corpus.labels()["label"].to_pylist()
+            tree = maker.trained(
+                TopicTree.from_topics(self.identity.model_id, topics(), shares.tolist(), words, labels)
+            )
+        write_tree(tree := described(maker.edited(tree), descriptions), self.draft)
+        own = course.shapes[0].parents.tolist() if course.edits else None
+        return {"tree_revision": tree.revision, "tree_checksum": tree.checksum, "topic_parents": own}

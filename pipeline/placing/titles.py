@@ -1,0 +1,62 @@
+"""The documents from which titles are made: the corpus's sample of running text or, without one, its first rows."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from topictree.models.tree.filing import Longs
+from topictree.models.tree.terms import Terms
+from topictree.pipeline.ingest.splits import draw
+from topictree.pipeline.ingest.term_sample import SAMPLED_TEXTS, is_sampled, keys_of
+from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, PART, Corpus, Shard, as_documents
+from topictree.pipeline.run_folder.terms import TERMS, Keys, from_file
+from topictree.pipeline.text.phrases import single_words
+
+
+@dataclass(frozen=True)
+class TitleSample:
+    corpus: Corpus
+    """With only the shards whose words serve in place of running text."""
+    rows: int
+    """Of the whole corpus."""
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> Self:
+        shards = [] if corpus.manifest.terms else corpus.manifest.shards
+        enough = np.searchsorted(np.cumsum([shard.rows for shard in shards]), SAMPLED_TEXTS / 2) + 1
+        return cls(
+            replace(corpus, manifest=corpus.manifest.model_copy(update={"shards": shards[:enough]})), corpus.rows
+        )
+
+    def among(self, placed: pa.Table, shard: Shard) -> tuple[Longs, Keys]:
+        """The sampled rows of a shard's placed documents, or parts, and their keys."""
+        keys = self._keys(placed, placed["token_count"].to_numpy())
+        is_first = np.full(len(keys), shard in self.corpus.manifest.shards)
+        rows = np.flatnonzero(is_sampled(keys, self.rows) if self.corpus.manifest.terms else is_first)
+        return rows, keys[rows]
+
+    def terms(self, keys: Keys, ends: NDArray[np.int32]) -> tuple[Terms, NDArray[np.int32]]:
+        """With the `ends` of the rows that have those keys, as steps × the terms' documents."""
+        checksum = self.corpus.manifest.terms
+        terms, own = from_file(self.corpus.read_checked(TERMS, checksum)) if checksum else self._words()
+        columns = pc.index_in(own, pa.array(keys)).fill_null(-1).to_numpy()
+        return terms, np.hstack([ends, np.full((len(ends), 1), -1, np.int32)])[:, columns]
+
+    def _words(self) -> tuple[Terms, Keys]:
+        columns = ["id", "unknown_token_count", *BAG_COLUMNS, *[PART] * self.corpus.has_parts]
+        rows = pa.concat_tables(self.corpus.read_shard(shard, columns) for shard in self.corpus.manifest.shards)
+        documents, words = as_documents(rows), self.corpus.vocabulary()["word"].to_pylist()
+        cells = np.ones(len(documents.word_ids), np.float32), documents.word_ids, documents.word_starts
+        uses = csr_array(cells, shape=(len(rows), len(words)))
+        keys = self._keys(rows, documents.token_counts() + rows["unknown_token_count"].to_numpy())
+        return single_words(words, uses, self.corpus.manifest.tokenizer["stop_words"]), keys
+
+    def _keys(self, rows: pa.Table, tokens: Longs) -> Keys:
+        return keys_of(
+            draw(rows["id"].to_pylist())["order"], rows[PART].to_numpy() if self.corpus.has_parts else 0, tokens
+        )

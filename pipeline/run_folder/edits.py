@@ -1,0 +1,119 @@
+"""edits.yaml, which people read, write and replay, and the files of what splits have learned."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import numpy as np
+import pyarrow as pa
+import yaml
+
+from topictree.errors import InputError
+from topictree.models.tree.division import Division
+from topictree.models.tree.edits import Action, Edit, Request
+from topictree.pipeline.sources.side_files import read_text
+from topictree.pipeline.storage.location import Location, parquet_bytes, parse_parquet
+from topictree.pipeline.storage.manifests import require_format
+
+EDITS = "edits.yaml"
+OFFERED = "offered-edits.yaml"
+FORMAT = 1
+MOST_EDITS = 2000
+_MOST_BYTES = 2 << 20
+_OPTIONS = {
+    "merge": set(),
+    "move": {"to"},
+    "drop": set(),
+    "split": {"into", "ids"},
+    "group": {"ids", "text"},
+    "name": {"text"},
+}
+_HEADER = "# Edits of a topic tree, in order. `topictree edit RUN apply FILE` makes those that the run lacks.\n"
+
+
+def edits_file(edits: Sequence[Edit], model_id: str) -> bytes:
+    entries = []
+    for edit in edits:
+        nodes = list(edit.nodes) if edit.action in ("merge", "group") else edit.nodes[0]
+        options = {"to": edit.to, "into": edit.into, "ids": list(edit.ids) or None, "text": edit.text}
+        given = {key: value for key, value in options.items() if value is not None}
+        entries.append({edit.action: nodes, **given, "about": edit.about})
+    content = {"format": FORMAT, "model_id": model_id, "edits": entries}
+    text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000)
+    return (_HEADER + text).encode()
+
+
+def read_requests(file: Location, model_id: str) -> list[Request]:
+    if file.describe().size > _MOST_BYTES:
+        raise InputError(f"{file} is larger than {_MOST_BYTES >> 20} MB, which no list of edits is.")
+    try:
+        # This loader leaves a name as it was typed, also `no` and `1.10`.
+        content = yaml.load(read_text(file, "Give an edits.yaml."), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{file} is not valid YAML: {' '.join(str(error).split())[:300]}. Correct the file.") from None
+    if not isinstance(content, dict) or not isinstance(entries := content.get("edits"), list):
+        raise InputError(f"{file} must have a `model_id`, and a list under `edits`.")
+    version = content.get("format", "")
+    require_format({"format": int(version) if _is_number(version) else FORMAT}, FORMAT, file)
+    if (theirs := content.get("model_id")) != model_id:
+        whose = f"holds the edits of another model, {theirs[:20]}" if isinstance(theirs, str) else "has no `model_id`"
+        raise InputError(f"{file} {whose}. This model's id is {model_id}, and another's nodes are not its own.")
+    if len(entries) > MOST_EDITS:
+        raise InputError(f"{file} has more than {MOST_EDITS:,} edits.")
+    requests = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            requests.append(_request(entry))
+        except ValueError as problem:
+            raise InputError(f"Edit {number} of {file} {problem}.") from None
+    return requests
+
+
+def _request(entry: Any) -> Request:
+    actions = [key for key in get_args(Action) if isinstance(entry, dict) and key in entry]
+    if len(actions) != 1:
+        raise ValueError(f"must have exactly one of the keys {', '.join(get_args(Action))}")
+    (action,) = actions
+    if unknown := entry.keys() - {action, "about", *_OPTIONS[action]}:
+        raise ValueError(f"has the key {min(unknown)[:40]!r}, which does not go with `{action}`")
+    nodes, ids = (own if isinstance(own, list) else [own] for own in (entry[action], entry.get("ids", [])))
+    if not all(isinstance(one, str) for one in (*nodes, entry.get("to", ""), entry.get("text", ""))):
+        raise ValueError("must give each node as an id or a title, and a name as plain text")
+    if not all(map(_is_number, [*ids, entry.get("into", "2")])):
+        raise ValueError("must have whole numbers under `into` and `ids`")
+    to, into = (_node(entry[key]) if key in entry else None for key in ("to", "into"))
+    text = entry.get("text") or None
+    return Request(action, list(map(_node, nodes)), to, None if into is None else int(into), list(map(int, ids)), text)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 10
+
+
+def _node(text: str) -> int | str:
+    return int(text) if _is_number(text) else text
+
+
+def write_divisions(divisions: Sequence[Division], folder: Location) -> list[str]:
+    """Returns their checksums."""
+    checksums = []
+    for number, division in enumerate(divisions):
+        content = parquet_bytes(pa.table({"totals": list(division.totals), "stability": division.stabilities}), False)
+        (folder / _division_name(number)).write_bytes(content)
+        checksums.append(hashlib.sha256(content).hexdigest())
+    return checksums
+
+
+def read_divisions(checksums: Sequence[str], folder: Location) -> tuple[Division, ...]:
+    divisions = []
+    for number, checksum in enumerate(checksums):
+        content = (file := folder / _division_name(number)).read_bytes()
+        if hashlib.sha256(content).hexdigest() != checksum:
+            raise InputError(f"{file} is cut short, damaged or overwritten. Copy it again.")
+        table = parse_parquet(content)
+        divisions.append(Division(np.stack(table["totals"].to_numpy()), table["stability"].to_numpy()))
+    return tuple(divisions)
+
+
+def _division_name(number: int) -> str:
+    return f"splits/{number:05}.parquet"

@@ -1,0 +1,1 @@
+"""The edit stage: changes to a trained tree, with no training."""

@@ -1,0 +1,1 @@
+"""The name stage: titles and descriptions from a language model."""

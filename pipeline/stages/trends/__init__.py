@@ -1,0 +1,1 @@
+"""The trends stage: each node's share of the documents in each period or group."""

@@ -1,0 +1,53 @@
+"""A small chart for each child of a node."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from topictree.models.core.text import counted, printable, shortened
+from topictree.models.tree.tree import Node, TopicTree
+from topictree.pipeline.placing.trends import Trends
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_CHARTS, _MOST_CATEGORIES, _COLUMNS = 24, 20, 3
+_COLOUR = "#2a62b8"
+
+
+def plot(figure: "Figure", trends: Trends, tree: TopicTree, top: Node) -> None:
+    from matplotlib.ticker import PercentFormatter
+
+    nodes, is_ordered = (tree.children(top) or [top])[:_MOST_CHARTS], trends.grouping.is_ordered
+    shown = [at for at, group in enumerate(trends.groups) if group is not None][
+        : None if is_ordered else _MOST_CATEGORIES
+    ]
+    groups, columns = [trends.groups[at] for at in shown], min(len(nodes), _COLUMNS)
+    rows, figures = -(-len(nodes) // columns), [own[:, shown] for own in trends.shares()]
+    figure.set_size_inches(
+        4 * columns + 2 * (not is_ordered), 0.8 + rows * (2 if is_ordered else 0.8 + 0.2 * len(shown))
+    )
+    charts = figure.subplots(rows, columns, sharey=not is_ordered, squeeze=False).ravel()
+    for node, chart in zip(nodes, charts, strict=False):
+        share, low, high = (own[tree.rows[node.id]] for own in figures)
+        if is_ordered:
+            chart.fill_between(groups, low, high, color=_COLOUR, alpha=0.18, linewidth=0)
+            chart.plot(groups, share, color=_COLOUR, marker="o", markersize=2.5)
+            chart.set_ylim(bottom=0)
+            chart.tick_params(axis="x", labelrotation=30 if trends.grouping.period not in (None, "year") else 0)
+        else:
+            labels = [
+                f"{shortened(printable(group), 30)} ({size:,})"
+                for group, size in zip(groups, trends.sizes[shown], strict=True)
+            ]
+            chart.barh(
+                -np.arange(len(shown)), share, xerr=[share - low, high - share], color=_COLOUR, tick_label=labels
+            )
+        (chart.yaxis if is_ordered else chart.xaxis).set_major_formatter(PercentFormatter(1))
+        chart.set_title(shortened(printable(f"[{node.id}] {node.heading}"), 48), fontsize=10, loc="left")
+        chart.spines[["top", "right"]].set_visible(False)
+        chart.tick_params(labelsize=8)
+    for chart in charts[len(nodes) :]:
+        chart.remove()
+    size = counted(int(trends.sizes[shown].sum()), "document")
+    figure.suptitle(printable(f"Share of the documents by {trends.field}, with 95% intervals ({size})"))

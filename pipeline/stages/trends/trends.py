@@ -1,0 +1,46 @@
+"""The trends stage. It only reads the run."""
+
+import pyarrow as pa
+
+from topictree.errors import InputError
+from topictree.pipeline.cluster.cluster import Cluster
+from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.placing.table import require_table_file, write_tables
+from topictree.pipeline.placing.trends import Trends
+from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.run_folder.pictures import is_picture, require_picture_file, save_picture
+from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.trends.plot import plot
+from topictree.pipeline.storage.location import Location
+
+
+def trends(
+    run: Run,
+    model: StoredModel,
+    field: str,
+    every: str | None,
+    node: int | str | None,
+    out: Location | None,
+    overwrite: bool,
+    cluster: Cluster,
+    progress: Progress,
+) -> pa.Table:
+    """For a node's whole branch. A picture shows its children."""
+    tree, draws = model.tree(), out is not None and is_picture(out)
+    top = tree.root if node is None else tree.find(node)
+    if out is not None:
+        if not draws and not str(out).lower().endswith((".csv", ".parquet")):
+            raise InputError(
+                f"The name {out} does not say what to write. End it in .csv, .parquet, .svg, .png or .pdf."
+            )
+        (require_picture_file if draws else require_table_file)(out, overwrite)
+    with cluster.serving(run.settings.cluster, progress.note):
+        cluster.require_visible(model.folder)
+        counted = Trends.count(model, tree, field, every, draws, cluster, progress)
+    model.require_current()
+    table = counted.table(tree, [tree.rows[number] for number in tree.shape.branch(top.id)])
+    if out is not None and draws:
+        save_picture(lambda figure: plot(figure, counted, tree, top), out)
+    elif out is not None:
+        write_tables([table], out)
+    return table

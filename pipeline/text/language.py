@@ -1,0 +1,59 @@
+"""A corpus's language, as far as titles need it: which words are too slight to name anything, and which are forms."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import Stemmer
+from numpy.typing import NDArray
+
+from topictree.pipeline.text.words import COMMONEST, TELLING, best_stop_list, stop_words_of
+
+_SLIGHT_CHARACTERS = "的了是在和与及或也都就而着被把这那们我你他她它吗呢吧啊个之其はがをにでとものへやかてただ"
+"""Particles and pronouns of Chinese and Japanese. The published lists also have characters that begin many nouns."""
+_VAGUE = """
+    able actually additional approach approaches article available bad based believe best better big called certain
+    compared comprehensive consider demonstrate demonstrates different effective effectiveness enables example existing
+    experimental experiments extensive fact find fine following found framework general give given good great help high
+    important improve improvements improves include includes including introduce know large like little long look
+    looking lot love loves low main method methods need needs new nice novel number obtain outperforms paper particular
+    people performance possible present pretty previous probably propose proposed provide provided provides purposes
+    question recent related require requires result results right show shown shows significant significantly similar
+    simple small specific specified state-of-the-art study superior sure take tell thank thanks thing things think time
+    took tried try trying various want way ways work worked works writes wrote year years
+"""
+"""English words of style and of everyday speech. They may be part of a title's phrase, but are no subject."""
+_VAGUE_WORTH = 0.25
+
+
+@dataclass(frozen=True)
+class Language:
+    name: str
+    stop_words: frozenset[str]
+
+    @classmethod
+    def of(cls, commonest_first: Sequence[str], dropped: Collection[str]) -> Self:
+        """The language is that whose stop words are among the commonest, or among those that the tokenizer drops."""
+        english, commonest = stop_words_of("en"), commonest_first[:COMMONEST]
+        name, _, found = best_stop_list([word for word in (*commonest, *dropped) if word not in english])
+        is_other = len(found) >= max(TELLING, len(english.intersection(commonest)))
+        own = stop_words_of(name) if is_other else set()
+        return cls(name if is_other else "english", frozenset({*own, *dropped, *_SLIGHT_CHARACTERS}))
+
+    def worths(self, terms: Sequence[str]) -> NDArray[np.float32]:
+        """From 0 to 1, how well each could name a subject, going by its words alone."""
+        stop_words = self.stop_words | (stop_words_of("en") if self.name == "english" else set())
+        vague, lowered = stop_words.union(_VAGUE.split()), map(str.lower, terms)
+        worths = (
+            0 if term in stop_words else _VAGUE_WORTH if vague.issuperset(term.split()) else 1 for term in lowered
+        )
+        return np.fromiter(worths, np.float32)
+
+    def stems(self, words: list[str]) -> list[str]:
+        if self.name not in Stemmer.algorithms():
+            return words
+        # Snowball leaves the plural of an acronym, which has no vowel.
+        stems = zip(words, Stemmer.Stemmer(self.name, 0).stemWords(words), strict=True)
+        is_english = self.name == "english"
+        return [(stem.removesuffix("s") if is_english and len(stem) > 3 else stem) or word for word, stem in stems]

@@ -1,0 +1,167 @@
+"""Find the phrases of a sample of texts from how firmly their words stick together, with no grammar or dictionary."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from topictree.models.tree.terms import Terms
+from topictree.pipeline.text.boilerplate import is_telling
+from topictree.pipeline.text.language import Language
+from topictree.pipeline.text.running import BREAK, RunningText, hashes_at, numbered
+
+_LONGEST = 6
+_LEAST_USES = 3
+_LEAST_BOND = 0.3
+"""The NPMI of two neighbours, from which they stick together."""
+_LEAST_SHARE = 0.03
+"""Of the uses of its rarest word, that a phrase must account for. One with a stop word inside needs ten times that."""
+_LEAST_WHOLE = 0.3
+"""The share of a term's uses in which it must stand alone, and not be the piece of something longer."""
+_NEARLY_ALWAYS = 0.75
+
+Longs = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class _Uses:
+    """Of all the frequent sequences of one length."""
+
+    length: int
+    starts: Longs
+    sequences: Longs
+    """Which one is at each start."""
+
+    def share(self, holds: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """For each use, the share of its sequence's uses for which that holds."""
+        return (np.bincount(self.sequences, holds) / np.maximum(np.bincount(self.sequences), 1))[self.sequences]
+
+    def where(self, holds: NDArray[np.bool_]) -> "_Uses":
+        return _Uses(self.length, self.starts[holds], self.sequences[holds])
+
+    @property
+    def counts(self) -> Longs:
+        return np.bincount(self.sequences)[self.sequences]
+
+
+def find_terms(text: RunningText, text_count: int) -> Terms:
+    """Words and phrases that at least two of the texts use, unless there are very few texts."""
+    spellings, stems, worth, cells, tells = list[str](), [], [], [], is_telling(text)
+    word_stems = text.language.stems(text.words)
+    for uses in _terms(text):
+        owners = text.owners[uses.starts]
+        sequences, owners = np.divmod(np.unique(uses.sequences * text_count + owners), text_count)
+        is_kept = np.bincount(sequences) >= (2 if text_count > 100 else 1)
+        uses, is_cell = uses.where(is_kept[uses.sequences]), is_kept[sequences]
+        cells.append((owners[is_cell], len(spellings) + (is_kept.cumsum() - 1)[sequences[is_cell]]))
+        usual = _usual_uses(text, uses)
+        worth.append(uses.share(tells[uses.starts])[usual])
+        for start in uses.starts[usual].tolist():
+            spellings.append(written := text.written(start, uses.length))
+            forms = text.forms[start : start + uses.length]
+            own = (
+                _pairs_of(written)
+                if text.is_unspaced[forms[0]]
+                else [word_stems[f] for f in forms[~text.is_slight[forms]]]
+            )
+            stems.append(" ".join(own).replace("-", " "))
+    rows, columns = map(np.concatenate, zip(*cells, strict=True))
+    used = csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=(text_count, len(spellings)))
+    return Terms(spellings, stems, np.concatenate(worth).astype(np.float32) * text.language.worths(spellings), used)
+
+
+def single_words(words: list[str], uses: csr_array, dropped: Collection[str]) -> Terms:
+    """For a corpus without running text, from documents × the words of its vocabulary."""
+    folded = [word.lower() for word in words]
+    language = Language.of([folded[at] for at in np.argsort(-uses.sum(axis=0), kind="stable")], dropped)
+    stems = [stem.replace(" ", "_") for stem in language.stems(folded)]
+    return Terms(words, stems, language.worths(words), uses)
+
+
+def _pairs_of(characters: str) -> list[str]:
+    """They serve as the stems of Chinese and Japanese."""
+    return [characters[at : at + 2] for at in range(len(characters) - 1)]
+
+
+def _terms(text: RunningText) -> Iterator[_Uses]:
+    """The longest first, so that a term can go whose uses are nearly all within longer ones."""
+    frequent, reach = list(_frequent(text)), np.zeros(len(text.forms), np.int64)
+    is_slight, is_unspaced = text.is_slight[text.forms], text.is_unspaced[text.forms]
+    bonds = np.zeros(len(text.forms))  # between each position and the next
+    bonds[frequent[1].starts] = _npmi(text, frequent[1])
+    bonds[is_slight | np.roll(is_slight, -1)] = 0
+    for uses in reversed(frequent):
+        uses = uses.where(~is_slight[uses.starts] & ~is_slight[uses.starts + uses.length - 1])
+        if uses.length > 1:
+            uses = _uncut(text, _firm(text, uses, frequent[uses.length - 2], bonds))
+        else:
+            uses = uses.where(~is_unspaced[uses.starts])
+        is_whole = np.maximum.accumulate(reach)[uses.starts] < uses.starts + uses.length
+        uses = uses.where(uses.share(is_whole) >= _LEAST_WHOLE / (3 if uses.length == 1 else 1))
+        reach[uses.starts] = np.maximum(reach[uses.starts], uses.starts + uses.length)
+        yield uses
+
+
+def _frequent(text: RunningText) -> Iterator[_Uses]:
+    """A sequence can be frequent only if both of those one shorter within it are."""
+    forms, is_unspaced = text.forms, text.is_unspaced[text.forms]
+    starts = np.flatnonzero(forms != BREAK)
+    yield (uses := _Uses(1, starts, forms[starts].astype(np.int64)))
+    for length in range(2, _LONGEST + 1):
+        is_followed = np.diff(uses.starts, append=-1) == 1
+        uses = uses.where(is_followed & (is_unspaced[uses.starts] == is_unspaced[uses.starts + length - 1]))
+        keys = uses.sequences * len(text.words) + forms[uses.starts + length - 1]
+        uses = _Uses(length, uses.starts, numbered(keys))
+        yield (uses := uses.where(uses.counts >= _LEAST_USES))
+
+
+def _npmi(text: RunningText, pairs: _Uses) -> NDArray[np.float64]:
+    total = max(len(text.forms), 10_000)  # in little text, every pair that recurs is remarkable
+    first, second = (text.counts[text.forms[pairs.starts + at]] / total for at in (0, 1))
+    return np.asarray(np.log(first * second) / np.log(pairs.counts / total) - 1)
+
+
+def _firm(text: RunningText, uses: _Uses, shorter: _Uses, bonds: NDArray[np.float64]) -> _Uses:
+    """Those whose words stick to each other, and more firmly than to their neighbours."""
+    positions = uses.starts + np.arange(uses.length)[:, None]
+    forms = text.forms[positions]
+    is_slight, share = text.is_slight[forms], uses.counts / text.counts[forms].min(axis=0, initial=len(text.forms))
+    inner = np.where(is_slight[1:] | is_slight[:-1], 1, bonds[positions[:-1]])
+    if uses.length > 2:  # a common word that nearly always ends it belongs to it, as "Act" does to a law's name
+        is_expected = uses.counts >= _NEARLY_ALWAYS * shorter.counts[np.searchsorted(shorter.starts, uses.starts)]
+        inner[-1, is_expected] = 1
+    weakest = inner.min(axis=0)
+    is_firm = (weakest >= _LEAST_BOND) & (share >= _LEAST_SHARE)
+
+    # With a stop word inside, it is a name such as "Department of Defense" or an idiom, but no verb with its object.
+    opens, closes = (uses.share(text.is_capital[at]) > 0.5 for at in (positions[0], positions[-1]))
+    is_joined, is_idiom = is_slight.any(axis=0), ~opens & ~closes & (share >= 10 * _LEAST_SHARE) & (uses.length == 3)
+    is_firm &= ~is_joined | ((is_slight.sum(axis=0) == 1) & ((opens & closes) | is_idiom) & ~text.is_unspaced[forms[0]])
+    is_firm &= (uses.length <= 4) | (opens & closes) | text.is_unspaced[forms[0]]
+
+    outer = np.maximum(bonds[positions[0] - 1], bonds[positions[-1]])
+    is_whole = outer < np.maximum(np.where(is_joined, np.minimum(weakest, 0.5), 0.9 * weakest), _LEAST_BOND)
+    return uses.where(is_firm & (uses.share(is_whole) >= _LEAST_WHOLE))
+
+
+def _uncut(text: RunningText, uses: _Uses) -> _Uses:
+    """Without those that nearly always have the same neighbour. It may follow a comma, unless it is their acronym."""
+    after = uses.starts + uses.length
+    is_beyond = (text.forms[after] == BREAK) & ~text.is_acronym.take(after + 1, mode="clip")
+    is_cut = np.zeros(len(after), bool)
+    for neighbours in (text.forms[uses.starts - 1], text.forms.take(after + is_beyond, mode="clip")):
+        together = _Uses(0, uses.starts, numbered(uses.sequences * len(text.words) + neighbours)).counts
+        is_cut |= (together >= _NEARLY_ALWAYS * uses.counts) & ~text.is_slight[neighbours]
+    return uses.where(uses.share(is_cut) == 0)
+
+
+def _usual_uses(text: RunningText, uses: _Uses) -> Longs:
+    """For each sequence in order, a use with its commonest capitals. The start of a sentence says little of them."""
+    spelt = numbered(hashes_at(text.tokens, uses.starts, uses.length))
+    votes = np.bincount(spelt, np.where(text.tokens[uses.starts - 1] == BREAK, 0.01, 1))
+    examples = np.zeros(len(votes), np.int64)
+    examples[spelt] = np.arange(len(spelt))
+    ranked = examples[np.argsort(-votes, kind="stable")]
+    return np.asarray(ranked[np.unique(uses.sequences[ranked], return_index=True)[1]])

@@ -1,0 +1,137 @@
+"""Texts as people wrote them: one stream of words with their capitals and hyphens, broken where a phrase cannot go on."""
+
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import regex
+from numpy.typing import NDArray
+
+from topictree.pipeline.text.bags import starts_of
+from topictree.pipeline.text.language import Language
+from topictree.pipeline.text.words import INVISIBLE, SPACED, UNSPACED
+
+BREAK = 0
+"""The form of all punctuation, addresses and ends of texts."""
+_RUN = rf"{SPACED}[{SPACED}\p{{M}}]*+"
+_TOKEN = regex.compile(
+    rf"[\\<&]\w++|({UNSPACED}|(?:\p{{Lu}}\.){{2,}}|{_RUN}(?:(?:[-‐'’&]|\.(?=\d)){_RUN})*+(?:\+\+|#(?!\w))?)|\W",
+    regex.V1,
+)
+"""Markup, then a word, then any other mark."""
+_ADDRESS = regex.compile(r"@|://|^www\.|\w_\w|\w\.(?:com|org|edu|net|gov)\b|.{65}")
+_POSSESSIVE = regex.compile(r"['’]s$", regex.I)
+_IS_UNSPACED = regex.compile(UNSPACED, regex.V1).fullmatch
+_WORDS = regex.compile(r"\w*\p{L}\w*").findall
+
+
+@dataclass(frozen=True, eq=False)
+class RunningText:
+    spellings: list[str]
+    tokens: NDArray[np.int32]
+    """The spelling at each position. A break stands before every text, and after the last."""
+    owners: NDArray[np.int32]
+    """Each position's text."""
+    lines: NDArray[np.int32]
+    """And its line, counted over all the texts."""
+    dropped: Collection[str]
+    """The tokenizer's stop words."""
+
+    @classmethod
+    def of(cls, texts: pa.Array, dropped: Collection[str]) -> Self:
+        """The rules see each distinct piece between spaces once."""
+        by_line = pc.split_pattern(pc.binary_join_element_wise(". ", texts.cast(pa.string()), " .", ""), "\n")
+        pieces = pc.utf8_split_whitespace(by_line.flatten())
+        numbered, numbers = pieces.flatten().dictionary_encode(), {"": BREAK}
+        cut = [[numbers.setdefault(one, len(numbers)) for one in _cut(p)] for p in numbered.dictionary.to_pylist()]
+        sizes, chosen = np.fromiter(map(len, cut), np.int64), numbered.indices.to_numpy()
+        starts = starts_of(sizes[chosen])
+        entries = np.repeat(starts_of(sizes)[chosen] - starts[:-1], sizes[chosen]) + np.arange(starts[-1])
+        tokens = np.fromiter(chain.from_iterable(cut), np.int32)[entries]
+        lines = np.repeat(pieces.value_parent_indices().to_numpy().astype(np.int32), sizes[chosen])
+        return cls(
+            list(numbers), tokens, by_line.value_parent_indices().to_numpy().astype(np.int32)[lines], lines, dropped
+        )
+
+    @cached_property
+    def _folded(self) -> pa.DictionaryArray:
+        return pa.array([spelling.lower() for spelling in self.spellings]).dictionary_encode()
+
+    @cached_property
+    def words(self) -> list[str]:
+        """Each form: a spelling without its capitals."""
+        return list(self._folded.dictionary.to_pylist())
+
+    @cached_property
+    def forms(self) -> NDArray[np.int32]:
+        """The form at each position."""
+        return np.asarray(self._folded.indices.to_numpy()[self.tokens])
+
+    @cached_property
+    def counts(self) -> NDArray[np.int64]:
+        return np.bincount(self.forms, minlength=len(self.words))
+
+    @cached_property
+    def language(self) -> Language:
+        return Language.of([self.words[form] for form in np.argsort(-self.counts, kind="stable")[:100]], self.dropped)
+
+    @cached_property
+    def is_unspaced(self) -> NDArray[np.bool_]:
+        """For each form, whether it is one character of Chinese or Japanese."""
+        return np.array([len(word) == 1 and bool(_IS_UNSPACED(word)) for word in self.words])
+
+    @cached_property
+    def is_slight(self) -> NDArray[np.bool_]:
+        """For each form, whether it is made of stop words, numbers and single letters, and so cannot end a term."""
+        stop_words = self.language.stop_words
+
+        def is_slight(word: str, is_unspaced: bool) -> bool:
+            if word in stop_words or is_unspaced or word.endswith((".", "+", "#")) or "&" in word:
+                return word in stop_words
+            return all(len(part) < 2 or part in stop_words for part in _WORDS(word))
+
+        return np.array(list(map(is_slight, self.words, self.is_unspaced.tolist())))
+
+    @cached_property
+    def is_capital(self) -> NDArray[np.bool_]:
+        """For each position, whether it has a capital that is not just the start of a sentence."""
+        is_capital = np.array([spelling[:1].isupper() for spelling in self.spellings])[self.tokens]
+        return np.asarray(is_capital & (np.roll(self.tokens, 1) != BREAK))
+
+    @cached_property
+    def is_acronym(self) -> NDArray[np.bool_]:
+        """For each position."""
+        return np.asarray(np.array([not spelling[1:].islower() for spelling in self.spellings])[self.tokens])
+
+    def written(self, start: int, length: int) -> str:
+        tokens = self.tokens[start : start + length]
+        return ("" if self.is_unspaced[self.forms[start]] else " ").join(self.spellings[token] for token in tokens)
+
+
+def _cut(piece: str) -> list[str]:
+    """Its words, with an empty one for each break."""
+    if piece.isascii() and piece.isalnum() and len(piece) < 65:
+        return [piece]
+    piece = unicodedata.normalize("NFC", INVISIBLE.sub("", piece))
+    if _ADDRESS.search(piece) and not any(map(_IS_UNSPACED, piece)):
+        return [""]
+    return [one for word in _TOKEN.findall(piece) for one in _POSSESSIVE.split(word)]
+
+
+def hashes_at(values: NDArray[np.int32], starts: NDArray[np.int64], length: int) -> NDArray[np.uint64]:
+    """Of the sequence of that length at each start."""
+    hashes = np.zeros(len(starts), np.uint64)
+    for at in range(length):
+        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + values[starts + at].astype(np.uint64)
+    return hashes
+
+
+def numbered(keys: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Equal keys get equal numbers, in the order in which they are first met."""
+    return np.asarray(pa.array(keys).dictionary_encode().indices, np.int64)
