@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import torch
 
 import topictree.models.ntsntm.training  # so that no training is charged for the import
@@ -87,6 +88,15 @@ def ours(corpus: GoldCorpus, overrides: list[str], folder: Path) -> Result:
     }
 
 
+def with_vectors(corpus: GoldCorpus) -> GoldCorpus:
+    """With the very vectors that BERTopic is given, in a field, so that they are not encoded again for each seed."""
+    source, (vectors, _) = corpus.folder / "with-vectors.parquet", corpus.encoded()
+    if not source.exists():
+        columns = {"id": corpus.rows["id"], "gold": corpus.rows["gold"], "text": corpus.texts, "vector": list(vectors)}
+        pq.write_table(pa.table(columns), source)
+    return prepared(source, corpus.folder, ["corpus.embedding_field=vector"])
+
+
 def theirs(corpus: GoldCorpus, peer: str, tops: int, leaves: int, seed: int, _: Path) -> Result:
     paths, seconds = PEERS[peer][0](corpus, tops, leaves, seed)
     placed = set(filter(None, paths))
@@ -128,12 +138,12 @@ def measured(
     """Peers get the size of the tree that the first preset found with the same seed."""
     sizes: dict[int, tuple[int, int]] = {}
     for preset, overrides in presets.items():
-        results = []
+        results, own = [], with_vectors(corpus) if preset == "encoder" else corpus
         for seed in seeds:
             given = [*overrides, f"seed={seed}"]
-            results.append(remembered(corpus, f"{preset}-{seed}", [given, code["ours"]], partial(ours, corpus, given)))
+            results.append(remembered(own, f"{preset}-{seed}", [given, code["ours"]], partial(ours, own, given)))
             sizes.setdefault(seed, (results[-1]["top nodes"], results[-1]["leaves"]))
-        yield f"nTSNTM, {preset}", row_of(corpus, results)
+        yield f"nTSNTM, {preset}", row_of(own, results)
     for peer in peers:
         results = [
             remembered(corpus, f"{peer}-{seed}", [size, code["peers"]], partial(theirs, corpus, peer, *size, seed))
@@ -155,7 +165,9 @@ def main() -> None:
     parser = folder_arguments(__doc__)
     parser.add_argument("--corpora", nargs="+", default=CORPORA, metavar="NAME")
     parser.add_argument("--seeds", type=int, default=3, help="how many")
-    parser.add_argument("--presets", nargs="+", default=["default", "coherent"])
+    parser.add_argument(
+        "--presets", nargs="+", default=["default", "coherent", "encoder"], help="`encoder` is the default with vectors"
+    )
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="name none to run none")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting; repeatable")
     arguments = parser.parse_args()
@@ -163,7 +175,9 @@ def main() -> None:
         parser.error("--seeds must be at least 1")
     reading = [pair for pair in arguments.set if pair.startswith("corpus.")]
     training = [pair for pair in arguments.set if pair not in reading]
-    presets = {preset: [f"ntsntm.preset={preset}", *training] for preset in arguments.presets}
+    presets = {
+        preset: [f"ntsntm.preset={preset.replace('encoder', 'default')}", *training] for preset in arguments.presets
+    }
     try:
         for overrides in presets.values():
             resolve(parse_overrides([*reading, *overrides]))

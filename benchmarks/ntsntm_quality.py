@@ -1,4 +1,4 @@
-"""Score nTSNTM's presets over several seeds, and take the default apart.
+"""Score nTSNTM's presets over several seeds, and take `coherent` apart.
 
 Each result is kept in the work folder and not computed twice, so several copies can run different parts at once.
 """
@@ -36,13 +36,13 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "full KL": {"kl_weight": 1},
 }
 PARTS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
-    "default": [(corpus, "default", {}) for corpus in (REUTERS, NEWS)],
+    **{name: [(corpus, name, {"preset": name}) for corpus in (REUTERS, NEWS)] for name in ("default", "coherent")},
     "paper-reuters": [(REUTERS, "paper", {"preset": "paper", "concentration": 10})],
     "paper-20news": [(NEWS, "paper", {"preset": "paper", "concentration": 20})],
     "concentration": [
         (REUTERS, f"β₀ = {b}", {"preset": "paper", "concentration": b, "epochs": 30}) for b in (5, 10, 20)
     ],
-    "ablation": [(NEWS, name, settings) for name, settings in ABLATIONS.items()],
+    "ablation": [(NEWS, name, {"preset": "coherent"} | settings) for name, settings in ABLATIONS.items()],
     "labels": [(POSTS, "default", {})],
 }
 

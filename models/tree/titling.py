@@ -1,8 +1,10 @@
 """Each branch's terms, chosen from its documents so that the first few make a title."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,24 +13,19 @@ from topictree.models.tree.terms import Terms
 from topictree.models.tree.tree import Node, TopicTree
 
 TERMS_KEPT = 12
-_TITLE_TERMS = 3
-_TITLE_LENGTH = 60
+_TITLE_TERMS, _TITLE_LENGTH = 4, 56
 _CANDIDATES = 60
-import os
-
-P = lambda k, d: float(os.environ.get(k, d))
-_COVERED = P("COV", 0.35)
+_COVERED = 0.25
 """What a document still counts for once a chosen term is in it, so that the next speaks for another part."""
-_PHRASE_BONUS = P("PB", 1.5)
-_ABSORBED_FROM = P("AB", 0.55)
+_PHRASE_BONUS = {"leaf": 1.8, "parent": 1.25}
+"""A phrase says more than a word, but is often too narrow for a whole branch."""
+_ABSORBED_FROM = 0.55
 """A phrase takes the place of one of its words if it is in this share of the word's documents."""
-_SIBLINGS_WEIGHT = P("SW", 0.5)
-"""A term should set a branch apart from its siblings, and also from the whole corpus."""
-_INHERITED = 0.5
-_PW = P("PW", 1)
-_BAL = P("BAL", 0.5)
-_EPS = P("EPS", 0.002)
-_PREC = P("PREC", 0)
+_SIBLINGS_WEIGHT = 0.15
+"""A term should set a branch apart from the whole corpus, and a little more from its siblings."""
+_OVERLAPPING = 0.3
+"""What is left of the merit of a term that echoes the title so far, or would make it too long."""
+_RAREST_RATE = 0.0005
 
 Floats = NDArray[np.float64]
 
@@ -98,24 +95,28 @@ class _Titler:
 
     def _picks(self, node: Node, own: _Candidates, taken: set[str], inherited: set[str], below: set[str]) -> list[str]:
         """Where its documents are too few to tell, its likeliest words follow."""
-        keys = list(map(self._key, own.spellings))
-        ranked = self._ranked(own, np.array([_INHERITED if key in inherited else 1 for key in keys]), taken)
-        spellings = [*ranked, *map(self._as_written, node.words)]
-        picks = list({self._key(one): None for one in spellings})
+        spellings = [*self._ranked(own, taken), *map(self._as_written, node.words)]
+        picks = dict.fromkeys(map(self._key, spellings))
         by_key = {self._key(one): one for one in reversed(spellings)}
         lead = next((key for key in picks if key not in taken and key not in inherited and key not in below), None)
         rest = [key for key in picks if key != lead and key not in taken]
         return [by_key[key] for key in [lead, *rest][:TERMS_KEPT]] if lead else []
 
-    def _ranked(self, own: _Candidates, factors: Floats, taken: set[str]) -> Iterator[str]:
+    def _ranked(self, own: _Candidates, taken: set[str]) -> Iterator[str]:
         """Greedily, by the documents that each covers anew."""
         words = [self.terms.words[term] for term in own.terms]
         is_open = np.array([self._key(one) not in taken for one in own.spellings], bool)
         weights, shares = own.weights.copy(), own.uses @ own.weights
+        for at in np.flatnonzero(~is_open).tolist():  # a piece of a relative's phrase is no better than the phrase
+            is_open &= [
+                not (one < words[at] and shares[at] >= _ABSORBED_FROM * share)
+                for one, share in zip(words, shares, strict=True)
+            ]
         lengths, room = np.array([len(one) for one in own.spellings]), _TITLE_LENGTH
+        factors = np.ones(len(words))
         for place in range(TERMS_KEPT):
             gains = _gains(replace(own, weights=weights)) * factors * is_open
-            gains *= np.where((place >= _TITLE_TERMS) | (lengths <= room), 1, 0.3)
+            gains *= np.where((place >= _TITLE_TERMS) | (lengths <= room), 1, _OVERLAPPING**2)
             if gains.max(initial=0) <= 0:
                 return
             best = int(gains.argmax())
@@ -130,7 +131,7 @@ class _Titler:
             weights *= np.where(own.uses[best] > 0, _COVERED, 1)
             is_open &= [not (one <= words[best] or one >= words[best]) for one in words]
             if place < _TITLE_TERMS:
-                factors = factors * [1 if one.isdisjoint(words[best]) else 0.4 for one in words]
+                factors = factors * [_OVERLAPPING if _overlap(one, own.spellings[best]) else 1 for one in own.spellings]
 
     def _candidates(self, node: Node, parent: Node | None, parents_rates: Floats) -> _Candidates:
         rows, terms = self._rows[node.id], self.terms
@@ -145,12 +146,11 @@ class _Titler:
             rest += _SIBLINGS_WEIGHT * (outside(parents_rates, len(self._rows[parent.id])) - rest)
         # One document's words are chance.
         inside = (weights @ uses - (1 / count if count > 3 else 0)).clip(0)
-        merits = (
-            np.log((inside + _EPS) / (rest + _EPS)).clip(0)
-            * self._worth
-            * (inside / (inside + rest * 3 + 1e-9)) ** _PREC
-        )
-        best = np.argsort(-merits * inside**_PW, kind="stable")[:_CANDIDATES]
+        lift = (inside + _RAREST_RATE) / (rest + _RAREST_RATE)
+        # Style is common everywhere, so beyond its log a low lift counts against a term once more.
+        merits = np.log(lift).clip(0) * np.sqrt(lift / (lift + 3)) * self._worth
+        merits[self._is_phrase] *= _PHRASE_BONUS["parent" if self.tree.children(node) else "leaf"]
+        best = np.argsort(-merits * inside, kind="stable")[:_CANDIDATES]
         best = best[merits[best] > 0]
         forms, counts = terms.forms[best], np.bincount(terms.uses[rows].indices, minlength=len(terms.spellings))
         commonest = (max(own, key=counts.__getitem__) for own in np.split(forms.indices, forms.indptr[1:])[:-1])
@@ -163,9 +163,7 @@ class _Titler:
         rows, weights = self._rows[node.id], np.ones(len(self.ends))
         sizes = [len(self._rows[child.id]) for child in self.tree.children(node)]
         for child, size in zip(self.tree.children(node), sizes, strict=True):
-            weights[self._rows[child.id]] = (
-                len(rows) / len(sizes) / (size + len(rows) / len(sizes) / 4) + 1e-9
-            ) ** _BAL
+            weights[self._rows[child.id]] = (len(rows) / len(sizes) / (size + len(rows) / len(sizes) / 4) + 1e-9) ** 0.5
         return np.asarray(weights[rows] / (weights[rows].sum() or 1))
 
     def _rates(self, rows: NDArray[np.int64]) -> Floats:
@@ -191,8 +189,11 @@ class _Titler:
         terms = self.terms
         uses = np.bincount(terms.uses.indices, minlength=len(terms.spellings))
         worth = terms.forms @ (uses * terms.worth) / np.maximum(terms.forms @ uses, 1)
-        is_phrase = np.array([" " in stems for stems in terms.numbers], bool)
-        return np.asarray((P("W", 1.5) * worth).clip(0.1, 1) ** P("WP", 2) * np.where(is_phrase, _PHRASE_BONUS, 1))
+        return np.asarray((1.5 * worth).clip(0.1, 1) ** 2)
+
+    @cached_property
+    def _is_phrase(self) -> NDArray[np.bool_]:
+        return np.array([" " in stems for stems in self.terms.numbers], bool)
 
     @cached_property
     def _by_spelling(self) -> dict[str, int]:
@@ -209,4 +210,15 @@ class _Titler:
 
 
 def _gains(candidates: _Candidates) -> Floats:
-    return np.asarray(candidates.merits * (candidates.uses @ candidates.weights) ** _PW)
+    return np.asarray(candidates.merits * (candidates.uses @ candidates.weights))
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether two terms have words that start alike, or one is the other's acronym."""
+    ours, theirs = (re.findall(r"\w+", term.lower()) for term in (one, other))
+    if any(
+        len(short) == 1 < len(long) and short[0].removesuffix("s") in "".join(word[0] for word in long if len(word) > 3)
+        for short, long in permutations((ours, theirs))
+    ):
+        return True
+    return not {word.removesuffix("s")[:5] for word in ours}.isdisjoint(word.removesuffix("s")[:5] for word in theirs)

@@ -44,11 +44,15 @@ class Language:
     def worths(self, terms: Sequence[str]) -> NDArray[np.float32]:
         """From 0 to 1, how well each could name a subject, going by its words alone."""
         stop_words = self.stop_words | (stop_words_of("en") if self.name == "english" else set())
-        vague, lowered = stop_words.union(_VAGUE.split()), map(str.lower, terms)
-        worths = (
-            0 if term in stop_words else _VAGUE_WORTH if vague.issuperset(term.split()) else 1 for term in lowered
-        )
-        return np.fromiter(worths, np.float32)
+        vague = stop_words.union(_VAGUE.split())
+
+        def worth(term: str) -> float:
+            *others, last = term.lower().split(" ")
+            if last in stop_words and not others:
+                return 0
+            return 1 if last not in vague else _VAGUE_WORTH if vague.issuperset(others) else _VAGUE_WORTH**0.5
+
+        return np.fromiter(map(worth, terms), np.float32)
 
     def stems(self, words: list[str]) -> list[str]:
         if self.name not in Stemmer.algorithms():

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
@@ -52,7 +53,7 @@ def find_terms(text: RunningText, text_count: int) -> Terms:
     word_stems = text.language.stems(text.words)
     for uses in _terms(text):
         owners = text.owners[uses.starts]
-        sequences, owners = np.divmod(np.unique(uses.sequences * text_count + owners), text_count)
+        sequences, owners = np.divmod(pa.array(uses.sequences * text_count + owners).unique().to_numpy(), text_count)
         is_kept = np.bincount(sequences) >= (2 if text_count > 100 else 1)
         uses, is_cell = uses.where(is_kept[uses.sequences]), is_kept[sequences]
         cells.append((owners[is_cell], len(spellings) + (is_kept.cumsum() - 1)[sequences[is_cell]]))

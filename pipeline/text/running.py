@@ -118,6 +118,8 @@ def _cut(piece: str) -> list[str]:
     """Its words, with an empty one for each break."""
     if piece.isascii() and piece.isalnum() and len(piece) < 65:
         return [piece]
+    if piece.isascii() and piece[-1:] in ",;:)" and piece[:-1].isalnum() and len(piece) < 65:
+        return [piece[:-1], ""]
     piece = unicodedata.normalize("NFC", INVISIBLE.sub("", piece))
     if _ADDRESS.search(piece) and not any(map(_IS_UNSPACED, piece)):
         return [""]
