@@ -33,7 +33,6 @@ def test_the_declared_dependencies_are_exactly_those_imported():
     # scikit-learn is imported only in a hook that it calls itself, and zstd is in Python from 3.14 on.
     modules -= {*sys.stdlib_module_names, "topictree", "sklearn", "compression", "backports"}
     owners = packages_distributions()
-    declared = {
-        normalised(requirement) for requirement in PROJECT["dependencies"] + PROJECT["optional-dependencies"]["stem"]
-    }
+    extras = (PROJECT["optional-dependencies"][name] for name in ("embeddings", "names", "plots"))
+    declared = {normalised(requirement) for own in (PROJECT["dependencies"], *extras) for requirement in own}
     assert {normalised(owners[module][0]) for module in modules} == declared - {"backports-zstd"}

@@ -160,10 +160,9 @@ class _Titler:
 
     def _weights(self, node: Node) -> Floats:
         """A small child counts for more than its documents, so that a title does not speak for the largest alone."""
-        rows, weights = self._rows[node.id], np.ones(len(self.ends))
-        sizes = [len(self._rows[child.id]) for child in self.tree.children(node)]
-        for child, size in zip(self.tree.children(node), sizes, strict=True):
-            weights[self._rows[child.id]] = (len(rows) / len(sizes) / (size + len(rows) / len(sizes) / 4) + 1e-9) ** 0.5
+        rows, weights, children = self._rows[node.id], np.ones(len(self.ends)), self.tree.children(node)
+        for own in (self._rows[child.id] for child in children if len(rows)):
+            weights[own] = (len(own) * len(children) / len(rows) + 0.25) ** -0.5
         return np.asarray(weights[rows] / (weights[rows].sum() or 1))
 
     def _rates(self, rows: NDArray[np.int64]) -> Floats:

@@ -34,7 +34,11 @@ def tree_columns(filed: Filed, shape: Shape, kept: Collection[str]) -> dict[str,
 
 
 def lists(sizes: NDArray[np.integer], values: pa.Array | NDArray[np.generic]) -> pa.Array:
-    return pa.ListArray.from_arrays(np.r_[0, sizes.cumsum()].astype(np.int32), values)
+    """With the name that Parquet gives to items, so that a file is the same whether or not its rows were read back."""
+    items = pa.array(values)
+    return pa.ListArray.from_arrays(
+        np.r_[0, sizes.cumsum()].astype(np.int32), items, pa.list_(pa.field("element", items.type))
+    )
 
 
 def known_tokens(rows: pa.Table) -> Longs:

@@ -90,7 +90,7 @@ class Staging:
         return (self._work / _JOURNAL).exists()
 
     def read_manifest(self, schema: type[Schema], newest_format: int) -> Schema | None:
-        """None if there is no result. An amendment is brief, so a reader waits for it, or finishes it if it was killed."""
+        """None if there is no result. An amendment is brief, so a reader waits for it, or finishes a killed one."""
         manifest = read_manifest(self.result, schema, newest_format)
         if manifest is None and self.is_being_published:
             with suppress(TopicTreeError):

@@ -1,4 +1,4 @@
-"""Texts as people wrote them: one stream of words with their capitals and hyphens, broken where a phrase cannot go on."""
+"""Texts as people wrote them: a stream of words with their capitals and hyphens, broken where no phrase goes on."""
 
 import unicodedata
 from collections.abc import Collection

@@ -15,7 +15,7 @@ def serving(answer):
 
     class Handler(BaseHTTPRequestHandler):
         def respond(self):
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, headers, body = answer(self)
             body = body if isinstance(body, bytes) else json.dumps(body).encode()
             self.send_response(status)

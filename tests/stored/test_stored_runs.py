@@ -85,14 +85,20 @@ def test_every_command_opens_a_stored_run_whole(release, model, tmp_path, monkey
 
 
 @pytest.mark.parametrize("release", RUNS)
-def test_a_stored_tree_that_was_changed_by_hand_is_noticed_and_adopted(release, tmp_path):
+def test_a_stored_tree_can_be_edited_and_asked_but_not_changed_by_hand(release, tmp_path):
     run = shutil.copytree(HERE / release, tmp_path / "run")
-    stored = read_json(run / "ntsntm/tree.json")
-    stored["nodes"][-1]["parent"] = 0
-    (run / "ntsntm/tree.json").write_text(json.dumps(stored))
+    tree = NTSNTM.load(run).tree_
+    before, leaf = [(node.id, node.parent, node.words, node.name) for node in tree], tree.leaves[-1]
+    assert len(tree.documents()) == tree.trends("year", node=0).query("level == 0")["documents"].sum() == 80
+    tree.drop(leaf)
+    assert leaf.id not in set(tree.documents()["node_id"])
+    tree.undo()
+    assert [(node.id, node.parent, node.words, node.name) for node in tree] == before
+
+    stored = read_json(run / "treelad/tree.json")
+    stored["nodes"][-1]["words"].reverse()
+    (run / "treelad/tree.json").write_text(json.dumps(stored))
     assert "has been changed" in refusal("show", run)
-    command("train", run)
-    assert NTSNTM.load(run).tree_.nodes[-1].level == 1
 
 
 @pytest.mark.parametrize("release", RUNS)

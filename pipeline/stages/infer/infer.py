@@ -85,7 +85,7 @@ class InferSummary:
 
     def _differences(self) -> Iterator[str]:
         if self.outliers is None:
-            yield "To learn how a batch differs from its corpus, run `topictree train` once more, which keeps the weights."
+            yield "For outliers and changes in size, run `topictree train` once more, which keeps the weights."
             return
         terms = f" Their commonest terms: {', '.join(self.outlier_terms)}." if self.outlier_terms else ""
         yield f"Outliers, which fit nothing: {self.outliers:,} ({self.outliers / self.documents:.1%}).{terms}"

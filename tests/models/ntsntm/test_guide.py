@@ -29,8 +29,7 @@ def trained(counts, seed=0, hints=None, earlier=None, **settings):
 
 
 def ends_of(model, counts):
-    paths = Shape.of_model(model.topics()).place(model.place(Documents.from_matrix(counts)).weights)[1]
-    return np.array([path[-1] for path in paths])
+    return Shape.of_model(model.topics()).descend(model.place(Documents.from_matrix(counts)).weights)
 
 
 def owners_of(model, planted):

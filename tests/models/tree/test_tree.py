@@ -53,7 +53,8 @@ def test_json_keeps_everything():
     assert TopicTree.from_json(stored) == tree_of()
     assert stored["nodes"][4] == {
         **{"id": 4, "parent": 1, "level": 2, "label": "Golf", "share": 0.3},
-        **{"words": ["c", "b", "a"], "weights": [0.5, 0.4, 0.1], "topics": [4]},
+        **{"words": ["c", "b", "a"], "weights": [0.5, 0.4, 0.1], "topics": [4], "stability": None},
+        **{"title": None, "description": None, "terms": [], "documents": None},
     }
 
 
@@ -61,4 +62,4 @@ def test_a_path_follows_the_heaviest_branch_until_a_node_outweighs_its_descendan
     weights = np.array(
         [[0.0, 0.1, 0.35, 0.3, 0.25], [0.1, 0.5, 0.0, 0.2, 0.2], [0.8, 0.02, 0.1, 0.04, 0.03]], np.float32
     )
-    assert tree_of().shape.place(weights)[1] == [[0, 1, 3], [0, 1], [0, 2]]
+    assert tree_of().shape.descend(weights).tolist() == [3, 1, 2]

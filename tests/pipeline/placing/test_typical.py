@@ -37,7 +37,9 @@ def stored(folder, shards):
         file = StoredFile.write(folder / f"shards/{name}", parquet_bytes(pa.table({"excerpt": excerpts})))
         listed.append(Shard(name=name, rows=len(ids), sha256=file.sha256))
     manifest = ModelManifest.model_construct(corpus_fingerprint="a", files=[f"documents/{one.name}" for one in listed])
-    return StoredModel(folder, manifest), Corpus(folder, Manifest.model_construct(fingerprint="a", shards=listed))
+    return StoredModel(folder, manifest), Corpus(
+        folder, Manifest.model_construct(fingerprint="a", shards=listed, tokenizer={})
+    )
 
 
 @pytest.mark.parametrize("shards", [1, 7])

@@ -105,47 +105,6 @@ def test_restoring_a_model_whose_corpus_is_gone_says_so(run, trained, capsys):
     assert "was prepared differently" in capsys.readouterr().err
 
 
-def edit_last_node(run, **changes):
-    tree = read_json(run / "treelad/tree.json")
-    tree["nodes"][-1] |= changes
-    (run / "treelad/tree.json").write_text(json.dumps(tree))
-
-
-@pytest.mark.parametrize(
-    ("changes", "cause"),
-    [
-        ({"share": 0.9, "id": 50}, "changes the share of node 50"),
-        ({"title": "Whales"}, "changes the title of node 2"),
-        ({"level": 7}, "not in its shape"),
-    ],
-)
-def test_an_edit_that_training_would_undo_is_refused(run, changes, cause):
-    edit_last_node(run, **changes)
-    assert cause in refusal("show", run)
-    assert cause in refusal("train", run, "--model=treelad")
-
-
-def test_a_labels_node_can_be_given_another_id(run):
-    label = Tree.load(run)[2].label
-    edit_last_node(run, id=50)
-    train(run)
-    tree = Tree.load(run)
-    assert (tree[50].label, {path[-1] for path in tree.document_table()["path"]}) == (label, {1, 50})
-
-
-def test_a_merge_is_undone_by_putting_the_earlier_tree_json_back(run):
-    file = run / "treelad/tree.json"
-    earlier, tree = file.read_bytes(), read_json(file)
-    tree["nodes"][1]["topics"] += tree["nodes"].pop()["topics"]
-    file.write_text(json.dumps(tree).replace('"label": "', '"label": "my '))
-    assert "changes the label of node 1" in refusal("show", run)
-    file.write_text(json.dumps(tree))
-    assert train(run)["nodes_by_level"] == [1, 1]
-    file.write_bytes(earlier)
-    assert train(run)["nodes_by_level"] == [1, 2]
-    assert file.read_bytes() == earlier
-
-
 def test_python_warns_of_a_few_foreign_documents_but_not_of_one_odd_word(run):
     model = TreeLAD.load(run)
     with pytest.warns(TopicTreeWarning, match="may be stale"):

@@ -71,6 +71,7 @@ def enlarge(folder, size, top=40):
     for node in stored["nodes"][1:]:
         node["label"] = f"Subject {node['id']}"
     (model.folder / "tree.json").write_json(stored)
+    tree = TopicTree.from_json(stored)
     (model.folder / "manifest.json").write_json(
-        model.manifest.model_dump() | identity | {"tree_revision": TopicTree.from_json(stored).revision}
+        model.manifest.model_dump() | identity | {"tree_revision": tree.revision, "tree_checksum": tree.checksum}
     )

@@ -37,7 +37,7 @@ def share_of(documents, group):
     return list(documents.take(own).in_blocks(17))
 
 
-def fit_ntsntm(rank, preset="default", earlier=None, **given):
+def fit_ntsntm(rank, preset="coherent", earlier=None, **given):
     training, validation = (Documents.from_matrix(random_counts(size, seed=size) + 1) for size in (60, 10))
     rank = replace(rank, training=share_of(training, rank.group), validation=share_of(validation, rank.group))
     return ntsntm.fit(rank, WORDS, small(epochs=4, batch_size=6, preset=preset).model_copy(update=given), 1, earlier)
@@ -80,6 +80,7 @@ def resumed_from_each(folder, fit, cluster, stride=1):
 
 FITS = {
     "ntsntm": fit_ntsntm,
+    "ntsntm-guided": partial(fit_ntsntm, preset="default"),
     "ntsntm-paper": partial(fit_ntsntm, preset="paper"),
     "ntsntm-stopping-early": partial(fit_ntsntm, epochs=12, batch_size=12, patience=1, learning_rate=0.5, cooldown=0.2),
     "ntsntm-continued": fit_ntsntm_for_longer,
@@ -88,7 +89,9 @@ FITS = {
 }
 
 
-@pytest.mark.parametrize(("name", "ranks"), [*((name, 1) for name in FITS), ("ntsntm", 2), ("treelad", 2)])
+@pytest.mark.parametrize(
+    ("name", "ranks"), [*((name, 1) for name in FITS), ("ntsntm", 2), ("ntsntm-guided", 2), ("treelad", 2)]
+)
 def test_resuming_from_any_checkpoint_equals_training_without_any(tmp_path, cluster, name, ranks):
     fit, on = FITS[name], cluster if ranks == 2 else InProcess()
     *expected, reports = trained(fit, on, tmp_path / "never", ClusterSettings(checkpoint_seconds=1e6))

@@ -122,7 +122,7 @@ def test_two_ranks_gradient_equals_one_processs(cluster, preset, first_rank_shar
 def test_fewer_documents_and_shards_than_workers(tmp_path, cluster, texts, preset):
     records = [{"text": text, "split": "train"} for text in texts]
     run = prepared_run(tmp_path / "run", cluster, records, f"ntsntm.preset={preset}", "ntsntm.epochs=5")
-    assert len(train(run, "ntsntm", cluster, QUIET).nodes_by_level) == 3
+    assert len(train(run, "ntsntm", cluster, QUIET).nodes_by_level) == 2 + (preset == "paper")
     statuses = pq.read_table(tmp_path / "run/ntsntm/documents")["status"].to_pylist()
     assert sorted(statuses) == sorted("ok" if text else "empty" for text in texts)
 

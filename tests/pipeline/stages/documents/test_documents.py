@@ -1,0 +1,114 @@
+"""The table of documents, novelty, and what `infer` says of a batch."""
+
+import csv
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.commands import command, refusal
+from tests.pipeline.planted_run import MODELS, documents_of, ids_of, planted_records, planted_run
+from tests.pipeline.runs import write_jsonl
+from tests.planted import PlantedTree
+from topictree import NTSNTM, Tree, TreeLAD
+from topictree.pipeline.stages.documents import documents
+
+MODEL = "--model=ntsntm"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = planted_run(tmp_path_factory.mktemp("trained"), "corpus.test_share=0.4") / "run"
+    Tree.load(folder, "ntsntm").rename({ids_of(folder, "ntsntm")["n0"]: '=SUM(1), "Größe"\x1b'})
+    return folder
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_document_has_a_row_with_its_categories_by_name(run, tmp_path, model):
+    command("documents", run, "--model", model, "--out", tmp_path / "all.parquet")
+    table, stored = pd.read_parquet(tmp_path / "all.parquet").set_index("id").sort_index(), documents_of(run, model)
+    tree = Tree.load(run, model)
+    for level in (1, 2):
+        wanted = [tree[path[level]].heading if len(path) > level else "" for path in stored["path"]]
+        assert table[f"level_{level}"].fillna("").tolist() == wanted
+    shared = ["node_id", "node_confidence", "novelty", "is_outlier", "year", "leaf"]
+    assert table[shared].equals(stored[shared])
+    row = stored.iloc[0]
+    weights = dict(zip(row["node_ids"], row["weights"], strict=True))
+    above = sum(weights.get(node, 0) for node in row["path"][:-1])
+    assert row["node_confidence"] == pytest.approx(weights[row["node_id"]] / (sum(weights.values()) - above), abs=1e-6)
+
+
+def test_a_csv_is_safe_in_a_spreadsheet_and_replaces_only_its_like(run, tmp_path):
+    for _ in range(2):
+        command("documents", run, MODEL, "--out", file := tmp_path / "all.csv")
+    assert file.read_bytes().startswith(b"\xef\xbb\xbf")
+    with file.open(encoding="utf-8-sig", newline="") as text:
+        assert '\'=SUM(1), "Größe"\\x1b' in {row["level_1"] for row in csv.DictReader(text)}
+    pd.read_csv(file).assign(note="mine").to_csv(file, index=False)
+    assert "--overwrite" in refusal("documents", run, MODEL, "--out", file)
+    assert "own files" in refusal("documents", run, MODEL, "--out", run / "ntsntm/nodes.parquet", "--overwrite")
+    assert ".csv or .parquet" in refusal("documents", run, MODEL, "--out", tmp_path / "all.xlsx")
+
+
+def test_a_branchs_documents_come_most_typical_first_however_they_are_sorted(run, monkeypatch, cluster):
+    monkeypatch.setattr(documents, "_ROWS_SORTED_AT_ONCE", 7)
+    tree, top, stored = (
+        NTSNTM.load(run, client=cluster.client).tree_,
+        ids_of(run, "ntsntm")["n1"],
+        documents_of(run, "ntsntm"),
+    )
+    branch, own = [top, *(node.id for node in tree.children(top))], stored[[top in path for path in stored["path"]]]
+    weights = own.apply(lambda row: row["weights"][np.isin(row["node_ids"], branch)].sum(), axis=1)
+    table = tree.documents(top)
+    assert sorted(table["id"]) == sorted(own.index)
+    assert (np.diff(weights[table["id"]]) < 1e-6).all()
+    assert tree.documents(top, limit=9).equals(table[:9])
+
+
+def test_the_nearest_documents_share_the_subject(run):
+    tree, stored = Tree.load(run, "treelad"), documents_of(run, "treelad")
+    table = tree.documents(like=7, limit=30)
+    assert set(table["leaf"]) == {stored["leaf"]["7"]}
+    assert "7" not in set(table["id"])
+    assert table["similarity"].is_monotonic_decreasing
+    assert "no document with the id 'x'" in refusal("documents", run, MODEL, "--like=x", "--out", run.parent / "x.csv")
+
+
+def test_python_keeps_the_index_and_a_kept_field_keeps_its_name(run):
+    frame = pd.DataFrame(planted_records(4, seed=1), index=list("dbca")).assign(Novelty="mine", level_1=5)
+    model = NTSNTM.load(run)
+    table = model.documents(frame, keep_fields=["Novelty", "level_1"])
+    assert table.index.equals(frame.index)
+    assert model.place(frame["text"]).index.equals(frame.index)
+    assert table[["Novelty", "level_1"]].equals(frame[["Novelty", "level_1"]])
+    assert table["novelty_"].tolist() == model.place(frame)["novelty"].tolist()
+    assert table["level_1_"].notna().all()
+
+
+@pytest.mark.parametrize("estimator", [NTSNTM, TreeLAD])
+def test_few_usual_documents_of_any_length_are_outliers_and_jumbles_are(run, estimator):
+    model, planted = estimator.load(run), PlantedTree()
+    for length in (8, 30, 60):
+        rows = model.place([record["text"] for record in planted.records(1000, length, seed=length)])
+        assert 0.01 < rows["is_outlier"].mean() < 0.11
+    jumbles = [" ".join(np.random.default_rng(seed).choice(planted.words, 60)) for seed in range(50)]
+    assert model.place([*jumbles, "wholly unknown"])["is_outlier"].all()
+    assert not estimator.load(run, settings={"documents.outlier_above": 1}).place(jumbles)["is_outlier"].any()
+
+
+def test_infer_says_how_a_batch_differs_and_writes_the_table(run, tmp_path):
+    usual = [record for record in planted_records(600, seed=2) if record["leaf"][:2] != "n2"]
+    strangers = [{"id": f"odd {n}", "text": f"volcano lava{n % 2} n_0 n_1 ash{n}"} for n in range(80)]
+    batch = "infer", run, write_jsonl(tmp_path / "new.jsonl", usual + strangers), MODEL, "--out", tmp_path / "placed"
+    summary = json.loads(command(*batch, "--json", "--table", tmp_path / "new.csv"))
+    table = pd.read_csv(tmp_path / "new.csv", dtype={"id": str})
+    assert table["id"].tolist() == [record["id"] for record in usual + strangers]
+    assert 80 <= summary["outliers"] == table["is_outlier"].sum() < 130
+    assert summary["outlier_terms"][:3] == ["volcano", "lava0", "lava1"]
+    assert summary["shrank"][0]["id"] == ids_of(run, "ntsntm")["n2"]
+    assert "Branches that shrank" in command(*batch)
+
+    like = write_jsonl(tmp_path / "like.jsonl", planted_records(500, seed=3))
+    assert "No branch grew or shrank" in command("infer", run, like, MODEL, "--out", tmp_path / "alike")

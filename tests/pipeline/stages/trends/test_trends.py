@@ -1,0 +1,97 @@
+import datetime
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binomtest
+
+from tests.commands import command, refusal
+from tests.pipeline.planted_run import planted_records
+from topictree import TreeLAD
+
+START = datetime.date(2019, 12, 20)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    frame = pd.DataFrame(planted_records(400))
+    days = [START + datetime.timedelta(days=2 * row) for row in range(400)]
+    frame = frame.assign(day=days, written=[f"{day:%d/%m/%Y}" for day in days], price=np.arange(400) / 7, nothing=None)
+    frame = frame.assign(
+        desk=[["$a$", "<b>"][row % 2] if row % 5 else None for row in range(400)], tags=frame["labels"]
+    )
+    kept = ["year", "day", "written", "price", "desk", "tags", "nothing"]
+    return TreeLAD(sweeps=5, out=tmp_path_factory.mktemp("trends") / "run").fit(
+        frame, tokenizer="whitespace", keep_fields=kept
+    )
+
+
+def start_of(period):
+    return lambda rows: pd.to_datetime(rows["day"]).dt.to_period(period).dt.start_time.dt.date
+
+
+@pytest.mark.parametrize(
+    ("field", "every", "groups_of"),
+    [
+        ("year", None, lambda rows: rows["year"]),
+        ("year", 2, lambda rows: rows["year"] // 2 * 2),
+        ("price", 10, lambda rows: rows["price"] // 10 * 10),
+        ("day", None, start_of("M")),
+        ("day", "week", start_of("W")),
+        ("written", "quarter", start_of("Q")),
+        ("written", "year", start_of("Y")),
+        ("desk", None, lambda rows: rows["desk"].fillna("none")),
+        ("tags", None, lambda rows: rows["tags"]),
+    ],
+)
+def test_counts_and_intervals_equal_those_of_pandas_and_scipy(model, field, every, groups_of):
+    rows = model.tree_.document_table()
+    rows = rows.assign(group=groups_of(rows)).explode("group")
+    sizes, counts = rows.groupby("group").size(), rows.explode("path").groupby(["path", "group"]).size()
+    table = model.tree_.trends(field, every=every)
+    assert len(table) == len(model.tree_) * len(sizes)
+    for row in table.assign(group=table["group"].fillna("none")).sample(30, random_state=0).itertuples():
+        documents, size = counts.get((row.node_id, row.group), 0), sizes[row.group]
+        assert (row.documents, row.group_documents, row.share) == (documents, size, documents / size)
+        interval = binomtest(documents, size).proportion_ci(method="wilson")
+        assert (row.share_low, row.share_high) == pytest.approx(tuple(interval), abs=1e-6)
+
+
+def test_the_parts_of_one_document_count_as_one():
+    texts = {
+        leaf: " ".join(r["text"] for r in planted_records(90) if r["leaf"] == leaf).split() for leaf in ("n00", "n22")
+    }
+    speech = " ".join(texts["n00"][:300] + texts["n22"][:100])
+    frame = pd.DataFrame([*planted_records(200), {"id": "long", "text": speech, "labels": [], "year": 1990}])
+    tree = TreeLAD(sweeps=5).fit(frame, tokenizer="whitespace", keep_fields=["year"], chunk_words=100).tree_
+    table = tree.trends("year", node="n0").query("group == 1990").set_index("title")
+    assert set(table.index) == {"n0", "n00", "n01", "n02"}
+    row = table.loc["n0"]
+    assert (row["documents"], row["group_documents"]) == (pytest.approx(0.75), 1)
+    assert row["share_high"] - row["share_low"] > 0.7
+
+
+@pytest.mark.parametrize("field", ["year", "written", "desk"])
+def test_a_plot_names_the_top_branches_in_plain_text(model, tmp_path, field):
+    for name in ("plot.svg", "plot.svg", "plot.png"):
+        command("trends", model.out, "--by", field, "--out", tmp_path / name)
+    texts = "\n".join(ElementTree.parse(tmp_path / "plot.svg").getroot().itertext())
+    assert all(f"[{node.id}] {node.label}" in texts for node in model.tree_.levels[1])
+    assert field != "desk" or ("$a$ (160)" in texts and "<b> (160)" in texts)
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--by=month"], "no field 'month'"),
+        (["--by=nothing"], "no dates, numbers or categories"),
+        (["--by=desk", "--every=2"], "holds categories"),
+        (["--by=year", "--every=month"], "a positive number"),
+        (["--by=price", "--every=0"], "a positive number"),
+    ],
+)
+def test_what_cannot_be_grouped_is_refused(model, tmp_path, arguments, cause):
+    assert cause in refusal("trends", model.out, *arguments, "--out", tmp_path / "trends.csv")
+    assert not list(tmp_path.iterdir())

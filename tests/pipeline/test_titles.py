@@ -1,0 +1,169 @@
+"""Titles of planted subjects, whose phrases lie among random words."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.cells import cell_len
+
+from tests.commands import command
+from tests.pipeline.runs import contents, write_jsonl
+from topictree import NTSNTM, Tree, TreeLAD
+from topictree.pipeline.ingest import term_sample
+from topictree.pipeline.text.phrases import find_terms
+from topictree.pipeline.text.running import RunningText
+from topictree.pipeline.text.sequences import Sequences
+from topictree.pipeline.text.tokenizer import Tokenizer
+from topictree.pipeline.text.words import stop_words_of
+
+ENGLISH = {
+    "city": ["New York", "subway", "subways", "mayor"],
+    "virus": ["COVID-19", "vaccine", "vaccines", "Centers for Disease Control"],
+    "tax": ["Internal Revenue Code", "deduction", "Patient Protection and Affordable Care Act"],
+    "ai": ["LLMs", "LLM", "neural network", "neural networks"],
+}
+GERMAN = {
+    "bahn": ["Deutsche Bahn", "Zug", "Züge", "Verspätung"],
+    "bank": ["Europäische Zentralbank", "Zinsen", "Inflation"],
+}
+CHINESE = {"ai": ["人工智能", "神经网络", "算法"], "sport": ["足球比赛", "运动员", "冠军"]}
+SIGNATURE = "\nBest regards,\nGordon Banks"
+
+
+def write(subjects, slight, fillers, count=100, joiner=" ", stop=". "):
+    rng = np.random.default_rng(0)
+
+    def sentence(terms):
+        words = [*rng.choice(fillers, 3), *rng.choice(slight, 3), rng.choice(terms)]
+        return joiner.join([rng.choice(fillers), *rng.permutation(words)])
+
+    texts = [
+        (stop.join(sentence(terms) for _ in range(6)), label) for label, terms in subjects.items() for _ in range(count)
+    ]
+    return pd.DataFrame(texts, columns=["text", "labels"])
+
+
+def nonsense(letters, length, count=300):
+    return ["".join(own) for own in np.random.default_rng(1).choice(list(letters), (count, length))]
+
+
+@pytest.fixture(scope="module")
+def english():
+    frame = write(ENGLISH, ["the", "of", "and", "in", "is", "to", "for"], nonsense("bcdfgklmnprt", 6))
+    frame.loc[frame["labels"] == "city", "text"] += SIGNATURE
+    frame.loc[frame["labels"] == "ai", "text"] = "Here extensive experiments show it. " + frame["text"]
+    return frame
+
+
+def title_terms(tree):
+    return {node.label: node.title.split(", ") for node in tree if node.label}
+
+
+def test_phrases_appear_whole_and_as_written_and_forms_count_once(english):
+    titles = title_terms(TreeLAD(sweeps=5).fit(english).tree_)
+    assert {term.removesuffix("s") for term in titles["city"][:3]} == {"New York", "subway", "mayor"}
+    assert {term.removesuffix("s") for term in titles["virus"][:3]} == {
+        "COVID-19",
+        "vaccine",
+        "Centers for Disease Control",
+    }
+    assert {term.removesuffix("s") for term in titles["ai"][:2]} == {"LLM", "neural network"}
+    assert set(titles["tax"]) & {"Internal Revenue Code", "Patient Protection and Affordable Care Act"}
+    pieces = {
+        "York",
+        "Internal Revenue",
+        "Revenue Code",
+        "Affordable Care",
+        "Protection and Affordable",
+        "Disease Control",
+    }
+    found = find_terms(RunningText.of(pa.array(english["text"].tolist()), stop_words_of("en")), len(english))
+    assert not pieces.intersection(found.spellings)
+    assert not any("Gordon" in term or "experiments" in term for own in titles.values() for term in own[:2])
+
+
+def test_german_titles_have_no_stop_words_even_if_the_vocabulary_does():
+    slight = ["der", "die", "das", "und", "ist", "nicht", "mit", "auf", "für", "von", "ein", "eine", "zu", "sich"]
+    with pytest.warns(UserWarning, match="German"):
+        tree = TreeLAD(sweeps=5).fit(write(GERMAN, slight, nonsense("bcdfgklmnprt", 6)), max_df=1.0).tree_
+    titles = title_terms(tree)
+    assert set(titles["bank"][:3]) == set(GERMAN["bank"])
+    assert {term.replace("Züge", "Zug") for term in titles["bahn"][:3]} == {"Deutsche Bahn", "Zug", "Verspätung"}
+    assert not set(slight).intersection(term for own in titles.values() for term in own)
+
+
+def test_chinese_titles_are_words_and_not_pairs_of_characters(tmp_path, monkeypatch):
+    fillers = nonsense(map(chr, range(0x5400, 0x5600)), 2)
+    TreeLAD(sweeps=5, out=tmp_path).fit(write(CHINESE, list("的了是在和"), fillers, joiner="", stop="。"), max_df=1.0)
+    titles = title_terms(Tree.load(tmp_path))
+    assert {label: set(own[:3]) for label, own in titles.items()} == {label: set(own) for label, own in CHINESE.items()}
+    monkeypatch.setenv("COLUMNS", "30")
+    lines = command("show", tmp_path).splitlines()
+    assert max(map(cell_len, lines)) in (29, 30)
+    assert all("(100)" in line for line in lines[2:])
+
+
+def test_relatives_differ_and_a_parent_speaks_for_its_small_child():
+    subjects = {
+        "dog": ["puppy", "leash", "kennel", "bark", "collar", "pet"],
+        "fish": ["aquarium", "pet"],
+        "car": ["engine", "wheel"],
+    }
+    frame = write(subjects, ["the", "of"], nonsense("bcdfgklmnprt", 6), count=200).drop(range(240, 400))
+    frame["labels"] = [[label] if label == "car" else ["animal", label] for label in frame["labels"]]
+    titles = title_terms(TreeLAD(sweeps=10).fit(frame, max_df=1.0).tree_)
+    assert titles["animal"][0] == "pet"
+    assert "aquarium" in titles["animal"]
+    assert len({own[0] for own in titles.values()}) == 4
+    assert "pet" not in titles["dog"] + titles["fish"]
+
+
+def test_counts_and_a_first_releases_corpus_get_titles_of_single_words(tmp_path):
+    counts = np.kron(np.eye(2, dtype=int), np.ones((30, 3), int)) * np.random.default_rng(0).integers(1, 9, (60, 6))
+    words = ["cat", "cats", "whiskers", "tax", "taxes", "revenue"]
+    tree = TreeLAD(sweeps=3).fit(counts, ["a"] * 30 + ["b"] * 30, vocabulary=words).tree_
+    assert {term[:3] for term in tree["a"].terms[:2]} == {"cat", "whi"}
+
+    run = shutil.copytree(Path(__file__).parents[1] / "stored/version-1", tmp_path / "run")
+    before = Tree.load(run, "ntsntm")
+    assert json.loads(command("train", run, "--json"))["gang"] is None
+    after = Tree.load(run, "ntsntm")
+    assert [(node.id, node.parent, node.words) for node in after] == [
+        (node.id, node.parent, node.words) for node in before
+    ]
+    assert all(node.title and node.terms for node in after)
+    assert after.root.documents == 80
+
+
+def test_the_sample_is_bounded_and_the_same_however_the_input_is_divided(english, prepared, tmp_path, monkeypatch):
+    monkeypatch.setattr(term_sample, "SAMPLED_TEXTS", 50)
+    records = [{"id": str(n), "text": text} for n, text in enumerate(english["text"])]
+    whole = prepared(records)
+    pieces = prepared(*(write_jsonl(tmp_path / "in" / f"{n}.jsonl", records[n::3]) for n in range(3)))
+    assert contents(whole.folder)["corpus/terms.parquet"] == contents(pieces.folder)["corpus/terms.parquet"]
+    assert 30 < len(set(whole.table("terms.parquet")["texts"].combine_chunks().flatten().to_pylist())) < 70
+
+
+def test_phrases_become_words_in_training_and_in_new_documents(english):
+    model = NTSNTM(epochs=2, embedding_size=8).fit(english, phrases=True)
+    assert {"new york", "internal revenue code", "centers for disease control"} <= set(model.vocabulary_)
+    assert "york" not in model.vocabulary_
+    rows = model.place(["NEW YORK and the Internal Revenue Code", "York"])
+    assert rows[["token_count", "unknown_token_count"]].to_numpy().tolist() == [[2, 0], [1, 1]]
+
+
+@given(st.lists(st.lists(st.sampled_from(["aa", "bb", "cc", "the", "Dd"])).map(" ".join), min_size=1))
+def test_many_texts_get_the_phrases_that_each_would_alone(texts):
+    tokenizer = Tokenizer(stop_words=("the",), phrases=("aa bb", "bb cc", "aa bb cc", "cc the dd", "aa aa", "the aa"))
+    found = Sequences.of(texts, tokenizer)
+    words = found.words.take(found.ids).to_pylist()
+    assert [words[start:end] for start, end in zip(found.starts, found.starts[1:], strict=False)] == list(
+        map(tokenizer.tokens, texts)
+    )
+    assert tokenizer.tokens("aa bb cc dd aa aa aa") == ["aa bb cc", "dd", "aa aa", "aa"]
