@@ -106,7 +106,7 @@ def test_a_pages_python_gives_the_right_results_in_its_order(page, folder, tmp_p
     assert len(tree.levels) == 3
     assert (names["weights"].shape[1], names["weights"].any()) == (len(tree), False)  # none of its words is known
 
-    largest = max(tree.levels[1], key=tree.branch_share)
+    largest = max(tree.levels[1], key=lambda node: (node.documents, tree.branch_share(node)))
     printed = capsys.readouterr().out
     is_right = {
         "print": lambda _: printed == f"{tree.outline()}\n",

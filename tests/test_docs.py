@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from docs.settings import page
 from topictree.cli import app
 from topictree.models.tree import tree
-from topictree.pipeline.settings.configuration import setting_names
+from topictree.pipeline.settings.configuration import setting_meanings
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,16 +19,16 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_settings_page_is_current_and_complete():
     text = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
     assert text == page(), "run `make docs`"
-    assert all(f"| `{name}` |" in text for name in setting_names())
+    assert all(f"| `{name}` |" in text for name in setting_meanings())
     assert "| None" not in text
 
 
 @pytest.mark.parametrize("file", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda file: file.name)
 def test_a_page_names_only_settings_and_files_that_exist(file):
     text = file.read_text(encoding="utf-8")
-    sections = "|".join({name.partition(".")[0] for name in setting_names() if "." in name})
+    sections = "|".join({name.partition(".")[0] for name in setting_meanings() if "." in name})
     named = re.findall(rf"(?:`|--set \W?)((?:{sections})\.\w+)", text)
-    assert set(named) - {"report.html"} <= set(setting_names())
+    assert set(named) - {"report.html"} <= set(setting_meanings())
     for path in re.findall(r"`((?:models|pipeline|tests|deploy|configs|benchmarks|\.ci)/[\w./-]*)`", text):
         assert (ROOT / path).exists(), path
     for link, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):

@@ -139,7 +139,7 @@ class _Titler:
         rates, count = self._rates(rows), len(rows)
 
         def outside(whole: Floats, size: int) -> Floats:
-            return (whole * size - rates * count).clip(0) / max(size - count, 1)
+            return np.asarray((whole * size - rates * count).clip(0) / max(size - count, 1))
 
         rest = outside(self._all_rates, len(self._rows[0]))
         if parent and len(self._rows[parent.id]) > count:

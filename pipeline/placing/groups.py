@@ -1,17 +1,29 @@
-"""The periods or groups into which a kept field puts the documents."""
+"""The periods, ranges or categories into which a kept field puts the documents."""
 
+import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from topictree.errors import Cure, InputError, Option
-from topictree.pipeline.placing.bins import Ranges, as_numbers, choose_bins
+from topictree.pipeline.placing.values import DateFormats, as_numbers, date_formats, is_text
 
-PERIODS = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
-"""With the most days in each."""
+USUAL_GROUPS = 40
+_PERIODS = {
+    "hour": ("h", 1),
+    "day": ("D", 1),
+    "week": ("D", 7),
+    "month": ("M", 1),
+    "quarter": ("M", 3),
+    "year": ("Y", 1),
+}
+_ORIGINS = {"D": 4, "Y": -1970}
+"""Weeks start on a Monday, and decades with a 0."""
 _YEARS_ONE_BY_ONE = 500
+_OUTLYING_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -19,58 +31,106 @@ class Grouping:
     period: str | None = None
     """For dates. With a `step`, that many years make one group."""
     step: float | None = None
-    """The width of a group of numbers. With neither, each value is a group."""
-    date_formats: tuple[str, ...] = ()
+    """The width of a range of numbers. With neither, each value is a group."""
+    formats: DateFormats = ()
+    is_whole: bool = False
 
     @classmethod
-    def of(cls, field: str, sample: pa.Array, every: str | None, is_coarse: bool) -> Self:
-        """Unless told, whole numbers such as years stand alone, and other scales get about 40 groups at most."""
-        bins = choose_bins(sample)
-        if not len(sample) or pa.types.is_nested(sample.type) or pa.types.is_binary(sample.type):
-            raise InputError(f"The field {field!r} holds no dates, numbers or categories.")
-        if not isinstance(bins, Ranges):
-            if every is not None:
-                raise InputError(f"The field {field!r} holds categories.", Cure("Leave out {}.", Option("every")))
-            return cls()
-        width, is_time = bins.edges[1] - bins.edges[0], bins.kind == "time"
-        if is_time and every in PERIODS:
-            return cls(every, None, bins.date_formats)
-        if is_time and every is None:
-            period = next((name for name, days in PERIODS.items() if width <= days * 86400), "year")
+    def of(cls, sample: pa.Array, every: str | None = None, is_coarse: bool = False) -> Self:
+        """Unless told, there are few enough groups for a chart, except that a table has years one by one."""
+        kind = sample.type
+        if not len(sample) or pa.types.is_nested(kind) or pa.types.is_binary(kind):
+            raise InputError("It holds no dates, numbers or categories.")
+        formats = date_formats(sample.cast(pa.string())) if is_text(kind) or pa.types.is_integer(kind) else ()
+        if formats or pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            return cls._of_dates(as_numbers(sample, formats), formats, every, is_coarse)
+        if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+            return cls._of_numbers(as_numbers(sample), every, is_coarse)
+        if every is not None:
+            raise InputError("It holds categories.", Cure("Leave out {}.", Option("every")))
+        if is_coarse and len(sample.unique()) > max(USUAL_GROUPS, len(sample) / 2):
+            raise InputError("Most documents have a value of their own.")
+        return cls()
+
+    @classmethod
+    def _of_dates(cls, seconds: NDArray[np.float64], formats: DateFormats, every: str | None, is_coarse: bool) -> Self:
+        if every in _PERIODS:
+            return cls(every, None, formats)
+        if every is not None:
             return cls(
-                period, round(width / 86400 / 365.25) if period == "year" and is_coarse else None, bins.date_formats
+                "year", _width(every, f"{', '.join(_PERIODS)} or a whole number of years", is_whole=True), formats
             )
-        if every is None:
-            is_whole = pa.types.is_integer(sample.type) or not (as_numbers(sample) % 1).any()
-            is_short = bins.edges[-1] - bins.edges[0] <= _YEARS_ONE_BY_ONE
-            return cls(None, 1 if is_whole and is_short and not is_coarse else float(f"{width:.3g}"))
-        step = 1 if every == "year" else float(every) if every.replace(".", "", 1).isdecimal() else 0
-        if not 0 < step < 1e15 or (is_time and step % 1):
-            choices = f"{', '.join(PERIODS)} or a number of years" if is_time else "a positive number"
-            raise InputError(
-                f"The field {field!r} cannot be cut by {every!r}.", Cure(f"Give {{}} {choices}.", Option("every"))
-            )
-        return cls("year" if is_time else None, step, bins.date_formats)
+        times, span = (
+            seconds[~np.isnan(seconds)].astype("datetime64[s]"),
+            np.array(_span(seconds)).astype("datetime64[s]"),
+        )
+        # Periods finer than the dates themselves would mostly be empty.
+        finest = next((unit for unit in "YMD" if np.all(times.astype(f"datetime64[{unit}]") == times)), "h")
+        for period, (unit, step) in _PERIODS.items():
+            length = np.ptp(span.astype(f"datetime64[{unit}]").astype(np.int64))
+            if "hDMY".index(unit) >= "hDMY".index(finest) and length < step * USUAL_GROUPS:
+                return cls(period, None, formats)
+        return cls("year", _round_step(float(length)) if is_coarse or length > _YEARS_ONE_BY_ONE else None, formats)
+
+    @classmethod
+    def _of_numbers(cls, numbers: NDArray[np.float64], every: str | None, is_coarse: bool) -> Self:
+        (low, high), is_whole = _span(numbers), not (numbers % 1).any()
+        if np.abs(numbers).max() > 1e15:
+            raise InputError("Its numbers are too large to be quantities.")
+        if every is not None:
+            return cls(step=1 if every == "year" else _width(every, "a positive number"), is_whole=is_whole)
+        if is_whole and high - low <= (USUAL_GROUPS if is_coarse else _YEARS_ONE_BY_ONE):
+            return cls(step=1, is_whole=True)
+        return cls(step=_round_step(max(high - low, 1e-6 * max(abs(high), 1e-3))), is_whole=is_whole)
 
     @property
     def is_ordered(self) -> bool:
         return bool(self.period or self.step)
 
     def groups(self, values: pa.Array) -> pa.Array:
-        """Each value's: itself, the lowest number of its range or the first day of its period. Null if it has none."""
+        """Each value's: itself, the lowest number of its range or the start of its period. Null if it has none."""
         if not self.is_ordered:
             return values.cast(pa.string())
-        numbers = as_numbers(values, self.date_formats)
+        numbers = as_numbers(values, self.formats)
         if self.period is None:
             assert self.step is not None
             starts = np.floor(numbers / self.step + 1e-9) * self.step
             return pa.array(starts.round(12) if self.step % 1 else starts.astype(np.int64))
-        unit, step, origin = {
-            "day": ("D", 1, 0),
-            "week": ("D", 7, 4),
-            "month": ("M", 1, 0),
-            "quarter": ("M", 3, 0),
-        }.get(self.period, ("Y", int(self.step or 1), -1970))  # weeks start on Monday, and decades with a 0
+        unit, step = _PERIODS[self.period]
+        origin, step = _ORIGINS.get(unit, 0), int(self.step or step)
         counts = np.nan_to_num(numbers).astype("datetime64[s]").astype(f"datetime64[{unit}]").astype(np.int64)
-        starts = ((counts - origin) // step * step + origin).astype(f"datetime64[{unit}]").astype("datetime64[D]")
-        return pa.array(starts, mask=np.isnan(numbers))
+        times = np.maximum(
+            ((counts - origin) // step * step + origin).astype(f"datetime64[{unit}]"), np.datetime64("0001")
+        )
+        return pa.array(times.astype("datetime64[s]" if unit == "h" else "datetime64[D]"), mask=np.isnan(numbers))
+
+    def label(self, group: Any) -> str:
+        if self.period is None:
+            is_range = self.step is not None and not (self.is_whole and self.step <= 1)
+            return f"{group:.12g} to {group + self.step - self.is_whole:.12g}" if is_range else str(group)
+        unit, step = _PERIODS[self.period]
+        first = np.datetime64(group, unit)  # type: ignore[call-overload]
+        last = first + int(self.step or step) - 1
+        return f"{first}:00".replace("T", " ") if unit == "h" else str(first) if first == last else f"{first} to {last}"
+
+
+def _width(every: str, choices: str, is_whole: bool = False) -> float:
+    width = float(every) if every.replace(".", "", 1).isdecimal() else 0
+    if not 1e-9 <= width < 1e15 or (is_whole and width % 1):
+        raise InputError(f"It cannot be cut by {every!r}.", Cure(f"Give {{}} {choices}.", Option("every")))
+    return width
+
+
+def _span(numbers: NDArray[np.float64]) -> tuple[float, float]:
+    """Without outliers that would squeeze everything else into a group or two, such as 9999 for an unknown year."""
+    low, high = np.nanquantile(numbers, [_OUTLYING_SHARE, 1 - _OUTLYING_SHARE], method="nearest")
+    near = numbers[(numbers >= low - (high - low)) & (numbers <= high + (high - low))] if high > low else numbers
+    return float(np.nanmin(near)), float(np.nanmax(near))
+
+
+def _round_step(span: float) -> float:
+    """The smallest of 1, 2 or 5 times a power of ten that leaves room to align the groups."""
+    least = span / (USUAL_GROUPS - 1)
+    return next(
+        step for factor in (1, 2, 5, 10, 20) if (step := factor * 10.0 ** math.floor(math.log10(least))) >= least
+    )

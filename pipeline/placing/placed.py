@@ -21,10 +21,13 @@ from topictree.pipeline.run_folder.corpus import PART, Corpus, Shard, document_s
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.storage.location import Location
 
-SCHEMA = pa.schema({"node_id": pa.int32(), "id": pa.string(), "weight": pa.float32(), "excerpt": pa.string()})
+SCHEMA = pa.schema(
+    {"node_id": pa.int32(), "id": pa.string(), "weight": pa.float32(), "excerpt": pa.string(), "title": pa.string()}
+)
 
 SCORED = ["token_count", "unknown_token_count", "node_ids", "weights"]
 _MOST_FILES_WITHOUT_A_CLUSTER = 32
+_TITLE_FIELDS = ("title", "headline", "subject", "name")
 _PRIOR_TOKENS = 20
 """Documents rank as if each had this many more words about something else, so three words cannot be a perfect fit."""
 _SHARED_PHRASES_OF_A_VARIANT = 0.5
@@ -45,12 +48,20 @@ def needs_cluster(models: Sequence[StoredModel]) -> bool:
     return files > _MOST_FILES_WITHOUT_A_CLUSTER
 
 
+def titles_in(placed: pa.Table) -> pa.Array:
+    """From the first kept field of text that is named as titles are. Empty for a document without one."""
+    names = (name for wanted in _TITLE_FIELDS for name in placed.column_names if name.lower() == wanted)
+    name = next((name for name in names if pa.types.is_string(placed[name].type)), None)
+    return placed[name].combine_chunks().fill_null("") if name else pa.repeat("", len(placed))
+
+
 class _Candidate(NamedTuple):
     score: float
     id: str
     weight: float
     tokens: int
     excerpt: str | None
+    title: str
 
     @property
     def text_key(self) -> tuple[int, str | float]:
@@ -91,7 +102,8 @@ def _search_shard(
     corpus: Corpus | None, count: int, outside: Shape | None, work: tuple[Location, Location | None, Shard | None]
 ) -> _Shortlists:
     file, parts, shard = work
-    placed = file.read_table(["id", "path", *SCORED])
+    placed = file.read_table()
+    titles = titles_in(placed)
     ids, tokens = placed["id"].to_pylist(), known_tokens(placed)
     excerpts = corpus.read_shard(shard, ["excerpt"])["excerpt"].to_pylist() if corpus and shard else [None] * len(ids)
     best_part = _best_parts(parts.read_table([PART, *SCORED])) if parts else lambda row, _: row
@@ -104,7 +116,9 @@ def _search_shard(
     def candidate(at: int) -> _Candidate:
         row = rows[at]
         excerpt = excerpts[best_part(row, nodes[at])]
-        return _Candidate(float(scores[at]), ids[row], float(weights[at]), int(tokens[row]), excerpt)
+        return _Candidate(
+            float(scores[at]), ids[row], float(weights[at]), int(tokens[row]), excerpt, titles[row].as_py()
+        )
 
     by_node = np.argsort(nodes.astype(np.min_scalar_type(nodes.max(initial=0))), kind="stable")  # narrow sorts by radix
     shortlists = {}

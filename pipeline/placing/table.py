@@ -1,6 +1,7 @@
 """Placed documents as a table for people: each one's categories by name, in a CSV or Parquet file of any size."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -19,7 +20,7 @@ from topictree.pipeline.storage.location import Location
 
 _MARK = b"topictree"
 _CSV_ROWS_AT_ONCE = 4096
-_CSV_MARKS = ('"level_1"', '"share_high"')
+_CSV_HEADER = re.compile(r'\ufeff"(id",.*"node_confidence|node_id",.*"share_high)')
 
 
 def categorised(placed: pa.Table, tree: TopicTree, scores: dict[str, Any] | None = None) -> pa.Table:
@@ -42,18 +43,16 @@ def categorised(placed: pa.Table, tree: TopicTree, scores: dict[str, Any] | None
 
 def require_table_file(file: Location, overwrite: bool) -> None:
     """Only a table that topictree wrote is replaced unasked. One that a spreadsheet has saved again no longer is."""
-    if _ending(file) not in ("csv", "parquet"):
+    if file.ending not in ("csv", "parquet"):
         raise InputError(f"The name {file} does not say which format to write. End it in .csv or .parquet.")
     refuse_run_file(file)
     if overwrite or not file.exists():
         return
     with file.open() as content, suppress(pa.ArrowException):
-        if _ending(file) == "parquet":
+        if file.ending == "parquet":
             if _MARK in (pq.read_schema(content).metadata or {}):
                 return
-        elif (header := content.readline(1 << 16).decode(errors="replace")).startswith('\ufeff"') and any(
-            mark[:-1] in header for mark in _CSV_MARKS
-        ):
+        elif _CSV_HEADER.match(content.readline(1 << 16).decode(errors="replace")):
             return
     raise InputError(f"{file} exists, and is not a table as topictree wrote it.", OVERWRITE)
 
@@ -62,7 +61,7 @@ def write_tables(tables: Iterable[pa.Table], file: Location) -> int:
     """There must be at least one, if only for its columns. Returns the number of rows."""
     tables, rows = iter(tables), 0
     first = next(tables)
-    with file.create_large() as content, (_csv if _ending(file) == "csv" else _parquet)(content, first.schema) as write:
+    with file.create_large() as content, (_csv if file.ending == "csv" else _parquet)(content, first.schema) as write:
         for table in chain([first], tables):
             write(table)
             rows += len(table)
@@ -91,7 +90,3 @@ def _cells(column: pa.Array) -> list[Any]:
     if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
         return [None if one is None else json.dumps(one, ensure_ascii=False, default=str) for one in column.to_pylist()]
     return list(column.to_pylist())
-
-
-def _ending(file: Location) -> str:
-    return str(file).rpartition(".")[2].lower()

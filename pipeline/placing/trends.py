@@ -14,10 +14,10 @@ from topictree.models.core.arrays import subtree_sums
 from topictree.models.tree.tree import TopicTree
 from topictree.pipeline.cluster.cluster import Cluster, sum_over
 from topictree.pipeline.cluster.progress import Progress
-from topictree.pipeline.placing.bins import single_values
 from topictree.pipeline.placing.columns import ends_of, kept_fields, known_tokens
 from topictree.pipeline.placing.groups import Grouping
 from topictree.pipeline.placing.placed import placed_files
+from topictree.pipeline.placing.values import single_values
 from topictree.pipeline.run_folder.corpus import PART, document_starts
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.storage.location import Location
@@ -30,6 +30,12 @@ _Z = 1.959964
 Floats = NDArray[np.float64]
 _ByGroup = dict[Any, Floats]
 """How many paths end at each node."""
+
+
+class UngroupedError(InputError):
+    @property
+    def reason(self) -> str:
+        return self.cause.rpartition(" cannot be grouped. ")[2]
 
 
 @dataclass(frozen=True)
@@ -115,7 +121,10 @@ def _choose_grouping(field: str, every: str | None, is_coarse: bool, files: list
         values.append(single_values(rows[field])[1])
         if sum(map(len, values)) >= _SAMPLE_VALUES:
             break
-    return Grouping.of(field, pa.concat_arrays(values), every, is_coarse)
+    try:
+        return Grouping.of(pa.concat_arrays(values), every, is_coarse)
+    except InputError as error:
+        raise UngroupedError(f"The field {field!r} cannot be grouped. {error.cause}", error.cure) from None
 
 
 def _count_file(field: str, grouping: Grouping, ids: list[int], has_parts: bool, file: Location) -> _ByGroup:
@@ -148,4 +157,4 @@ def _add(field: str, parts: list[_ByGroup]) -> _ByGroup:
 def _require_few(field: str, groups: int) -> None:
     if groups > MOST_GROUPS + 1:
         cure = Cure("Choose another field or, for dates and numbers, wider groups with {}.", Option("every"))
-        raise InputError(f"The field {field!r} makes more than {MOST_GROUPS:,} groups.", cure)
+        raise UngroupedError(f"The field {field!r} cannot be grouped. It makes over {MOST_GROUPS:,} groups.", cure)

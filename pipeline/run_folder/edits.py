@@ -31,14 +31,18 @@ _OPTIONS = {
 _HEADER = "# Edits of a topic tree, in order. `topictree edit RUN apply FILE` makes those that the run lacks.\n"
 
 
+def as_entry(edit: Edit) -> dict[str, Any]:
+    nodes = list(edit.nodes) if edit.action in ("merge", "group") else edit.nodes[0]
+    options = {"to": edit.to, "into": edit.into, "ids": list(edit.ids) or None, "text": edit.text}
+    return {
+        edit.action: nodes,
+        **{key: value for key, value in options.items() if value is not None},
+        "about": edit.about,
+    }
+
+
 def edits_file(edits: Sequence[Edit], model_id: str) -> bytes:
-    entries = []
-    for edit in edits:
-        nodes = list(edit.nodes) if edit.action in ("merge", "group") else edit.nodes[0]
-        options = {"to": edit.to, "into": edit.into, "ids": list(edit.ids) or None, "text": edit.text}
-        given = {key: value for key, value in options.items() if value is not None}
-        entries.append({edit.action: nodes, **given, "about": edit.about})
-    content = {"format": FORMAT, "model_id": model_id, "edits": entries}
+    content = {"format": FORMAT, "model_id": model_id, "edits": list(map(as_entry, edits))}
     text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000)
     return (_HEADER + text).encode()
 

@@ -26,9 +26,11 @@ _RESULT_TABLES = (".parquet", ".safetensors")
 
 def export_tree(tree: TopicTree, file: Location, kind: str | None = None, overwrite: bool = False) -> None:
     """Without `kind`, the file's ending decides."""
-    kind = kind or str(file).rpartition(".")[2].lower().replace("gv", "dot")
+    kind = kind or file.ending.replace("gv", "dot")
     if kind not in EXPORTS:
-        raise InputError(f"The name {file} does not say which format to write. End it in .json, .csv or .dot.")
+        raise InputError(
+            f"The name {file} does not say which format to write. End it in .json, .csv, .dot, .svg, .png or .pdf."
+        )
     refuse_run_file(file)
     if not overwrite and file.exists():
         with file.open() as content:

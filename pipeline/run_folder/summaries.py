@@ -8,7 +8,7 @@ from topictree.pipeline.storage.location import Location
 from topictree.pipeline.storage.manifests import require_format
 
 REPORT = "report.html"
-REPORT_FORMAT = 1
+REPORT_FORMAT = 2
 _TITLE_ENDING = " · topic tree</title>\n".encode()
 _CLOSING_START = b"<!-- topictree report, "
 _STALE_NOTICE = (

@@ -3,9 +3,9 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import cache, reduce
 from operator import getitem
 from typing import Any
 
@@ -30,12 +30,16 @@ UserSettings = dict[str, Any]
 """Values by dotted name, such as `{"ntsntm.epochs": 20}`."""
 
 
-def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[str]:
+@cache
+def setting_meanings(section: type[BaseModel] = Settings, prefix: str = "") -> dict[str, str]:
+    """By dotted name."""
+    meanings: dict[str, str] = {}
     for name, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from setting_names(field.annotation, f"{prefix}{name}.")
+            meanings |= setting_meanings(field.annotation, f"{prefix}{name}.")
         else:
-            yield prefix + name
+            meanings[prefix + name] = field.description or ""
+    return meanings
 
 
 def resolve(values: UserSettings) -> Settings:
@@ -198,13 +202,13 @@ def _setting_of(key: str) -> str | None:
     """The setting that a key names, or names an entry of, as `storage.options.anon` does."""
     if key.startswith("storage.options."):
         return "storage.options"
-    return key if key in set(setting_names()) else None
+    return key if key in setting_meanings() else None
 
 
 def _require_known(key: str, origin: str) -> None:
     if _setting_of(key):
         return
-    names = list(setting_names())
+    names = list(setting_meanings())
     same_ending = [name for name in names if name.endswith("." + key.rpartition(".")[2])]
     nearest = difflib.get_close_matches(key, same_ending or names, n=1, cutoff=0)[0]
     raise InputError(f"Unknown setting {key!r} in {origin}.", Cure("Did you mean {}?", Setting(nearest)))
@@ -214,7 +218,7 @@ def flatten(values: Mapping[Any, Any], origin: str, prefix: str = "") -> UserSet
     flat: UserSettings = {}
     for name, value in values.items():
         key = f"{prefix}{name}"
-        is_section = any(known.startswith(f"{key}.") for known in setting_names())
+        is_section = any(known.startswith(f"{key}.") for known in setting_meanings())
         if (is_section or key == "storage.options") and isinstance(value, dict | None):
             flat |= flatten(value or {}, origin, f"{key}.")
         else:

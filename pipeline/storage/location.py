@@ -91,6 +91,11 @@ class Location:
         return not re.match(r"(\w+::)*https?://", self.url)
 
     @property
+    def ending(self) -> str:
+        """Of its name, after the last dot and in lower case."""
+        return str(self).rpartition(".")[2].lower()
+
+    @property
     def path_advice(self) -> str:
         return path_advice(self.url)
 

@@ -1,4 +1,4 @@
-"""Run folders as releases wrote them from docs.jsonl, which is generated text. Never rewrite one: add another."""
+"""Run folders as releases wrote them from generated text. Never rewrite one: add another."""
 
 import json
 import shutil
@@ -10,15 +10,28 @@ import pytest
 
 from tests.commands import command, refusal
 from tests.pipeline.runs import contents, read_json
-from topictree import NTSNTM, TreeLAD
+from topictree import NTSNTM, Tree, TreeLAD
 from topictree.models.metrics.topics import METRICS
 
 HERE = Path(__file__).parent
+SOURCES = {"version-1": "docs.jsonl", "version-2": "texts.jsonl"}
 RUNS = sorted(file.parent.name for file in HERE.glob("*/config.yaml"))
 
 
+def structure(run, model):
+    tree = Tree.load(run, model)
+    return tree.model_id, [(node.id, node.parent, node.label, node.name, node.words) for node in tree]
+
+
 def test_none_has_been_lost():
-    assert {"version-1"} <= set(RUNS)
+    assert SOURCES.keys() <= set(RUNS)
+
+
+def test_stored_edits_and_descriptions_are_read_and_can_be_undone(tmp_path):
+    tree = Tree.load(shutil.copytree(HERE / "version-2", tmp_path / "run"), "ntsntm")
+    assert (tree["A group"].topics, tree.root.description) == ([], "All of it.")
+    tree.undo(4)
+    assert [node.topics for node in tree] == [[topic] for topic in range(len(tree))]
 
 
 def test_a_stored_name_and_a_taxonomys_group_are_read():
@@ -38,7 +51,7 @@ def test_a_stored_run_opens_infers_evaluates_and_reports_as_it_did(release, name
     assert len(model.history_) > 1
 
     stored = pd.read_parquet(run / name / "documents").set_index("id")
-    placed = model.place(HERE / "docs.jsonl").set_index("id").loc[stored.index]
+    placed = model.place(HERE / SOURCES[release]).set_index("id").loc[stored.index]
     assert len(stored) == 80
     for column in stored.columns.drop(["split", "weights", "label_scores", "node_ids", "labels"], errors="ignore"):
         assert list(map(np.ndarray.tolist, map(np.asarray, placed[column]))) == [
@@ -67,12 +80,13 @@ def test_every_command_opens_a_stored_run_whole(release, model, tmp_path, monkey
     nodes, (name,) = read_json(run / model / "tree.json")["nodes"], pd.read_csv(run / model / "names.csv")["name"]
     name, stored = name.removeprefix("'"), pd.read_parquet(run / model / "documents").set_index("id")
 
+    tree = structure(run, model)
     assert (shown := command("show", run, chosen)).count("\n") == 1 + len(nodes)
     command("export", run, chosen, "--out", tmp_path / "tree.json")
     exported = read_json(tmp_path / "tree.json")["nodes"]
     assert [{key: node[key] for key in nodes[0]} for node in exported] == nodes
     assert len(json.loads(command("compare", run, HERE / release, chosen, "--json"))[model]["stayed"]) == len(nodes)
-    command("infer", run, "docs.jsonl", chosen, "--out", run / "placed", "--overwrite")
+    command("infer", run, SOURCES[release], chosen, "--out", run / "placed", "--overwrite")
     placed = pd.read_parquet(run / "placed").set_index("id").loc[stored.index]
     assert list(map(list, placed["path"])) == list(map(list, stored["path"]))
     assert placed["year"].equals(stored["year"])
@@ -81,19 +95,19 @@ def test_every_command_opens_a_stored_run_whole(release, model, tmp_path, monkey
     assert json.loads(command("train", run, chosen, "--json"))["gang"] is None
 
     command("train", run, chosen, "--seed=1"), command("restore", run)
-    assert command("show", run, chosen) == shown
+    assert structure(run, model) == tree
 
 
 @pytest.mark.parametrize("release", RUNS)
 def test_a_stored_tree_can_be_edited_and_asked_but_not_changed_by_hand(release, tmp_path):
     run = shutil.copytree(HERE / release, tmp_path / "run")
     tree = NTSNTM.load(run).tree_
-    before, leaf = [(node.id, node.parent, node.words, node.name) for node in tree], tree.leaves[-1]
+    before, leaf = structure(run, "ntsntm"), tree.leaves[-1]
     assert len(tree.documents()) == tree.trends("year", node=0).query("level == 0")["documents"].sum() == 80
     tree.drop(leaf)
     assert leaf.id not in set(tree.documents()["node_id"])
     tree.undo()
-    assert [(node.id, node.parent, node.words, node.name) for node in tree] == before
+    assert structure(run, "ntsntm") == before
 
     stored = read_json(run / "treelad/tree.json")
     stored["nodes"][-1]["words"].reverse()
@@ -106,8 +120,8 @@ def test_a_stored_tree_can_be_edited_and_asked_but_not_changed_by_hand(release, 
 def test_running_a_stored_run_again_trains_nothing(release, fields, tmp_path, monkeypatch):
     monkeypatch.chdir(HERE)
     run = shutil.copytree(HERE / release, tmp_path / "run")
-    shown = command("show", run)
-    summary = json.loads(command("run", "docs.jsonl", "--out", run, f"--set=corpus.keep_fields={fields}", "--json"))
+    trees = [structure(run, model) for model in ("ntsntm", "treelad")]
+    summary = json.loads(command("run", SOURCES[release], "--out", run, f"--set=corpus.keep_fields={fields}", "--json"))
     assert [model["gang"] for model in summary["train"].values()] == [None, None]
-    assert command("show", run) == shown
+    assert [structure(run, model) for model in ("ntsntm", "treelad")] == trees
     assert ("year" in pd.read_parquet(run / "ntsntm/documents")) == ("year" in fields)

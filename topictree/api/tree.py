@@ -13,6 +13,7 @@ from topictree.models.tree import exports
 from topictree.models.tree.tree import Node, TopicTree, as_typed
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
     from topictree.models.tree.comparison import Comparison
@@ -160,7 +161,7 @@ class Tree(Editable):
             with fitted.cluster(self._backend) as cluster:
                 corpus = fitted.model.find_corpus(fitted.run)
                 table = typical_documents(self._current_model, corpus, cluster, self._backend.progress(), count)
-            self._typical = {count: table.to_pandas()}  # one pass serves every node
+            self._typical = {count: table.drop_columns("title").to_pandas()}  # one pass serves every node
         (found,) = self._typical.values()
         return found[found["node_id"] == self[node].id].drop(columns="node_id").head(count).reset_index(drop=True)
 
@@ -221,6 +222,20 @@ class Tree(Editable):
     def outline(self, words: int | None = None, depth: int | None = None, node: NodeKey = 0) -> str:
         """What `topictree show` prints."""
         return "\n".join(self._tree.outline(words, depth, self[node]))
+
+    @in_python()
+    def figure(
+        self, path: Path | None = None, *, depth: int | None = None, node: NodeKey = 0, overwrite: bool = False
+    ) -> "Figure":
+        """A Matplotlib figure, which a notebook shows. `path` ends in .svg, .png or .pdf."""
+        from topictree.models.tree.figure import draw_tree
+        from topictree.pipeline.run_folder.pictures import require_picture_file, save_picture
+
+        figure = draw_tree(self._tree, self[node], depth)
+        if path is not None:
+            require_picture_file(file := self._fitted_run.run.locate(os.fspath(path)), overwrite)
+            save_picture(figure, file)
+        return figure
 
     def to_json(self, path: Path | None = None, *, overwrite: bool = False) -> str:
         return self._export("json", path, overwrite)

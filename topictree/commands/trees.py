@@ -66,18 +66,34 @@ def print_trees(
 
 def export(
     folder: RunFolder,
-    out: Annotated[str, typer.Option("--out", metavar="FILE", help="Its ending, .json, .csv or .dot, is the format.")],
+    out: Annotated[
+        str, typer.Option("--out", metavar="FILE", help="It ends in .json, .csv, .dot, .svg, .png or .pdf.")
+    ],
     model: OneModel = None,
+    node: NodeOption = None,
+    depth: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="A picture's levels below its first node.")
+    ] = None,
     overwrite: Overwrite = False,
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:
-    """Write a tree, with your names for its nodes, as JSON, as CSV or for Graphviz."""
+    """Write a tree, with your names for its nodes, as JSON, as CSV, for Graphviz or as a picture."""
     from topictree.pipeline.run_folder.exporting import export_tree
     from topictree.pipeline.run_folder.model import StoredModel
+    from topictree.pipeline.run_folder.pictures import is_picture, require_picture_file, save_picture
 
     run = open_run(folder, config, overrides)
-    export_tree(StoredModel.choose(run.folder, model).tree(), run.locate(out), overwrite=overwrite)
+    tree, file = StoredModel.choose(run.folder, model).tree(), run.locate(out)
+    if is_picture(file):
+        from topictree.models.tree.figure import draw_tree
+
+        require_picture_file(file, overwrite)
+        save_picture(draw_tree(tree, tree.find(node or 0), depth), file)
+    elif node is None and depth is None:
+        export_tree(tree, file, overwrite=overwrite)
+    else:
+        raise InputError("--node and --depth choose a part of a picture. Other exports hold the whole tree.")
 
 
 def compare(

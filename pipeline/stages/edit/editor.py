@@ -37,7 +37,7 @@ class Editor:
             raise InputError(f"`{action}` takes {wanted}.")
         if action == "move" and to is None:
             raise InputError("`move` needs the node's new parent.")
-        if len(text := (request.text or "").strip()) > _LONGEST_NAME:
+        if len(text := (request.text or "").encode(errors="replace").decode().strip()) > _LONGEST_NAME:
             raise InputError(f"A name can have at most {_LONGEST_NAME:,} characters.")
         about = "; ".join(node.heading for node in nodes) + (f" → {to.heading}" if to else "")
         edit, division = Edit(action, ids, to.id if to else None, request.into, text=text or None, about=about), None

@@ -13,9 +13,10 @@ from topictree.pipeline.ingest.blocks import Block
 from topictree.pipeline.ingest.kept import KeptTypes
 from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.tokenising import PartResult, require_readable, tokenise_sources, unmet_settings
+from topictree.pipeline.placing.drift import words_of_shard
 from topictree.pipeline.placing.placement import Placed
 from topictree.pipeline.placing.predictor import Predictor, unlike_raw_text
-from topictree.pipeline.run_folder.corpus import Corpus, Shard, as_documents, document_starts
+from topictree.pipeline.run_folder.corpus import Corpus, Shard
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run, fingerprint, stored_settings
 from topictree.pipeline.settings.configuration import resolve
@@ -109,7 +110,7 @@ class PreparedFeed:
         if differing := [name for name in names if manifest.tokenizer.get(name) != self.tokenizer.get(name)]:
             raise unlike_raw_text(corpus, f"was made with another tokenizer than the model's ({', '.join(differing)})")
         each = [
-            Piece(shard.rows, partial(_place_shard, corpus, shard), partial(_words_of_shard, corpus, shard))
+            Piece(shard.rows, partial(_place_shard, corpus, shard), partial(words_of_shard, corpus, shard))
             for shard in manifest.shards
         ]
         return Pieces(each, cluster.call(self._kept_schema, manifest.shards[0]))
@@ -129,10 +130,3 @@ def _place_shard(corpus: Corpus, shard: Shard, predictor: Predictor) -> Placed:
 def _words_of_block(file: Location) -> Bags:
     block = Block.read(file, carried=False)
     return block.words.joined(starts_of(block.origins["parts"].to_numpy())) if block.has_parts else block.words
-
-
-def _words_of_shard(corpus: Corpus, shard: Shard) -> Bags:
-    rows, words = corpus.read_shard(shard), corpus.vocabulary()["word"].combine_chunks().cast(pa.large_string())
-    documents = as_documents(rows)
-    bags = Bags(words, documents.word_starts, documents.word_ids, documents.counts)
-    return bags.joined(document_starts(rows)) if corpus.has_parts else bags

@@ -17,6 +17,7 @@ from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.ingest.recipe import RULES_VERSION
 from topictree.pipeline.ingest.tokenising import write_rejections
+from topictree.pipeline.placing.drift import BranchChange, DriftCounts
 from topictree.pipeline.placing.predictor import Predictor
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import MODEL_NAMES, PLACING_RULES, StoredModel
@@ -24,7 +25,6 @@ from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.run_folder.staging import PREVIOUS
 from topictree.pipeline.run_folder.writing import working
 from topictree.pipeline.stages.infer.destination import PARTS, Destination, job_id
-from topictree.pipeline.stages.infer.drift import BranchChange, DriftCounts
 from topictree.pipeline.stages.infer.feeds import Piece, PreparedFeed, RawFeed
 from topictree.pipeline.storage.location import Location
 

@@ -1,18 +1,26 @@
 """One model as the page's scripts read it. The parts that need documents or weights are made on the cluster."""
 
 import re
+from collections import defaultdict
 from typing import Any
 
+import numpy as np
+
+from topictree.models.core.arrays import subtree_sums
+from topictree.models.tree.tree import Node, TopicTree
 from topictree.models.tree.word_lists import DistinctWords, distinct_words
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
-from topictree.pipeline.placing.fields import field_shares
 from topictree.pipeline.placing.placed import typical_documents
+from topictree.pipeline.run_folder.edits import as_entry
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.settings.sections import ReportSettings
+from topictree.pipeline.stages.report.census import Census
+from topictree.pipeline.stages.report.fields import field_charts
 from topictree.pipeline.stages.report.inputs import ModelInputs, noting_absence
 
 _WORDS_CHARTED = 10
+_HEIRS = 8
 _DOCUMENTS_FOR_A_NODE = 5
 _DOCUMENTS_FOR_A_TREE = 10_000
 _EXCERPT_LENGTH = 240
@@ -35,11 +43,20 @@ def model_content(model: ModelInputs, settings: ReportSettings, cluster: Cluster
         "history": model.history,
         "missing": missing,
         "fields": [],
+        "documents": [],
+        "edits": list(map(as_entry, manifest.edits)),
         "nodes": {
             "id": [node.id for node in nodes],
             "parent": [node.parent for node in nodes],
             "name": [node.name for node in nodes],
             "label": [node.label for node in nodes],
+            "generated": [node.title for node in nodes],
+            "description": [node.description for node in nodes],
+            "terms": [node.terms for node in nodes],
+            "documents": [node.documents for node in nodes],
+            "stability": [node.stability for node in nodes],
+            "isGroup": [int(not node.topics) for node in nodes],
+            "ends": [_own_documents(model.tree, node) for node in nodes],
             "share": [_brief(node.share, 5) for node in nodes],
             "words": [node.words for node in nodes],
             "weights": [[_brief(weight) for weight in node.weights[:_WORDS_CHARTED]] for node in nodes],
@@ -51,8 +68,11 @@ def model_content(model: ModelInputs, settings: ReportSettings, cluster: Cluster
         content["nodes"]["distinct"] = [[(word, _brief(ratio, 2)) for word, ratio in words] for words in distinct]
     with noting_absence("typical documents", missing):
         content["nodes"]["typical"], content["documents"] = _typical(model, settings, cluster, progress)
-    with noting_absence("shares by kept field", missing):
-        content["fields"] = field_shares(model.stored, model.tree, cluster, progress)
+    with noting_absence("outliers or charts of kept fields", missing):
+        _add_census(
+            content, Census.take(model.stored, model.tree.shape, model.corpus, cluster, progress), model, settings
+        )
+        content["fields"] = field_charts(model.stored, model.tree, cluster, progress)
     return content
 
 
@@ -63,20 +83,50 @@ def _distinct_words(model: StoredModel) -> list[DistinctWords]:
     )
 
 
+def _own_documents(tree: TopicTree, node: Node) -> int | None:
+    return None if node.documents is None else node.documents - sum(one.documents or 0 for one in tree.children(node))
+
+
+def _add_census(content: dict[str, Any], census: Census, model: ModelInputs, settings: ReportSettings) -> None:
+    shape, counts, heirs = model.tree.shape, census.counts, defaultdict(list)
+    for (node, heir), count in sorted(census.second_choices.items(), key=lambda pair: (-pair[1], pair[0])):
+        heirs[node].append((heir, count))
+    ends = np.array([counts.ends[node] for node in shape.ids])
+    content["nodes"] |= {
+        "ends": ends.tolist(),
+        "documents": subtree_sums(shape.parents, ends).tolist(),
+        "outliers": [census.outliers[node] for node in shape.ids],
+        "heirs": [heirs[node][:_HEIRS] for node in shape.ids],
+    }
+    if counts.judged:
+        oddest = [] if settings.documents == 0 else census.oddest
+        content["outliers"] = {
+            "count": counts.outliers,
+            "judged": counts.judged,
+            "threshold": model.stored.manifest.document_settings["outlier_above"],
+            "terms": counts.outlier_terms(),
+            "documents": [
+                {"document": _quoted(one.id, one.excerpt, one.title, settings), "node": one.node} for one in oddest
+            ],
+        }
+
+
 def _typical(
     model: ModelInputs, settings: ReportSettings, cluster: Cluster, progress: Progress
-) -> tuple[list[list[tuple[int, float | None]]], list[tuple[str, str]]]:
-    """For each node its documents' numbers and weights, and each of those documents once."""
+) -> tuple[list[list[int]], list[tuple[str, ...]]]:
+    """For each node its documents' numbers, and each of those documents once."""
     affordable = min(_DOCUMENTS_FOR_A_NODE, max(1, _DOCUMENTS_FOR_A_TREE // len(model.tree.nodes)))
     count = affordable if settings.documents is None else settings.documents
-    by_node: list[list[tuple[int, float | None]]] = [[] for _ in model.tree.nodes]
-    numbers: dict[tuple[str, str], int] = {}
+    by_node: list[list[int]] = [[] for _ in model.tree.nodes]
+    numbers: dict[tuple[str, ...], int] = {}
     for row in typical_documents(model.stored, model.corpus, cluster, progress, count).to_pylist() if count else []:
-        document = (row["id"], _shortened(row["excerpt"] or "") if settings.excerpts else "")
-        by_node[model.tree.rows[row["node_id"]]].append(
-            (numbers.setdefault(document, len(numbers)), _brief(row["weight"], 2))
-        )
+        document = _quoted(row["id"], row["excerpt"] or "", row["title"], settings)
+        by_node[model.tree.rows[row["node_id"]]].append(numbers.setdefault(document, len(numbers)))
     return by_node, list(numbers)
+
+
+def _quoted(name: str, excerpt: str, title: str, settings: ReportSettings) -> tuple[str, ...]:
+    return (name, _shortened(excerpt), _shortened(title)) if settings.excerpts else (name, "", "")
 
 
 def _shortened(excerpt: str) -> str:

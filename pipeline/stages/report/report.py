@@ -17,16 +17,18 @@ from topictree.errors import Dialect
 from topictree.models.core.text import printable
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.run_folder import edits
 from topictree.pipeline.run_folder.run import Run, fingerprint
 from topictree.pipeline.run_folder.summaries import REPORT, closing_line, earlier_report
 from topictree.pipeline.run_folder.writing import working, writing
+from topictree.pipeline.settings.configuration import setting_meanings
 from topictree.pipeline.stages.report.content import model_content
 from topictree.pipeline.stages.report.inputs import ReportInputs
 
-_STYLES = ("base", "picture", "outline", "explorer", "detail", "sections")
+_STYLES = ("base", "picture", "outline", "explorer", "detail", "repair", "sections", "print")
 _SCRIPTS = (
-    *("dom", "format", "tree", "state", "pruning", "layout", "shapes", "labels", "picture", "outline", "search"),
-    *("charts", "fields", "detail", "scores", "training", "corpus", "main"),
+    *("dom", "format", "tree", "edits", "state", "address", "layout", "labels", "picture", "outline", "search"),
+    *("repair", "drawing", "charts", "fields", "detail", "outliers", "scores", "training", "corpus", "main"),
 )
 """They become one module, in this order."""
 
@@ -65,6 +67,7 @@ def _write(run: Run, found: ReportInputs, cluster: Cluster, progress: Progress) 
         model |= found.without_folders({key: model[key] for key in ("missing", "metrics")})
     title = run.settings.report.title or str(run.folder).rpartition("/")[2]
     shared = {"corpora": found.corpora, "settings": found.settings, "missing": found.without_folders(found.missing)}
+    shared |= {"meanings": setting_meanings(), "editsFormat": edits.FORMAT}
     (run.folder / REPORT).write_bytes(render({"title": title, "models": models, **shared}, inputs))
 
 

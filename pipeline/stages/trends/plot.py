@@ -1,21 +1,17 @@
 """A small chart for each child of a node."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from topictree.models.core.text import counted, printable, shortened
+from topictree.models.tree.canvas import Canvas
 from topictree.models.tree.tree import Node, TopicTree
 from topictree.pipeline.placing.trends import Trends
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_CHARTS, _MOST_CATEGORIES, _COLUMNS = 24, 20, 3
 _COLOUR = "#2a62b8"
 
 
-def plot(figure: "Figure", trends: Trends, tree: TopicTree, top: Node) -> None:
+def plot(trends: Trends, tree: TopicTree, top: Node) -> Canvas:
     from matplotlib.ticker import PercentFormatter
 
     nodes, is_ordered = (tree.children(top) or [top])[:_MOST_CHARTS], trends.grouping.is_ordered
@@ -24,6 +20,7 @@ def plot(figure: "Figure", trends: Trends, tree: TopicTree, top: Node) -> None:
     ]
     groups, columns = [trends.groups[at] for at in shown], min(len(nodes), _COLUMNS)
     rows, figures = -(-len(nodes) // columns), [own[:, shown] for own in trends.shares()]
+    figure = Canvas(layout="constrained")
     figure.set_size_inches(
         4 * columns + 2 * (not is_ordered), 0.8 + rows * (2 if is_ordered else 0.8 + 0.2 * len(shown))
     )
@@ -51,3 +48,5 @@ def plot(figure: "Figure", trends: Trends, tree: TopicTree, top: Node) -> None:
         chart.remove()
     size = counted(int(trends.sizes[shown].sum()), "document")
     figure.suptitle(printable(f"Share of the documents by {trends.field}, with 95% intervals ({size})"))
+    figure.settle_text()
+    return figure

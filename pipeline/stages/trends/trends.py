@@ -10,7 +10,6 @@ from topictree.pipeline.placing.trends import Trends
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.pictures import is_picture, require_picture_file, save_picture
 from topictree.pipeline.run_folder.run import Run
-from topictree.pipeline.stages.trends.plot import plot
 from topictree.pipeline.storage.location import Location
 
 
@@ -29,7 +28,7 @@ def trends(
     tree, draws = model.tree(), out is not None and is_picture(out)
     top = tree.root if node is None else tree.find(node)
     if out is not None:
-        if not draws and not str(out).lower().endswith((".csv", ".parquet")):
+        if not draws and out.ending not in ("csv", "parquet"):
             raise InputError(
                 f"The name {out} does not say what to write. End it in .csv, .parquet, .svg, .png or .pdf."
             )
@@ -40,7 +39,9 @@ def trends(
     model.require_current()
     table = counted.table(tree, [tree.rows[number] for number in tree.shape.branch(top.id)])
     if out is not None and draws:
-        save_picture(lambda figure: plot(figure, counted, tree, top), out)
+        from topictree.pipeline.stages.trends.plot import plot
+
+        save_picture(plot(counted, tree, top), out)
     elif out is not None:
         write_tables([table], out)
     return table

@@ -37,8 +37,7 @@ function drawCorpus() {
       corpus.words,
       prepared ? `Distinct words, which cover ${percent(known)} of the text, stop words aside.` : "Distinct words.",
     ),
-    prepared &&
-      card("Words of text", prepared.tokens, "Every use of a word in the vocabulary. Shares are parts of this."),
+    prepared && card("Words of text", prepared.tokens, "Every use of a word in the vocabulary."),
     card("Labels", corpus.labels, "Those that training documents came with."),
   ];
   const details = [
@@ -57,17 +56,30 @@ function drawCorpus() {
 
 function drawSettings() {
   const { given, ...settings } = report.settings;
+  for (const other of Object.keys(MODELS)) if (other !== state.tree.name) delete settings[other];
   const isSection = (value) => value?.constructor === Object;
   const named = Object.entries(settings).flatMap(([section, values]) =>
     isSection(values)
       ? Object.entries(values).map(([key, value]) => [`${section}.${key}`, value])
       : [[section, values]],
   );
-  const list = (pairs) => definitions(pairs.map(([name, value]) => [el("code", name), plainly(value)]));
+  const worded = (name, value) =>
+    value !== null
+      ? plainly(value)
+      : /By default|Unset, (it|they)/.test(report.meanings[name])
+        ? "automatic"
+        : "not set";
+  const list = (pairs) =>
+    definitions(
+      pairs.map(([name, value]) => [
+        el("code", name),
+        [worded(name, value), el("p.quiet", report.meanings[name]?.replaceAll("`", ""))],
+      ]),
+    );
   const chosen = named.filter(([name]) => given.includes(name));
   fill(
     byId("settings"),
-    el("h2", "Settings"),
+    sectionHeading("Settings"),
     el(
       "p.quiet",
       chosen.length ? "These were chosen for this run. The rest are defaults." : "All are at their defaults.",

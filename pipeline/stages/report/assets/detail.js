@@ -1,6 +1,8 @@
 // The panel about the selected node.
 
 const detail = byId("detail");
+const TERMS_SHOWN = 8;
+const DOCUMENTS_OF_A_BRANCH = 5;
 
 function drawDetail() {
   const { selected: node, tree } = state;
@@ -8,58 +10,76 @@ function drawDetail() {
   const above = lineage(node.parent).map((one) =>
     el("button.link", { onclick: () => select(one), dir: "auto" }, one.title),
   );
-  const content = [
+  const top = el(
+    "div.top",
+    el("p.above", above, el("span", `Topic ${node.id}`)),
+    el("h2", { dir: "auto" }, node.title),
+    node.name !== null && node.label !== null && el("p.quiet", "Label: ", el("bdi", node.label)),
+    node.description && el("p.description", { dir: "auto" }, node.description),
+    el("p.terms", (node.terms.length ? node.terms : node.words).slice(0, TERMS_SHOWN).map(searchButton)),
+    facts(node),
+    repairButtons(node),
+    node.isChanged &&
+      el("p.quiet.changed", "Its title, terms and charts are from before your edits, until you apply them."),
+  );
+  fill(
+    detail,
     el(
-      "div.top",
-      el("p.above", above, el("span", `Topic ${node.id}`)),
-      el("h2", { dir: "auto" }, node.title),
-      alias(node),
-      facts(node),
+      "div.tinted",
+      tint(node),
+      top,
+      documentSection(node),
+      tree.fields.map((field) => fieldSection(field, node)),
+      wordSection(node),
     ),
-    wordSection(node),
-    tree.fields.map((field) => fieldSection(field, node)),
-    documentSection(node),
-  ];
-  fill(detail, el("div.tinted", tint(node), content));
+  );
   detail.scrollTop = 0;
   setAttributes(byId("peek"), { ...tint(node), hidden: node.parent ? null : "" });
   fill(byId("peek"), el("bdi", node.title), el("span", "Details ↓"));
   if (hadFocus) detail.focus({ preventScroll: true });
 }
 
-const alias = (node) => node.name !== null && node.label !== null && el("p.quiet", "Label: ", el("bdi", node.label));
+const searchButton = (text) =>
+  el("button.word", { onclick: () => searchFor(text), title: `Search for ${text}`, dir: "auto" }, text);
 
 function facts(node) {
-  const fact = (value, meaning, title) => el("div", { title }, el("b", value), el("span", meaning));
-  const scored = state.tree.nodes.filter((other) => isNumber(other.npmi));
+  const fact = (name, value, meaning, title) =>
+    el("div", { title, "data-fact": name }, el("b", value), el("span", meaning));
+  const { nodes, root, isCounted } = state.tree;
+  const scored = nodes.filter((other) => isNumber(other.npmi));
   const beaten = scored.filter((other) => other.npmi < node.npmi).length / Math.max(scored.length - 1, 1);
-  const coherence = `NPMI: how often its top words meet in documents. Higher than ${percent(beaten)} of this tree’s other topics.`;
+  const third = (share) => ["low", "middling", "high"][clamp(Math.floor(3 * share), 0, 2)];
+  const size = isCounted ? `documents, ${percent(node.size / (root.size || 1))}` : "of all text";
   return el(
     "div.facts",
-    fact(percent(node.branch), "of all text", "This topic and all below it, as a share of the words in the corpus."),
-    node.descendants > 0 &&
-      fact(percent(node.share), `without the ${whole(node.descendants)} below`, "What this topic explains itself."),
+    fact("size", sizeText(node.size), size, "This topic and all below it."),
+    isNumber(node.stability) &&
+      fact(
+        "stability",
+        node.stability.toFixed(2),
+        `stability, ${third((node.stability - 0.3) / 0.6)}`,
+        "From 0 to 1: how well this topic would come back if the model were trained again with another seed.",
+      ),
     isNumber(node.npmi) &&
       fact(
+        "coherence",
         node.npmi.toFixed(2),
-        `coherence, ${["low", "middling", "high"][Math.min(2, Math.floor(3 * beaten))]} for this tree`,
-        coherence,
+        `coherence, ${third(beaten)}`,
+        `NPMI: how often its likeliest words meet in documents. Higher than ${percent(beaten)} of this tree’s other topics.`,
       ),
   );
 }
 
 function wordSection(node) {
-  const word = (text) =>
-    el("button.word", { onclick: () => searchFor(text), title: `Search for ${text}`, dir: "auto" }, text);
   const column = (name, heading, meaning, rows) =>
     el(`div.${name}`, el("h3", heading), el("p.quiet", meaning), barList(rows));
   const likeliest = node.weights.map((weight, rank) => ({
-    label: word(node.words[rank]),
+    label: searchButton(node.words[rank]),
     value: weight,
     text: `${(100 * weight).toPrecision(weight < 0.995 ? 2 : 3)}%`,
   }));
   const distinct = (node.distinct ?? []).map(([text, ratio]) => ({
-    label: word(text),
+    label: searchButton(text),
     value: Math.log(ratio),
     text: `×${ratio.toLocaleString("en-US")}`,
   }));
@@ -70,15 +90,38 @@ function wordSection(node) {
   );
 }
 
+/** A branch is shown by the documents of its largest children, unless most of them are its own. */
+function typicalOf(node) {
+  const own = (node.typical ?? []).map((number) => ({ number, node }));
+  if (node.size <= 2 * node.own) return own;
+  return inTurn(node.children.slice(0, DOCUMENTS_OF_A_BRANCH).map(typicalOf)).slice(0, DOCUMENTS_OF_A_BRANCH);
+}
+
 function documentSection(node) {
-  if (!node.typical?.length) return null;
-  const own = new Set(node.words.map(simplified));
+  const item = ({ number, node: home }) =>
+    documentItem(state.tree.documents[number], home, home !== node && linkTo(home));
+  const typical = typicalOf(node);
+  return (
+    typical.length > 0 && el("section.typical", el("h3", "Typical documents"), el("ol.documents", typical.map(item)))
+  );
+}
+
+function documentItem([id, excerpt, title], node, remark) {
+  const own = new Set(wordsOf([...node.terms, ...node.words.slice(0, 10)].join(" ")).filter((word) => word.length > 3));
   const marked = (text) =>
     text.split(/([\p{L}\p{M}\p{N}_]+)/u).map((piece) => (own.has(simplified(piece)) ? el("mark", piece) : piece));
-  const item = ([number, weight]) => {
-    const [id, excerpt] = state.tree.documents[number];
-    const source = el("p.source", el("bdi", id), el("span", `${percent(weight)} this topic`));
-    return el("li", excerpt !== "" && el("blockquote", { dir: "auto" }, marked(excerpt)), source);
+  return el(
+    "li",
+    title && el("p.heading", { dir: "auto", title }, title),
+    excerpt && el("blockquote", { dir: "auto" }, marked(excerpt)),
+    el("p.source", el("bdi", id), remark),
+  );
+}
+
+function linkTo(node) {
+  const open = () => {
+    select(node);
+    byId("explorer").scrollIntoView({ block: "nearest" });
   };
-  return el("section.typical", el("h3", "Typical documents"), el("ol", node.typical.map(item)));
+  return el("button.link", { onclick: open, dir: "auto" }, node.title);
 }

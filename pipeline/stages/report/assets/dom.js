@@ -4,9 +4,11 @@ const byId = (id) => document.getElementById(id);
 
 /** `el("p.note", {title: "…"}, "text", child, [more])`. Keys such as `onclick` add listeners; `--x` sets a style. */
 function el(selector, ...content) {
-  const [tag, ...classes] = selector.split(".");
-  const isDrawn = ["svg", "g", "path", "rect"].includes(tag);
+  const [name, ...classes] = selector.split(".");
+  const [tag, id] = name.split("#");
+  const isDrawn = ["svg", "g", "path", "rect", "text"].includes(tag);
   const element = isDrawn ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  if (id) element.id = id;
   if (classes.length) element.classList.add(...classes);
   if (content[0]?.constructor === Object) setAttributes(element, content.shift());
   return fill(element, content);
@@ -65,4 +67,15 @@ function toggleButtons(container, names, choose) {
   const buttons = names.map((name, index) => el("button", { onclick: () => choose(index) }, name));
   fill(container, buttons);
   return (chosen) => buttons.forEach((button, index) => button.setAttribute("aria-pressed", index === chosen));
+}
+
+/** For keys that work anywhere but in a box or a dialog. */
+function onKey(act) {
+  document.addEventListener("keydown", (event) => byId("dialog").open || event.target === byId("search") || act(event));
+}
+
+function download(name, content) {
+  const link = el("a", { href: URL.createObjectURL(content), download: name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }

@@ -1,50 +1,72 @@
-// A branch's share over time, or by category, for one kept field.
+// Where a branch's documents come from, or its trend, for one kept field.
 
 const CATEGORIES_SHOWN = 6;
-const FEW_DOCUMENTS = 10;
 
 function fieldSection(field, node) {
   const heading = el("h3", "By ", el("bdi", field.name));
   if (field.whyNot) return !node.parent && el("section.field", heading, el("p.quiet", `Not charted. ${field.whyNot}`));
-
-  // The root's share is always everything, so it shows how the documents are spread instead.
-  const bins = [...field.labels, "(other values)", "(no value)"].map((label, index) => {
-    const documents = field.documents[index];
-    const share = field.shares[node.row][index] / field.scale;
-    if (!node.parent) return { label, documents, value: documents, text: whole(documents), note: " documents" };
-    const note = ` of the text in ${counted(documents, "document")}`;
-    return {
-      label,
-      documents,
-      value: share,
-      text: documents ? percent(share) : "–",
-      note,
-      isThin: documents < FEW_DOCUMENTS,
-    };
-  });
-  const occupied = bins.filter((bin) => bin.documents);
-  const asTable = () =>
-    node.parent
-      ? table(
-          [field.name, "Share", "Documents"],
-          occupied.map((bin) => [el("bdi", bin.label), bin.text, whole(bin.documents)]),
-        )
-      : table(
-          [field.name, "Documents"],
-          occupied.map((bin) => [el("bdi", bin.label), bin.text]),
-        );
-
-  const isCategory = field.kind === "category";
-  const meaning = node.parent
-    ? `This branch’s share ${isCategory ? "of each group’s text, where it is highest." : "of the text. Dashed: overall. Pale: few documents."}`
-    : "Documents with each value.";
-  const chart = isCategory ? categoryBars(occupied) : columnChart(bins.slice(0, -2), node.parent && node.branch);
-  return el("section.field", heading, el("p.quiet", meaning), chart, folded("All values", asTable));
+  const [meaning, chart, table] = (field.isOrdered && node.parent ? trend : field.isOrdered ? spread : origins)(
+    field,
+    node,
+  );
+  return el("section.field", heading, el("p.quiet", meaning), chart, folded("As a table", table));
 }
 
-function categoryBars(bins) {
-  const highest = [...bins].sort((one, other) => other.value - one.value).slice(0, CATEGORIES_SHOWN);
-  return barList(
-    highest.map((bin) => ({ ...bin, label: el("bdi", bin.label), title: `${bin.label}: ${bin.text}${bin.note}` })),
-  );
+/** `field.counts` has, for each node, its largest groups and their counts. */
+function origins(field, node) {
+  const total = node.documents || 1;
+  const groups = field.counts[node.row].map(([group, count]) => ({
+    label: field.labels[group],
+    count,
+    size: field.sizes[group],
+  }));
+  const bar = ({ label, count, size }) => ({
+    label: el("bdi", label),
+    value: count,
+    text: `${whole(count)} · ${percent(count / total)}`,
+    title: `${label}: ${whole(count)} of its ${counted(size, "document")} are here`,
+  });
+  const row = ({ label, count, size }) => [el("bdi", label), whole(count), whole(size)];
+  const asTable = () => table([field.name, "Here", "In all"], groups.map(row));
+  return ["Where its documents come from.", barList(groups.slice(0, CATEGORIES_SHOWN).map(bar), total), asTable];
+}
+
+/** The root's share is always everything, so it shows how the documents are spread. */
+function spread(field) {
+  const columns = field.labels.map((label, group) => ({
+    label,
+    value: field.sizes[group],
+    text: counted(field.sizes[group], "document"),
+  }));
+  const asTable = () =>
+    table(
+      [field.name, "Documents"],
+      columns.map(({ label, value }) => [label, whole(value)]),
+    );
+  return ["Documents in each period or range.", columnChart(columns), asTable];
+}
+
+function trend(field, node) {
+  const columns = field.labels.map((label, group) => {
+    const [count, size] = [field.counts[node.row][group], field.sizes[group]];
+    const [low, high] = [field.lows, field.highs].map((own) => own[node.row][group] / field.scale);
+    const interval = `${percent(low)} to ${percent(high)}`;
+    const note = `, ${whole(count)} of ${whole(size)} (${interval})`;
+    return {
+      label,
+      value: count / size,
+      low,
+      high,
+      text: percent(count / size),
+      note,
+      cells: [whole(count), whole(size), interval],
+    };
+  });
+  const asTable = () =>
+    table(
+      [field.name, "Share", "Here", "In all", "Interval"],
+      columns.map(({ label, text, cells }) => [label, text, ...cells]),
+    );
+  const usual = sum(field.counts[node.row]) / sum(field.sizes);
+  return ["Its share of the documents, with 95% intervals. Dashed: overall.", columnChart(columns, usual), asTable];
 }

@@ -31,9 +31,20 @@ function plainly(value) {
   );
 }
 
-/** Without case or accents, for matching. */
+/** Without case, accents or curls, for matching. */
 const simplified = (text) =>
   text
     .normalize("NFKD")
     .replace(/[\u0300-\u036f]/g, "")
+    .replace(/[‘’ʼ`]/g, "'")
+    .replace(/[“”„«»]/g, '"')
+    .replace(/[‐-―]/g, "-")
     .toLowerCase();
+
+const wordsOf = (text) => simplified(text).match(/[\p{L}\p{M}\p{N}_]+/gu) ?? [];
+
+/** The first of each list, then the second of each, and so on. */
+const inTurn = (lists) =>
+  Array.from({ length: Math.max(0, ...lists.map((list) => list.length)) }, (_, at) =>
+    lists.flatMap((list) => list.slice(at, at + 1)),
+  ).flat();

@@ -6,7 +6,7 @@ const MODELS = {
     symbol: "nTSNTM",
     lead: "found from their words alone",
     caution:
-      "Scores are a guide: read some topics and their documents too. By default nTSNTM trains on coherence and overlap, which flatters those scores.",
+      "Scores are a guide: read some topics and their documents too. nTSNTM trains on overlap, and its coherent preset on coherence too, which flatters those scores.",
   },
   treelad: {
     title: "From the labels",
@@ -17,21 +17,17 @@ const MODELS = {
   },
 };
 const HINTS = {
-  picture:
-    "Each branch is a topic, as thick as its share of the text. Click one to zoom in. Keys: arrows move, Enter zooms in, Esc zooms out, / searches.",
-  outline:
-    "Each line is a topic, with its branch’s share of the text. Keys: ↑ and ↓ move, → opens, ← closes, / searches.",
+  picture: "Click a branch to zoom in. Keys: arrows move, Enter zooms in, Esc zooms out, / searches.",
+  outline: "Keys: ↑ and ↓ move, → opens, ← closes, / searches.",
 };
 
-function showTree(tree, node = tree.root) {
-  update({
-    tree,
-    selected: node,
-    focus: node.children.length ? node : (node.parent ?? node),
-    rest: null,
-    matches: matchesFor(tree),
-  });
-}
+const sectionHeading = (text) =>
+  el(
+    "h2",
+    text,
+    " ",
+    el("small.model", `${MODELS[state.tree.name].symbol}: ${MODELS[state.tree.name].title.toLowerCase()}`),
+  );
 
 function drawHeading() {
   const { tree } = state;
@@ -58,30 +54,22 @@ function startSwitches() {
     pressView(views.indexOf(state.view));
     picture.hidden = byId("trail").hidden = state.view !== "picture";
     outline.hidden = byId("folding").hidden = state.view !== "outline";
-    fill(byId("hint"), HINTS[state.view]);
+    fill(
+      byId("hint"),
+      `${state.tree.isCounted ? "Numbers count documents." : "Numbers are shares of the text."} ${HINTS[state.view]}`,
+    );
   });
 }
 
-/** An address that ends in `#treelad/12` opens that topic. */
-function followAddress() {
-  const [name, id] = location.hash.slice(1).split("/");
-  const tree = trees.find((one) => one.name === name);
-  if (tree || !state.tree) showTree(tree ?? trees[0], tree?.nodeById.get(Number(id)));
-}
-
+trees.push(...report.models.map((model) => growTree(model, keptEdits(model))));
+watch(["tree"], drawHeading);
+watch(["notice"], () => fill(byId("refusal"), state.notice && el("p.notice", state.notice)));
 startSwitches();
+startRepairs();
 startPicture();
 startOutline();
 startSearch();
+startDrawings();
 watch(["selected"], drawDetail);
-for (const draw of [drawHeading, drawScores, drawTraining, drawCorpus]) watch(["tree"], draw);
-drawSettings();
-followAddress();
-addEventListener("hashchange", followAddress);
-watch(["selected"], () => {
-  try {
-    history.replaceState(null, "", `#${state.tree.name}/${state.selected.id}`);
-  } catch {
-    // A sandboxed frame, such as a notebook's, has no address to change.
-  }
-});
+for (const draw of [drawOutliers, drawScores, drawTraining, drawCorpus, drawSettings]) watch(["tree"], draw);
+startAddress();

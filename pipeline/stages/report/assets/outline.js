@@ -6,6 +6,7 @@ const SPARE_ROWS = 60;
 
 let expanded = new Set();
 let listed = [];
+let shownModel = null;
 
 /** While searching, only the branches that hold a match are listed. */
 const listedChildren = (node) => node.children.filter((child) => !state.matches || state.matches.within.has(child));
@@ -43,7 +44,7 @@ function outlineRow({ node, position, siblings, isOpen }) {
     select(node);
     if (isOpen === false) setOpen(node, true);
   };
-  const widest = state.tree.root.children[0]?.branch || 1;
+  const widest = state.tree.root.children[0]?.size || 1;
   const place = { "aria-level": node.level + 1, "aria-posinset": position, "aria-setsize": siblings };
   const status = { "aria-expanded": isOpen, "aria-selected": node === state.selected };
   return el(
@@ -58,10 +59,12 @@ function outlineRow({ node, position, siblings, isOpen }) {
       onclick: choose,
     },
     el("span.twisty", { onclick: isOpen === null ? null : twist, "aria-hidden": true }),
-    wording(node, 12),
+    el("bdi.caption", { title: node.title }, node.title),
+    isOpen ? el("span.glimpse") : glimpse(node, 8),
+    splitMark(node),
     node.descendants > 0 && !isOpen && el("span.below", `+${node.descendants}`),
-    el("span.meter", { "--part": node.parent ? node.branch / widest : 0 }),
-    el("span.share", percent(node.branch)),
+    el("span.meter", { "--part": node.parent ? node.size / widest : 0 }),
+    el("span.share", sizeText(node.size)),
   );
 }
 
@@ -88,7 +91,7 @@ function revealSelection() {
 function walkOutline(event) {
   const at = listed.findIndex((row) => row.node === state.selected);
   const { node, isOpen } = listed[Math.max(at, 0)];
-  const go = (index) => select(listed[clamp(index, 0, listed.length - 1)].node);
+  const go = (index) => stepTo(listed[clamp(index, 0, listed.length - 1)].node);
   const toggle = () => setOpen(node, !isOpen);
   const page = Math.floor(outline.clientHeight / ROW_HEIGHT);
   const action = {
@@ -99,7 +102,7 @@ function walkOutline(event) {
     Home: () => go(0),
     End: () => go(Infinity),
     ArrowRight: () => (isOpen ? go(at + 1) : toggle()),
-    ArrowLeft: () => (isOpen ? toggle() : select(node.parent ?? node)),
+    ArrowLeft: () => (isOpen ? toggle() : stepTo(node.parent ?? node)),
     Enter: toggle,
     " ": toggle,
   }[event.key];
@@ -117,6 +120,13 @@ function startOutline() {
   outline.addEventListener("scroll", drawOutline);
   byId("expand-all").addEventListener("click", () => expandOnly(state.tree.nodes));
   byId("collapse-all").addEventListener("click", () => expandOnly([state.tree.root]));
-  watch(["tree", "matches"], () => expandOnly(state.matches?.within ?? [state.tree.root]));
+  watch(["tree", "matches"], (changed) => {
+    const { matches, tree } = state;
+    const isEdit = !changed.includes("matches") && shownModel === tree.model;
+    expandOnly(
+      matches?.within ?? (isEdit ? [...expanded].map(({ id }) => tree.nodeById.get(id)).filter(Boolean) : [tree.root]),
+    );
+    shownModel = tree.model;
+  });
   watch(["selected", "view", "matches"], revealSelection);
 }

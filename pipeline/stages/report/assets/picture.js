@@ -1,33 +1,31 @@
-// The picture: branches as thick as their share, which move into place on each zoom.
+// The picture: one node's children, which move into place on each zoom.
 
 const picture = byId("picture");
-const MOVE_MILLISECONDS = matchMedia("(prefers-reduced-motion: reduce)").matches ? 0 : 380;
-const AROUND_THE_PICTURE = 190;
+const MOVE_MILLISECONDS = matchMedia("(prefers-reduced-motion: reduce)").matches ? 0 : 320;
+const BELOW_THE_PICTURE = 40;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 let marks = []; // for each branch: its shapes, its label, and the box where it now is
 let moving = 0;
 let drawnWidth = 0;
 
-const markOf = (node) => marks.find(({ branch }) => branch.node === node && !branch.rest);
+const markOf = (node) => marks.find(({ branch }) => branch.node.id === node.id && !branch.rest);
 const isPictured = (node) => markOf(node) !== undefined;
 
 function drawPicture() {
   drawnWidth = picture.clientWidth;
   if (!drawnWidth) return void (marks = []);
   const { focus, rest, selected, matches } = state;
-  const wanted = new Set(lineage(selected));
-  const urgency = (node) => (wanted.has(node) ? 2 : matches?.within.has(node) ? 1 : 0);
-  const screenful = clamp(innerHeight - AROUND_THE_PICTURE, 480, 1100);
-  const { trunk, isTwoSided, isNarrow } = compose(focus, rest ?? focus.children, drawnWidth, screenful, urgency);
-  // A narrow picture is only as tall as its rows need under a finger, since the details come below it.
-  const wantedHeight = isNarrow ? clamp(54 * rowsOf(trunk), 200, Math.max(screenful, 42 * rowsOf(trunk))) : screenful;
-  const height = layOut({ trunk, isTwoSided, isNarrow }, drawnWidth, wantedHeight);
+  const urgency = (node) => (node === selected ? 2 : matches?.within.has(node) ? 1 : 0);
+  const around = picture.getBoundingClientRect().top + scrollY + BELOW_THE_PICTURE + byId("edits").offsetHeight;
+  const frame = { width: drawnWidth, height: clamp(innerHeight - around, 340, 1100), urgency };
+  const { branches, height, isNarrow, isTwoSided } = layOut(focus, rest ?? focus.children, frame);
 
   const hadFocus = picture.contains(document.activeElement);
-  marks = everyBranch(trunk).map((branch) => markFor(branch, branch === trunk));
+  marks = branches.map(markFor);
   picture.style.height = `${height}px`;
   picture.classList.toggle("narrow", isNarrow);
+  picture.classList.toggle("two-sided", isTwoSided);
   const layers = ["ribbon", "body"].map((layer) =>
     el(
       "g",
@@ -40,27 +38,27 @@ function drawPicture() {
     marks.map((mark) => mark.label),
   );
   showSelection();
-  if (hadFocus) picture.querySelector("[tabindex='0']").focus({ preventScroll: true });
+  if (hadFocus) focusPicture();
   move(performance.now(), 0);
 }
 
-function markFor(branch, isTrunk) {
-  const { node, rest } = branch;
+const focusPicture = () => picture.querySelector("[tabindex='0']")?.focus({ preventScroll: true });
+
+function markFor(branch) {
+  const { node, rest, isTrunk } = branch;
   // A new branch grows out of the nearest ancestor that was already there.
   const before = lineage(node).map(markOf).findLast(Boolean);
   const ribbon = el("path.ribbon.tinted", tint(node));
-  const body = el(`rect.tinted.${isTrunk ? "trunk" : branch.children.length ? "limb" : "tip"}`, {
-    ...tint(node),
-    rx: isTrunk ? 8 : 2,
-  });
-  const mark = { branch, ribbon, body, label: labelFor(branch, isTrunk), origin: before?.box ?? branch.box };
+  const body = el(`rect.tinted.${isTrunk ? "trunk" : "tip"}`, { ...tint(node), rx: isTrunk ? 8 : 2 });
+  const mark = { branch, ribbon, body, label: labelFor(branch), origin: before?.box ?? branch.box };
   const holdsMatch = (rest ?? [node]).some((one) => state.matches?.within.has(one));
   for (const part of [ribbon, body, mark.label]) {
     part.classList.toggle("faint", Boolean(state.matches) && !holdsMatch && !isTrunk);
     part.classList.toggle("rest", Boolean(rest));
-    part.classList.toggle("new", marks.length > 0 && (rest !== undefined || before?.branch.node !== node));
+    part.classList.toggle("new", marks.length > 0 && (rest !== undefined || before?.branch.node.id !== node.id));
     setAttributes(part, {
-      onclick: () => activate(branch, isTrunk),
+      // The second click of a double-click would land on whatever has taken this place.
+      onclick: (event) => event.detail < 2 && activate(branch),
       onpointerenter: () => light(mark),
       onpointerleave: () => light(null),
     });
@@ -68,8 +66,8 @@ function markFor(branch, isTrunk) {
   return mark;
 }
 
-function activate({ node, rest }, isTrunk) {
-  if (rest) update({ selected: node, focus: node, rest: node === state.focus ? rest : null });
+function activate({ node, rest, isTrunk }) {
+  if (rest) update({ selected: node, rest });
   else if (isTrunk && state.selected === node) zoomOut();
   else if (!isTrunk && node.children.length) zoomTo(node);
   else select(node);
@@ -82,7 +80,7 @@ function move(started, elapsed) {
   for (const mark of marks) {
     const between = ([key, target]) => [key, mark.origin[key] + (target - mark.origin[key]) * eased];
     const box = (mark.box = Object.fromEntries(Object.entries(mark.branch.box).map(between)));
-    if (mark !== marks[0]) mark.ribbon.setAttribute("d", ribbonPath(box) + twigsPath(mark.branch, box));
+    if (mark !== marks[0]) mark.ribbon.setAttribute("d", ribbonPath(box));
     const [x, y] = [Math.min(box.start, box.end), box.y - box.thickness / 2];
     setAttributes(mark.body, { x, y, width: Math.abs(box.end - box.start), height: box.thickness });
     placeLabel(mark.label, mark.branch, box);
@@ -91,64 +89,54 @@ function move(started, elapsed) {
   if (eased < 1) moving = requestAnimationFrame(() => move(started, performance.now() - started));
 }
 
-/** Strengthen the ribbons that lead to a mark and those that leave it; or, with none, those to the selection. */
-function light(mark) {
-  const path = new Set(lineage(mark?.branch.node ?? state.selected));
-  const below = new Set(mark && mark !== marks[0] ? everyBranch(mark.branch) : []);
-  for (const { branch, ribbon } of marks)
-    ribbon.classList.toggle("lit", below.has(branch) || (path.has(branch.node) && !branch.rest));
+/** Strengthen the ribbon of a mark or, with none, of the selection. */
+function light(lit) {
+  for (const mark of marks) mark.ribbon.classList.toggle("lit", mark === (lit ?? markOf(state.selected)));
 }
 
 function showSelection() {
   const current = markOf(state.selected);
-  for (const mark of marks) {
+  for (const mark of marks)
     setAttributes(mark.label, {
       "aria-current": mark === current || null,
       tabindex: mark === (current ?? marks[0]) ? 0 : -1,
     });
-  }
   light(null);
 }
 
-/** Up and down keep to a column; left and right go to the parent or the nearest child. */
+/** Up and down keep to a side. Left and right go between the trunk and its first branch on that side. */
 function steer(event) {
-  if (event.key === "Escape" || event.key === "Backspace") return zoomOut();
   const from = marks.find((mark) => mark.label === event.target);
   if (!from || !(event.key in ARROWS) || event.altKey) return;
   event.preventDefault();
-  const [right, down] = ARROWS[event.key];
-  const {
-    children,
-    box: { start, y },
-  } = from.branch;
-  const isKin = (branch) => branch.children.includes(from.branch) || children.includes(branch);
-  const isAhead = ({ branch, branch: { box } }) =>
-    right ? isKin(branch) && right * (box.start - start) > 0 : box.start === start && down * (box.y - y) > 0;
-  const distance = (mark) => Math.abs(mark.branch.box.y - y);
-  const [next] = marks.filter(isAhead).sort((one, other) => distance(one) - distance(other));
-  if (next && !next.branch.rest) select(next.branch.node);
+  const [[right, down], { isTrunk, direction }] = [ARROWS[event.key], from.branch];
+  const side = marks.filter(({ branch }) => branch.direction === (isTrunk ? right || 1 : direction));
+  const next = isTrunk ? side[0] : right === -direction ? marks[0] : side[side.indexOf(from) + down];
+  if (next && !next.branch.rest) stepTo(next.branch.node);
   next?.label.focus();
 }
 
 function drawTrail() {
-  const hadFocus = byId("trail").contains(document.activeElement);
+  const trail = byId("trail");
+  const hadFocus = trail.contains(document.activeElement);
   const steps = lineage(state.focus).map((node) =>
     el("button.link", { onclick: () => zoomTo(node), dir: "auto" }, node.title),
   );
-  if (state.rest) steps.push(el("span", `${state.rest.length} smaller topics`));
-  fill(byId("trail"), steps.length > 1 && [el("button.out", { onclick: zoomOut }, "Zoom out"), steps]);
-  if (hadFocus) picture.querySelector("[tabindex='0']")?.focus({ preventScroll: true });
+  if (state.rest) steps.push(el("span", `${whole(state.rest.length)} smaller topics`));
+  fill(trail, steps.length > 1 && [el("button.out", { onclick: zoomOut }, "↑ Zoom out"), steps]);
+  if (hadFocus) queueMicrotask(focusPicture);
+  if (byId("explorer").getBoundingClientRect().top < 0 && trail.offsetParent) byId("explorer").scrollIntoView();
 }
 
 function startPicture() {
   picture.addEventListener("keydown", steer);
+  onKey((event) => event.key === "Escape" && state.view === "picture" && zoomOut());
   new ResizeObserver(() => requestAnimationFrame(() => picture.clientWidth !== drawnWidth && drawPicture())).observe(
     picture,
   );
-  watch(["tree"], () => (marks = []));
-  watch(["focus", "rest", "matches", "view", "selected"], (changed) => {
+  watch(["focus", "rest"], drawTrail);
+  watch(["tree", "focus", "rest", "matches", "view", "selected"], (changed) => {
     if (changed.join() === "selected" && isPictured(state.selected)) showSelection();
     else drawPicture();
   });
-  watch(["focus", "rest"], drawTrail);
 }

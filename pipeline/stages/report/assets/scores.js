@@ -34,7 +34,7 @@ const SCORES = [
     "Perplexity",
     "held out",
     "lower",
-    "Shown half of an unseen document, the model is as unsure of each other word as if it chose among this many.",
+    "Shown half of an unseen document, the model is as unsure of each other word as if it chose among this many. This is the finished model on the test split; the curve under Training is on the validation split.",
   ],
   [
     "specialization",
@@ -80,9 +80,42 @@ const LABEL_SCORES = [
   ["macro_f1", "Macro F1", "The same, with rare labels counting as much as common ones."],
 ];
 
+/** Rules of thumb, as `[fair from, good from]`, or downwards where lower is better. */
+const BANDS = {
+  npmi: [0.1, 0.2],
+  npmi_smoothed: [0.05, 0.15],
+  topic_uniqueness: [0.5, 0.75],
+  clnpmi: [0.03, 0.1],
+  clnpmi_as_published: [0.025, 0.08],
+  overlap_rate: [0.2, 0.06],
+};
+
+function verdict(key) {
+  const { metrics, name, corpus } = state.tree;
+  const [value, words] = [metrics[key], report.corpora[corpus]?.words];
+  if (name === "treelad" && ["topic_uniqueness", "overlap_rate"].includes(key))
+    return "No guide for TREE-LAD, whose children inherit words.";
+  if (key === "perplexity")
+    return `Blind guessing would score ${words ? whole(words) : "the vocabulary’s size"}. Compare it only on the same corpus.`;
+  if (key === "specialization") {
+    const levels = (metrics.by_level ?? []).map((level) => level.specialization);
+    return levels.every((own, at) => !at || own > levels[at - 1])
+      ? "Good: it rises with each level."
+      : "Mixed: it does not rise with each level.";
+  }
+  if (key.startsWith("affinity") && isNumber(metrics.affinity_to_others))
+    return metrics.affinity_to_children > metrics.affinity_to_others
+      ? "Good: topics are nearest their own parents."
+      : "Poor: topics are nearer other parents.";
+  if (!(key in BANDS)) return null;
+  const [fair, good] = BANDS[key];
+  const passes = (limit) => (value - limit) * (good - fair) >= 0;
+  return `${passes(good) ? "Good" : passes(fair) ? "Fair" : "Poor"}. As a rule of thumb, ${good} ${good > fair ? "or more" : "or less"} is good.`;
+}
+
 function drawScores() {
   const { metrics, name } = state.tree;
-  const heading = el("h2", "How far to trust this tree");
+  const heading = sectionHeading("Scores: how far to trust this tree");
   if (!metrics)
     return fill(byId("scores"), heading, el("p.quiet", "This tree has no scores. The note at the top says why."));
   const present = SCORES.filter(([key]) => isNumber(metrics[key]));
@@ -93,6 +126,7 @@ function drawScores() {
       { "data-score": key },
       el("h3", title, " ", el("small", symbol)),
       el("p.figure", el("b", figure(metrics[key])), better && el("small", ` ${better} is better`)),
+      el("p.verdict", verdict(key)),
       el("p.quiet", meaning),
     );
   fill(
@@ -102,6 +136,7 @@ function drawScores() {
     el("div.cards", present.map(card)),
     absent.length > 0 && el("p.quiet", `Not measured: ${absent.join("; ")}.`),
     levelScores(metrics.by_level ?? []),
+    goldScores(metrics.gold),
     labelScores(metrics.labels),
     missingWords(metrics.missing_words ?? []),
     folded("How these were measured", () => conventions(metrics)),
@@ -119,6 +154,28 @@ function levelScores(levels) {
     levels.length > 0 && [
       el("h3", "Level by level"),
       table(["Level", "Topics", ...scores.map(([, title]) => title)], rows),
+    ]
+  );
+}
+
+function goldScores(gold) {
+  const row = (title, { nodes, classes, ami, ari, f1 }) => [
+    title,
+    whole(nodes),
+    whole(classes),
+    ...[ami, ari, f1].map(figure),
+  ];
+  return (
+    gold && [
+      el("h3", "Against the classes in ", el("bdi", gold.field)),
+      el(
+        "p.quiet",
+        "1 means the same groups. For AMI and ARI, 0 is chance; trees found from words alone seldom pass 0.6.",
+      ),
+      table(
+        ["Topics", "Number", "Classes", "AMI", "ARI", "F1"],
+        [...gold.by_level.map((own) => row(`Level ${own.level}`, own)), row("Where paths end", gold.ends)],
+      ),
     ]
   );
 }

@@ -1,4 +1,4 @@
-// Search by word, label, name or id.
+// Search by word, term, title, label, name or id.
 
 const searchBox = byId("search");
 const results = byId("results");
@@ -6,38 +6,49 @@ const RESULTS_LISTED = 30;
 
 let activeResult = 0;
 
-/** Nodes that match every term: anywhere in a name or label, or at the start of a word. Earlier words count for more. */
+/** A phrase in quotes is one term. */
+function termsOf(query) {
+  const found = simplified(query).matchAll(/"([^"]*)"?|(?<![^\s,])'([^']+)'(?![^\s,])|([^\s,"]+)/g);
+  return [...found].map(([, double, single, bare]) => (double ?? single ?? bare).trim()).filter(Boolean);
+}
+
+/** Nodes that match every term. Whole words come first, then the starts of words, and last their insides. */
 function findNodes(tree, terms) {
   const ranked = [];
+  const patterns = terms.map(
+    (term) => new RegExp(`(?<![\\p{L}\\p{N}])${term.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")}(?![\\p{L}\\p{N}])`, "u"),
+  );
   for (const node of tree.nodes) {
     if (!node.searched) {
-      node.allWords = [...new Set([...node.words, ...(node.distinct ?? []).map(([word]) => word)])];
+      node.allWords = [...new Set([...node.terms, ...node.words, ...(node.distinct ?? []).map(([word]) => word)])];
+      const captions = [node.title, node.label ?? ""].map(simplified);
       node.searched = {
-        caption: simplified(`${node.name ?? ""}\n${node.label ?? ""}`),
+        captions,
+        description: simplified(node.description ?? ""),
         words: node.allWords.map(simplified),
       };
     }
-    const cost = sum(terms.map((term) => costOfMatch(node, term)));
-    if (cost < Infinity) ranked.push({ node, cost });
+    const cost = sum(terms.map((term, at) => costOfMatch(node, term, patterns[at])));
+    if (cost < Infinity)
+      ranked.push({ node, cost: node.searched.captions.includes(terms.join(" ")) ? -Infinity : cost });
   }
   const nodes = ranked
-    .sort((one, other) => one.cost - other.cost || other.node.branch - one.node.branch)
+    .sort((one, other) => one.cost - other.cost || other.node.size - one.node.size)
     .map(({ node }) => node);
   return { terms, nodes, within: new Set(nodes.flatMap(lineage)) };
 }
 
-function costOfMatch({ id, searched: { caption, words } }, term) {
-  if (term === `#${id}` || caption.split("\n").includes(term)) return -2;
-  if (caption.includes(term)) return -1;
-  const exact = words.indexOf(term);
-  const begun = words.findIndex((word) => word.startsWith(term));
-  return exact >= 0 ? exact : begun >= 0 ? begun + 5 : Infinity;
+function costOfMatch({ id, searched: { captions, description, words } }, term, asWord) {
+  const isWhole = (text) => text.includes(term) && asWord.test(text);
+  if (term === `#${id}` || captions.some(isWhole)) return 0;
+  const [whole, begun] = [words.findIndex(isWhole), words.findIndex((word) => word.startsWith(term))];
+  if (whole >= 0 || isWhole(description)) return whole >= 0 ? 1 + whole : 50;
+  if (captions.some((caption) => ` ${caption}`.includes(` ${term}`))) return 100;
+  return begun >= 0 ? 101 + begun : captions.some((caption) => caption.includes(term)) ? 200 : Infinity;
 }
 
 function matchesFor(tree) {
-  const terms = simplified(searchBox.value)
-    .split(/[\s,]+/)
-    .filter(Boolean);
+  const terms = termsOf(searchBox.value);
   return terms.length ? findNodes(tree, terms) : null;
 }
 
@@ -61,7 +72,7 @@ function drawResults() {
       "div.result.tinted",
       { ...tint(node), id: `result-${index}`, role: "option", onclick: () => chooseResult(node) },
       el("bdi.caption", node.title),
-      el("span.share", percent(node.branch)),
+      el("span.share", sizeText(node.size)),
       el(
         "span.context",
         hits.map((word) => [el("mark", word), " "]),
@@ -95,6 +106,8 @@ function showResults(isWanted) {
 function chooseResult(node) {
   select(node);
   showResults(false);
+  if (state.view === "picture") focusPicture();
+  else outline.focus();
 }
 
 function steerResults(event) {
@@ -105,7 +118,8 @@ function steerResults(event) {
     showResults(true);
     activateResult(activeResult + (wasOpen ? step : 0));
   } else if (event.key === "Enter" && state.matches?.nodes.length) chooseResult(state.matches.nodes[activeResult]);
-  else if (event.key === "Escape") searchFor("");
+  else if (event.key === "Escape" && searchBox.value) searchFor("");
+  else if (event.key === "Escape") zoomOut();
 }
 
 function startSearch() {
@@ -116,8 +130,12 @@ function startSearch() {
     onblur: () => showResults(false),
   });
   results.addEventListener("mousedown", (event) => event.preventDefault()); // the box would lose focus, and the list close
-  document.addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target === searchBox) return;
+  onKey((event) => {
+    if (event.key === "Escape" && searchBox.value) {
+      searchBox.value = "";
+      update({ matches: null });
+    }
+    if (event.key !== "/") return;
     event.preventDefault();
     searchBox.focus();
     searchBox.select();

@@ -1,7 +1,7 @@
 // What the reader is looking at. Every view redraws from this alone.
 
 const report = JSON.parse(byId("data").textContent);
-const trees = report.models.map(growTree);
+const trees = [];
 
 const state = {
   tree: null,
@@ -9,7 +9,8 @@ const state = {
   selected: null,
   focus: null, // the node that the picture is zoomed to
   rest: null, // if not null, the only children of the focus that the picture shows
-  matches: null, // while searching: the matching nodes, best first, and how many each branch holds
+  matches: null, // while searching: the matching nodes, best first, and the branches that hold them
+  notice: null, // a sentence about what could not be done
 };
 const watchers = [];
 
@@ -24,7 +25,7 @@ function update(changes) {
 }
 
 function zoomTo(node) {
-  update({ selected: node, focus: node, rest: null });
+  update({ selected: node, focus: node, rest: null, notice: null });
 }
 
 function zoomOut() {
@@ -33,5 +34,10 @@ function zoomOut() {
 
 /** Select a node, and zoom to its parent unless the picture already shows it. */
 function select(node) {
-  update(isPictured(node) ? { selected: node } : { selected: node, focus: node.parent ?? node, rest: null });
+  update({ selected: node, notice: null, ...(!isPictured(node) && { focus: node.parent ?? node, rest: null }) });
+}
+
+function showTree(tree, node = tree.root, notice = null) {
+  const focus = node.children.length ? node : (node.parent ?? node);
+  update({ tree, selected: node, focus, rest: null, matches: matchesFor(tree), notice });
 }

@@ -3,21 +3,21 @@
 const FIT = ["Fit to the training text", "Log-likelihood of a word. It should rise, then level off."];
 const CURVES = {
   validation_perplexity: [
-    "Perplexity on held-out text",
-    "Lower is better. A long climb means that the model is learning its training text by heart.",
+    "Perplexity while training",
+    "On the validation split, with quicker and rougher placing than the perplexity under Scores, so the two differ. Lower is better. A long climb means that the model is learning its training text by heart.",
   ],
   log_likelihood_per_token: FIT,
   log_likelihood: FIT,
   kl_per_document: [
     "Information in a placement",
-    "KL divergence from the prior. Near 0, the model would be ignoring the documents.",
+    "The KL divergence of a document’s weights from the prior, in nats. It need not rise or fall, and only a value near 0 is bad: the model would be ignoring the documents.",
   ],
   leaves: ["Topics at the lowest level", "Those that hold almost no text are pruned as training goes on."],
 };
 
 function drawTraining() {
   const { history } = state.tree;
-  const heading = el("h2", "How training went");
+  const heading = sectionHeading("How training went");
   if (!history.length)
     return fill(byId("training"), heading, el("p.quiet", "This tree has no record of its training."));
   const unit = "sweep" in history[0] ? "sweep" : "epoch";
@@ -32,13 +32,14 @@ function drawTraining() {
       { "data-curve": key },
       el("h3", title),
       last,
-      lineChart(points, unit),
+      lineChart(points, unit, ["kl_per_document", "leaves"].includes(key)),
       el("p.quiet", meaning),
     );
   };
   const keys = new Set(
     history.flatMap((entry) => Object.keys(entry).filter((key) => key !== unit && isNumber(entry[key]))),
   );
+  if (history.every((entry) => entry.leaves === history[0].leaves)) keys.delete("leaves");
   const others = [...keys].filter((key) => !(key in CURVES));
   const seconds = sum(history.map((entry) => entry.seconds ?? 0));
   fill(

@@ -1,57 +1,77 @@
-// A model's columns of nodes, linked into a tree.
+// A model's columns of nodes, linked into a tree, with the reader's edits made.
 
-const HUES = [255, 35, 165, 315, 80, 210, 5, 135, 285, 58, 188, 340, 108];
-const HUE_SPREAD = 44;
-const WORDS_IN_A_TITLE = 3;
-const WORDS_IN_A_GIST = 16;
+// Neighbours differ in lightness and along the blue–yellow axis, which most colour-blind readers see.
+const COLOURS = [255, 60, 175, 335, 100, 225, 30, 290, 145, 5, 200, 80, 310].map((hue, rank) => ({
+  hue,
+  shift: rank % 2 ? 0.05 : -0.05,
+}));
+const HUE_SPREAD = 36;
 
-function growTree(model) {
+function growTree(model, edits = []) {
   const columns = Object.entries(model.nodes);
-  const nodes = model.nodes.id.map((_, row) => {
-    const node = { row, children: [], descendants: 0 };
+  const nodeById = new Map();
+  model.nodes.id.forEach((id, row) => {
+    const node = { row, children: [], isChanged: false, willSplit: null };
     for (const [key, column] of columns) node[key] = column[row];
-    return node;
+    nodeById.set(id, node);
   });
-  const nodeById = new Map(nodes.map((node) => [node.id, node]));
-  for (const node of nodes) {
+  const root = nodeById.get(0);
+  for (const node of nodeById.values()) {
     node.parent = nodeById.get(node.parent) ?? null;
     node.parent?.children.push(node);
-    node.level = node.parent ? node.parent.level + 1 : 0;
-    node.branch = node.share;
-    node.caption = node.name ?? node.label ?? (node.parent ? null : "All documents");
-    node.gist = withoutEchoes(node.words.slice(0, WORDS_IN_A_GIST), node.caption ?? "");
-    node.title = node.caption ?? node.gist.slice(0, WORDS_IN_A_TITLE).join(", ");
+    node.own = node.ends ?? node.share; // without the documents, only shares of the text are known
   }
-  for (const node of nodes.slice(1).reverse()) {
-    node.parent.branch += node.branch;
-    node.parent.descendants += node.descendants + 1;
-  }
-  for (const node of nodes) {
-    node.children.sort((one, other) => other.branch - one.branch);
+  const tree = {
+    ...model,
+    model,
+    nodeById,
+    root,
+    isCounted: isNumber(root.ends),
+    isEstimate: false,
+    mergedInto: new Map(),
+  };
+  measure(tree);
+  root.children.forEach((child, rank) => (child.colour = COLOURS[rank % COLOURS.length]));
+  tree.pending = edits.filter((edit) => !obstacleTo(edit, tree) && makeEdit(edit, tree));
+  measure(tree);
+  for (const node of tree.nodes) {
+    node.title =
+      node.name ??
+      node.label ??
+      (node.parent ? (node.generated ?? node.words.slice(0, 3).join(", ")) : "All documents");
     node.children.forEach((child, rank) => {
-      const shade = ((rank + 0.5) / node.children.length - 0.5) * (HUE_SPREAD / node.level);
-      child.hue = node.parent ? node.hue + shade : HUES[rank % HUES.length];
+      const shade = ((rank + 0.5) / node.children.length - 0.5) * (HUE_SPREAD / (node.level || 1));
+      const inherited = node.parent && { hue: node.colour.hue + shade, shift: rank % 2 ? 0.03 : -0.03 };
+      child.colour = inherited || (child.colour ?? COLOURS[rank % COLOURS.length]);
     });
   }
-  return {
-    ...model,
-    nodes,
-    nodeById,
-    root: nodes[0],
-    levels: 1 + nodes.reduce((deepest, node) => Math.max(deepest, node.level), 0),
-  };
+  return tree;
 }
 
-/** A short label has no room for both "agent" and "agents", nor for a word that its caption has. */
-function withoutEchoes(words, caption) {
-  const stem = (word) => (word.length > 3 ? word.replace(/ies$/, "y").replace(/s$/, "") : word);
-  const seen = new Set(
-    caption
-      .toLowerCase()
-      .split(/[\s.,]+/)
-      .map(stem),
-  );
-  return words.filter((word) => !seen.has(stem(word)) && seen.add(stem(word)));
+/** Lists the nodes, parents first, and sums each branch. */
+function measure(tree) {
+  tree.nodes = branchOf(tree.root);
+  for (const node of tree.nodes)
+    Object.assign(node, {
+      size: node.own,
+      strays: node.outliers ?? 0,
+      descendants: 0,
+      level: (node.parent?.level ?? -1) + 1,
+    });
+  for (const node of tree.nodes.slice(1).reverse()) {
+    node.parent.size += node.size;
+    node.parent.strays += node.strays;
+    node.parent.descendants += node.descendants + 1;
+  }
+  for (const node of tree.nodes) node.children.sort((one, other) => other.size - one.size);
+  tree.levels = 1 + tree.nodes.at(-1).level;
+}
+
+/** A node and its descendants, level by level. */
+function branchOf(top) {
+  const nodes = [top];
+  for (const node of nodes) for (const child of node.children) nodes.push(child);
+  return nodes;
 }
 
 /** From the root down to the node. */
@@ -62,11 +82,37 @@ function lineage(node) {
 }
 
 /** The attributes that give a `.tinted` element its node's colours. The root is grey. */
-const tint = (node) => ({ "--hue": node.hue ?? HUES[0], "--vivid": node.parent ? 1 : 0.25 });
+const tint = (node) => ({
+  "--hue": node.colour?.hue ?? COLOURS[0].hue,
+  "--shift": node.colour?.shift ?? 0,
+  "--vivid": node.parent ? 1 : 0.25,
+});
 
-/** A node's caption and its words, each in an element of its own, so that those which do not fit drop out whole. */
-function wording(node, count) {
-  const lead = node.caption === null ? WORDS_IN_A_TITLE : 0;
-  const words = node.gist.slice(0, count).map((word, rank) => [el(rank < lead ? "bdi.lead" : "bdi", word), " "]);
-  return el("span.wording", node.caption !== null && [el("bdi.caption", node.caption), " "], words);
+/** A number of documents, or else a share of the text. After a drop, all but the root's are estimates. */
+function sizeText(size) {
+  const { isCounted, isEstimate, root } = state.tree;
+  return `${isEstimate && size !== root.size ? "≈" : ""}${isCounted ? whole(size) : percent(size)}`;
 }
+const sizeInWords = (size) =>
+  `${sizeText(size)} ${state.tree.isCounted ? `document${size === 1 ? "" : "s"}` : "of the text"}`;
+
+/** What else to say of a node on one line: its children in a word each, or its further terms. */
+function glimpses(node, count) {
+  if (node.children.length)
+    return node.children
+      .slice(0, count)
+      .map(
+        (child) => child.name ?? child.label ?? (child.description ? child.title : (child.terms[0] ?? child.words[0])),
+      );
+  const title = simplified(node.title);
+  return (node.terms.length ? node.terms : node.words)
+    .filter((term) => !title.includes(simplified(term)))
+    .slice(0, count);
+}
+
+/** Each in an element of its own, so that those which do not fit drop out whole. */
+const glimpse = (node, count) =>
+  el(
+    "span.glimpse",
+    glimpses(node, count).map((text) => el("bdi", text)),
+  );

@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 
+from tests.commands import command
 from tests.planted import PlantedTree
+from topictree.models.tree.shape import Shape
 from topictree.models.tree.tree import TopicTree
 from topictree.models.treelad.model import FittedTreeLAD
 from topictree.pipeline.placing.placed import placed_files
@@ -54,13 +56,14 @@ def enlarge(folder, size, top=40):
     weights = safetensors.numpy.save(arrays)
     (model.folder / "model.safetensors").write_bytes(weights)
 
-    tokens = np.zeros(size)
+    tokens, routes = np.zeros(size), Shape.of_parents(parents).routes
     for file in placed_files(model):
         rows = file.read_table()
         nodes = np.array([rng.choice(size, min(size, 20), replace=False) for _ in range(len(rows))], np.int32)
         shares = -np.sort(-rng.dirichlet(np.full(nodes.shape[1], 0.5), len(rows))).astype(np.float32)
         np.add.at(tokens, nodes, shares)
-        for column, values in (("node_ids", nodes), ("weights", shares)):
+        paths = [np.array(routes[node], np.int32) for node in nodes[:, 0]]
+        for column, values in (("node_ids", nodes), ("weights", shares), ("path", paths)):
             rows = rows.set_column(rows.column_names.index(column), column, pa.array(list(values)))
         file.write_table(rows)
 
@@ -75,3 +78,25 @@ def enlarge(folder, size, top=40):
     (model.folder / "manifest.json").write_json(
         model.manifest.model_dump() | identity | {"tree_revision": tree.revision, "tree_checksum": tree.checksum}
     )
+
+
+def rewrite(folder):
+    command("report", folder)
+    return folder
+
+
+def labelled(tree, label):
+    return next(node for node in tree.nodes if node.label == label)
+
+
+def mark(page, node):
+    return page.locator(f"#picture [data-node='{node.id}']")
+
+
+def heading(page):
+    return page.locator("#detail h2")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)

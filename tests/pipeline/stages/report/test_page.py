@@ -1,100 +1,137 @@
 """The report in a real browser, used as people use it."""
 
-import os
 import re
 import shutil
+from xml.etree import ElementTree
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import NO_CHROMIUM, chromium, find_chromium
-from tests.pipeline.runs import QUIET, read_json
-from tests.pipeline.stages.report.helpers import MARKUP, enlarge
-from topictree.pipeline.cluster.cluster import InProcess
-from topictree.pipeline.run_folder.model import StoredModel
-from topictree.pipeline.run_folder.run import Run
-from topictree.pipeline.stages.report.report import report
-
-pytestmark = pytest.mark.skipif(
-    find_chromium() is None and os.environ.get("TOPICTREE_REQUIRE_BROWSER") != "1", reason=NO_CHROMIUM
-)
-expect.set_options(timeout=20_000)
+from tests.pipeline.runs import read_json
+from tests.pipeline.stages.report.helpers import MARKUP, enlarge, heading, labelled, mark, press, rewrite
+from topictree import Tree
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
+@pytest.mark.parametrize(("width", "height"), [(1366, 650), (375, 667)])
+def test_the_first_screen_names_the_top_branches_which_are_as_thick_as_they_are_large(
+    visit, reported, tree, width, height
+):
+    page, branches = visit(reported, width=width, height=height), tree.children(tree.root)
+    for node in branches:
+        expect(mark(page, node).locator(".caption")).to_have_text(node.label)
+        expect(mark(page, node).locator(".share")).to_have_text(str(node.documents))
+        expect(mark(page, node)).to_be_in_viewport(ratio=1)
+    heights = page.locator("#picture rect.tip").evaluate_all("all => all.map(rect => rect.height.baseVal.value)")
+    assert heights == pytest.approx([heights[0] * node.documents / branches[0].documents for node in branches])
 
 
-@pytest.fixture
-def visit(browser):
-    """Opens a run's report. The test fails if the page then logs anything, opens a dialog or asks for another file."""
-    events = []
-
-    def open_page(folder, address="treelad", width=1400, motion="reduce"):
-        url = (folder / "report.html").as_uri()
-        page = browser.new_page(viewport={"width": width, "height": 900}, offline=True, reduced_motion=motion)
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda happened: events.append(happened))
-        page.on("request", lambda request: request.url.partition("#")[0] == url or events.append(request))
-        page.goto(f"{url}#{address}")
-        return page
-
-    yield open_page
-    for context in browser.contexts:
-        context.close()
-    assert [str(event) for event in events] == []
-
-
-@pytest.fixture(scope="module")
-def tree(reported):
-    return StoredModel.open(Run.open(str(reported)).folder, "treelad").tree()
-
-
-def labelled(tree, label):
-    return next(node for node in tree.nodes if node.label == label)
-
-
-def mark(page, node):
-    return page.locator(f"#picture [data-node='{node.id}']")
-
-
-def heading(page):
-    return page.locator("#detail h2")
-
-
-def rewrite(folder):
-    report(Run.open(str(folder)), InProcess(), QUIET)
-    return folder
-
-
-def test_branches_are_as_thick_as_their_share(visit, reported, tree):
-    page = visit(reported)
-    ids = page.locator("#picture .label").evaluate_all("all => all.map(label => Number(label.dataset.node))")
-    heights = page.locator("#picture rect").evaluate_all("all => all.map(rect => rect.height.baseVal.value)")
-    assert sorted(ids) == list(range(len(tree.nodes)))
-    expected = [heights[0] * tree.branch_share(tree.nodes[node]) for node in ids]
-    assert heights == pytest.approx(expected, rel=0.01)
-
-
-def test_clicking_zooms_in_selects_and_zooms_out(visit, reported, tree):
-    page, health, leaf = visit(reported, motion="no-preference"), labelled(tree, "Health"), labelled(tree, "leaf n12")
-    mark(page, health).click()
-    expect(page.locator("#picture .label")).to_have_count(4)
+def test_a_node_shows_its_terms_figures_and_documents_without_scrolling(visit, reported, tree):
+    page, health, leaf = (
+        visit(reported, width=1366, height=650, motion="no-preference"),
+        labelled(tree, "Health"),
+        labelled(tree, "leaf n12"),
+    )
+    mark(page, health).dblclick()
     expect(page.locator("#picture")).to_have_attribute("aria-busy", "false")
+    expect(heading(page)).to_have_text("Health")
     mark(page, leaf).click()
     expect(heading(page)).to_have_text("leaf n12")
+    expect(page.locator("#detail .terms .word")).to_have_text(leaf.terms[:8])
+    expect(page.locator("[data-fact=stability] b")).to_have_text("1.00")
+    expect(page.locator(".typical .heading").nth(1)).to_be_in_viewport(ratio=1)
+    expect(page.locator(".typical .heading")).to_contain_text(["number"] * 5)
+    expect(page.locator(".typical blockquote")).to_contain_text(["n12_"] * 5)
     expect(page.locator(".likeliest .word")).to_have_text(leaf.words[:10])
     expect(page.locator(".distinct .word").first).to_contain_text("n12_")
-    expect(page.locator(".typical blockquote")).to_contain_text(["n12_"] * 5)
     coherence = read_json(reported / "metrics.json")["treelad"]["by_node"][leaf.id]["npmi"]
-    assert float(page.locator(".facts b").last.inner_text()) == pytest.approx(coherence, abs=0.006)
-    expect(page.locator(".field .readout")).to_contain_text(re.compile("Highest in 200[23]"))
-    expect(page.locator(".field", has_text="By desk").locator("li").first).to_contain_text("Health")
-    assert page.url.endswith(f"#treelad/{leaf.id}")
+    assert float(page.locator("[data-fact=coherence] b").inner_text()) == pytest.approx(coherence, abs=0.006)
+    page.keyboard.press("Escape")
+    expect(heading(page)).to_have_text("All documents")
+
+
+def test_charts_say_where_documents_come_from_and_have_the_intervals_of_trends(visit, reported, tree):
+    leaf = labelled(tree, "leaf n12")
+    page = visit(reported, f"treelad/{leaf.id}")
+    expect(page.locator(".field", has_text="By desk").locator("li").first).to_have_text(
+        f"Health{leaf.documents} · 100%"
+    )
+    peak = max(
+        Tree.load(reported, "treelad").trends("year", node=leaf.id).dropna().itertuples(), key=lambda row: row.share_low
+    )
+    interval = f"({peak.share_low:.0%} to {peak.share_high:.0%})"
+    wanted = f"Highest in {peak.group:.0f}: {peak.share:.0%}, {peak.documents} of {peak.group_documents} {interval}"
+    expect(page.locator(".field .readout")).to_have_text(wanted)
+    outliers = Tree.load(reported, "treelad").documents().query("is_outlier").sort_values("novelty")
+    expect(page.locator("#outliers")).to_contain_text(f"{len(outliers)} of 360 documents")
+    assert page.locator("#outliers .source bdi").first.inner_text() in set(outliers["id"])
+
+
+def test_the_address_survives_section_links_reloading_and_going_back(visit, reported, tree):
+    page, health, leaf = visit(reported, width=500), labelled(tree, "Health"), labelled(tree, "leaf n12")
+    mark(page, health).click()
+    mark(page, leaf).click()
+    for link in ("Details", "Scores"):
+        page.get_by_role("link", name=link).click()
+    expect(page.locator("#scores h2")).to_be_in_viewport()
+    page.reload()
+    for title in ("leaf n12", "Health", "All documents"):
+        expect(heading(page)).to_have_text(title)
+        expect(page.get_by_role("button", name="From the labels")).to_have_attribute("aria-pressed", "true")
+        page.go_back()
+    expect(visit(reported, "treelad/999").get_by_role("alert")).to_contain_text("no topic 999")
+
+
+def test_on_a_phone_a_deep_node_has_a_whole_trail_and_a_way_up(visit, copy):
+    enlarge(copy, 3000, 3)
+    page = visit(rewrite(copy), "treelad/170", width=360, height=640)
+    steps = page.locator("#trail .link")
+    expect(steps).to_have_text(["All documents", "Subject 2", "Subject 16", "Subject 170"])
+    assert steps.evaluate_all("all => all.every(step => step.scrollWidth <= step.clientWidth + 1)")
+    page.locator("#picture .tip").last.scroll_into_view_if_needed()
+    expect(page.get_by_role("button", name="Zoom out")).to_be_in_viewport()
     page.get_by_role("button", name="Zoom out").click()
-    expect(page.locator("#picture .label")).to_have_count(len(tree.nodes))
+    expect(heading(page)).to_have_text("Subject 16")
+
+
+def test_search_puts_whole_words_first_and_knows_quotes_and_apostrophes(visit, copy):
+    Tree.load(copy, "treelad").rename({1: "Conservation", 2: "Children’s health", 3: "Vaccines", 12: "The VA"})
+    page = visit(rewrite(copy))
+    for query, found in (
+        ("VA", ["The VA", "Vaccines", "Conservation"]),
+        ("children's", ["Children’s health"]),
+        ("“Children’s health”", ["Children’s health"]),
+        ("'the va'", ["The VA"]),
+        ('"va the"', []),
+    ):
+        page.get_by_role("combobox").fill(query)
+        expect(page.locator("#results .caption")).to_have_text(found)
+
+
+def test_the_view_is_saved_and_printed_whole(visit, copy, tree):
+    long = f"{MARKUP} {'Donaudampfschifffahrtsgesellschaft 人工智能 ' * 3}\x01"
+    Tree.load(copy, "treelad").rename({"Health": long})
+    page = visit(rewrite(copy))
+    for view, rows in (("Picture", 4), ("Outline", len(tree.nodes))):
+        page.get_by_role("button", name=view).click()
+        if view == "Outline":
+            page.get_by_role("button", name="Expand all").click()
+        files = {}
+        for kind in ("SVG", "PNG"):
+            with page.expect_download() as saving:
+                page.get_by_role("button", name=kind).click()
+            files[kind] = saving.value.path().read_bytes()
+        texts = [text.text for text in ElementTree.fromstring(files["SVG"]).findall(".//{*}text")]
+        assert len(texts) == rows
+        assert any(text.startswith(long[:-1]) for text in texts)
+        assert files["PNG"].startswith(b"\x89PNG")
+
+    page.get_by_role("button", name="Picture").click()
+    page.emulate_media(media="print")
+    expect(page.locator("#printed li")).to_have_count(len(tree.nodes))
+    expect(page.locator("#picture")).to_be_hidden()
+    ends = "all => all.map(one => (one.getBBox().x + one.getBBox().width) / one.parentNode.viewBox.baseVal.width)"
+    assert max(page.locator("#printed text").evaluate_all(ends)) <= 1
+    assert page.pdf().startswith(b"%PDF")
 
 
 def test_search_finds_words_and_labels(visit, reported, tree):
@@ -131,24 +168,19 @@ def test_the_outline_expands_and_collapses(visit, reported, tree):
 def test_the_keyboard_alone_walks_both_views(visit, reported, tree):
     page = visit(reported)
     first = tree.children(tree.root)[0]
-
-    def press(*keys):
-        for key in keys:
-            page.keyboard.press(key)
-
     page.get_by_role("combobox").focus()
-    press("Tab", "ArrowRight", "ArrowUp", "ArrowUp")
+    press(page, "Tab", "ArrowRight", "ArrowDown", "ArrowUp")
     expect(heading(page)).to_have_text(first.label)
-    press("Enter")
+    press(page, "Enter")
     expect(page.locator("#picture .label")).to_have_count(4)
-    press("Escape")
+    press(page, "Escape")
     expect(mark(page, tree.root)).to_be_focused()
 
-    press("Shift+Tab", "Shift+Tab", "Enter", "Tab", "Tab", "Tab", "Tab")
+    press(page, *["Shift+Tab"] * 4, "Enter", *["Tab"] * 6)
     expect(page.get_by_role("tree")).to_be_focused()
-    press("ArrowDown", "ArrowRight", "ArrowRight")
+    press(page, "ArrowDown", "ArrowRight", "ArrowRight")
     expect(heading(page)).to_have_text(tree.children(first)[0].label)
-    press("ArrowLeft", "ArrowLeft")
+    press(page, "ArrowLeft", "ArrowLeft")
     expect(page.get_by_role("treeitem", selected=True)).to_have_attribute("aria-expanded", "false")
 
 
@@ -173,11 +205,15 @@ def test_each_model_has_its_scores_curves_corpus_and_settings(visit, reported):
         expect(page.locator("[data-score=npmi] b")).to_have_text(f"{metrics[name]['npmi']:.3f}".replace("-", "−"))
         expect(page.locator("#training").get_by_role("img").first).to_have_accessible_name(re.compile(curve))
     expect(page.locator("#scores")).to_contain_text(f"{metrics['treelad']['labels']['model']['macro_f1']:.3f}")
+    for section in ("scores", "training", "settings"):
+        expect(page.locator(f"#{section} h2")).to_contain_text("TREE-LAD")
+    expect(page.locator("[data-score=npmi] .verdict")).to_contain_text(re.compile("Good|Fair|Poor"))
     expect(page.locator("#corpus .card").first).to_contain_text("360")
     expect(page.locator("#settings")).to_contain_text("treelad.sweeps4")
     for summary in page.locator("summary").all():
         summary.click()
     expect(page.locator("#scores")).to_contain_text(metrics["treelad"]["conventions"]["npmi"])
+    expect(page.locator("#settings")).to_contain_text("corpus.min_dfautomatic")
 
 
 def test_a_narrow_window_needs_no_sideways_scrolling(visit, reported, tree):
@@ -197,7 +233,9 @@ def test_a_bare_model_says_what_is_missing(visit, copy, size):
         shutil.rmtree(copy / folder)
     (copy / "treelad/history.json").unlink()
     page = visit(rewrite(copy))
-    expect(page.locator(".notice")).to_contain_text(["No excerpts", "No scores", "No training", "No typical"])
+    expect(page.locator(".notice")).to_contain_text(
+        ["No excerpts", "No scores", "No training", "No typical", "No outliers"]
+    )
     expect(page.locator("#picture .label")).to_have_count(size)
 
 

@@ -15,8 +15,6 @@ from tests.pipeline.stages.report.helpers import MARKUP, content_of
 from topictree.errors import InputError
 from topictree.models.tree.word_lists import distinct_words
 from topictree.pipeline.cluster.cluster import InProcess
-from topictree.pipeline.placing import fields
-from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.stages.report.report import report
 
@@ -31,38 +29,33 @@ def edit_json(file, change):
 
 
 @pytest.mark.parametrize("name", ["year", "desk", "tags"])
-def test_field_shares_equal_a_plain_count(reported, name):
-    model = content_of(reported)["models"][1]
-    field, parents = next(field for field in model["fields"] if field["name"] == name), model["nodes"]["parent"]
-    documents, tokens = Counter(), Counter()
+def test_the_charts_of_fields_equal_a_plain_count(reported, name):
+    model, counts = content_of(reported)["models"][1], Counter()
+    field = next(field for field in model["fields"] if field["name"] == name)
     for row in pq.read_table(reported / "treelad/documents").to_pylist():
-        values = row[name] if name == "tags" else [row[name]]
-        for label in {str(value) for value in values if value is not None} or {None}:
-            documents[label] += 1
-            for node, weight in zip(row["node_ids"], row["weights"], strict=True):
-                while node is not None:
-                    tokens[node, label] += weight * (row["token_count"] - row["unknown_token_count"])
-                    node = parents[node]
-    labels = [*field["labels"], "other", None]
-    assert set(documents) <= set(labels)
-    assert field["documents"] == [documents[label] for label in labels]
-    expected = [[tokens[node, label] / (tokens[0, label] or 1) for label in labels] for node in range(len(parents))]
-    assert np.array(field["shares"]) / field["scale"] == pytest.approx(np.array(expected), abs=1e-5)
+        values = {str(value) for value in (row[name] if name == "tags" else [row[name]]) if value is not None}
+        counts.update((node, label) for node in row["path"] for label in values or ["(no value)"] * (name != "year"))
+    pairs = [enumerate(own) if name == "year" else own for own in field["counts"]]
+    assert {
+        (node, field["labels"][at]): count for node, own in enumerate(pairs) for at, count in own if count
+    } == counts
+    assert field["sizes"] == [counts[0, label] for label in field["labels"]]
 
 
-def test_field_shares_add_up_over_shards(copy, cluster):
-    whole = content_of(copy)["models"][1]["fields"]
+def test_counts_add_up_over_shards(copy, cluster):
+    whole = content_of(copy)["models"][1]
     rows = pq.read_table(copy / "treelad/documents/00000.parquet")
     names = [f"documents/{index:05}.parquet" for index in range(10)]
     for index, name in enumerate(names):
         pq.write_table(rows[36 * index : 36 * index + 36], copy / "treelad" / name)
     edit_json(copy / "treelad/manifest.json", lambda manifest: manifest.update(files=names))
-    model = StoredModel.open(Run.open(str(copy)).folder, "treelad")
-    *charted, serial = fields.field_shares(model, model.tree(), cluster, QUIET)
-    assert serial == {"name": "serial", "whyNot": "Most documents have a value of their own."}
-    for parts, one in zip(charted, whole[:3], strict=True):
-        assert parts["documents"] == one["documents"]
-        assert np.abs(np.subtract(parts["shares"], one["shares"])).max() <= 1
+    shutil.rmtree(copy / "corpus")
+    report(Run.open(str(copy)), cluster, QUIET)
+    parts = content_of(copy)["models"][1]
+    assert parts["fields"] == whole["fields"]
+    assert parts["fields"][-1] == {"name": "serial", "whyNot": "Most documents have a value of their own."}
+    assert all(parts["nodes"][key] == whole["nodes"][key] for key in ("ends", "outliers", "heirs"))
+    assert parts["outliers"]["count"] == sum(parts["nodes"]["outliers"]) == sum(rows["is_outlier"].to_pylist()) > 0
 
 
 def test_distinct_words_are_ranked_by_their_ratio_to_the_parent():
@@ -79,13 +72,14 @@ def test_users_text_is_in_the_data_and_never_in_the_markup(copy):
 
 
 def test_excerpts_can_be_left_out_and_stay_out(copy):
-    excerpts = {excerpt for model in content_of(copy)["models"] for _, excerpt in model["documents"]}
+    excerpts = {excerpt for model in content_of(copy)["models"] for _, excerpt, _ in model["documents"]}
     assert all(excerpts)
     write(copy, "report.excerpts=false", "report.documents=2")
     (copy / "report.html").unlink()
     write(copy)
     for model in content_of(copy)["models"]:
-        assert {excerpt for _, excerpt in model["documents"]} == {""}
+        quoted = [*model["documents"], *(one["document"] for one in model["outliers"]["documents"])]
+        assert {text for _, *texts in quoted for text in texts} == {""}
         assert max(map(len, model["nodes"]["typical"])) == 2
 
 
@@ -139,7 +133,7 @@ def test_scores_and_excerpts_of_another_model_or_corpus_are_never_shown(copy):
     assert "prepared differently" in stale_corpus
     ntsntm, treelad = content_of(copy)["models"]
     assert (ntsntm["metrics"], set(ntsntm["nodes"]["npmi"])) == (None, {None})
-    assert (treelad["corpus"], {excerpt for _, excerpt in treelad["documents"]}) == (None, {""})
+    assert (treelad["corpus"], {excerpt for _, excerpt, _ in treelad["documents"]}) == (None, {""})
 
 
 def test_without_a_model_nothing_is_written(tmp_path):

@@ -51,7 +51,7 @@ def test_counts_and_intervals_equal_those_of_pandas_and_scipy(model, field, ever
     sizes, counts = rows.groupby("group").size(), rows.explode("path").groupby(["path", "group"]).size()
     table = model.tree_.trends(field, every=every)
     assert len(table) == len(model.tree_) * len(sizes)
-    for row in table.assign(group=table["group"].fillna("none")).sample(30, random_state=0).itertuples():
+    for row in table.assign(group=table["group"].fillna("none"))[:: len(table) // 40 + 1].itertuples():
         documents, size = counts.get((row.node_id, row.group), 0), sizes[row.group]
         assert (row.documents, row.group_documents, row.share) == (documents, size, documents / size)
         interval = binomtest(documents, size).proportion_ci(method="wilson")

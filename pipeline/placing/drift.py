@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from topictree.models.core.arrays import subtree_sums
 from topictree.models.tree.tree import TopicTree
 from topictree.pipeline.placing.columns import ends_of, kept_fields, ours
+from topictree.pipeline.run_folder.corpus import Corpus, Shard, as_documents, document_starts
 from topictree.pipeline.text.bags import Bags
 
 _WORDS_KEPT, _WORDS_SHOWN, _BRANCHES_SHOWN = 300, 10, 5
@@ -92,3 +93,10 @@ class DriftCounts:
             if abs(scores[row]) > _CHANCE and max(shares) > _LEAST_RATIO * min(shares) and not is_covered:
                 own.append(BranchChange(node.id, node.heading, *map(float, shares)))
         return found[0][:_BRANCHES_SHOWN], found[1][:_BRANCHES_SHOWN]
+
+
+def words_of_shard(corpus: Corpus, shard: Shard) -> Bags:
+    rows, words = corpus.read_shard(shard), corpus.vocabulary()["word"].combine_chunks().cast(pa.large_string())
+    documents = as_documents(rows)
+    bags = Bags(words, documents.word_starts, documents.word_ids, documents.counts)
+    return bags.joined(document_starts(rows)) if corpus.has_parts else bags

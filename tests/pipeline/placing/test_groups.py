@@ -8,17 +8,21 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from topictree.pipeline.placing.bins import MAX_BINS, choose_bins, single_values
+from topictree import InputError
+from topictree.pipeline.placing.groups import USUAL_GROUPS, Grouping
+from topictree.pipeline.placing.values import single_values
 
 
-def binned(values, kind=None):
-    """The kind of chart, and how many values each bin holds."""
-    _, present = single_values(pa.chunked_array([pa.array(values, kind)]))
-    bins = choose_bins(present)
-    if isinstance(bins, str):
-        return bins
-    assert len(bins.labels) <= MAX_BINS + 1
-    return bins.kind, Counter([*bins.labels, "other"][index] for index in bins.assign(present))
+def binned(values):
+    """The kind of chart and how many values each group holds, or why there is none."""
+    _, present = single_values(pa.chunked_array([pa.array(values)]))
+    try:
+        grouping = Grouping.of(present, is_coarse=True)
+    except InputError as error:
+        return error.cause
+    counts = Counter("other" if one is None else grouping.label(one) for one in grouping.groups(present).to_pylist())
+    assert not grouping.is_ordered or len(counts) <= USUAL_GROUPS + 1
+    return "time" if grouping.period else "number" if grouping.step else "category", counts
 
 
 DAYS = [date(2021, 1, 31), date(2021, 2, 1), date(2021, 2, 28), date(2022, 6, 13)]
@@ -70,11 +74,11 @@ def test_periods_grow_with_the_span(days, first):
     [
         ([2001, 2003, 2003, None], ("number", {"2001": 1, "2003": 2})),
         ([2001.0, float("nan"), float("inf")], ("number", {"2001": 1})),
-        ([2001, 2002] * 100 + [9999], ("number", {"2001": 100, "2002": 100, "other": 1})),
+        ([2001, 2002] * 100 + [9999], ("number", {"2001": 100, "2002": 100, "9999": 1})),
         ([0, 4, 5, 100], ("number", {"0 to 4": 2, "5 to 9": 1, "100 to 104": 1})),
         (
             [Decimal("-0.5"), Decimal("0.3"), Decimal("2.9")],
-            ("number", {"-0.5 to -0.4": 1, "0.3 to 0.4": 1, "2.9 to 3.0": 1}),
+            ("number", {"-0.5 to -0.4": 1, "0.3 to 0.4": 1, "2.9 to 3": 1}),
         ),
         ([True, False, True, None], ("category", {"true": 2, "false": 1})),
         ([["a", "b"], [], None, ["a", None, ""]], ("category", {"a": 2, "b": 1})),
@@ -91,24 +95,19 @@ def test_periods_grow_with_the_span(days, first):
         (["May", "June"], ("category", {"May": 1, "June": 1})),
         ([10010101, 10010102], ("number", {"10010101": 1, "10010102": 1})),
         ([f"title {index}" for index in range(99)], "Most documents have a value of their own."),
-        ([{"a": 1}], "It holds neither dates, numbers nor categories."),
+        ([{"a": 1}], "It holds no dates, numbers or categories."),
         ([2**62, 2**62 + 1], "Its numbers are too large to be quantities."),
-        ([None, ""], "It has no values."),
+        ([None, ""], "It holds no dates, numbers or categories."),
     ],
 )
 def test_other_fields(values, expected):
     assert binned(values) == expected
 
 
-def test_only_the_commonest_of_many_categories_get_a_bin():
-    _, counts = binned([f"c{size}" for size in range(1, 101) for _ in range(size)])
-    assert counts == {f"c{size}": size for size in range(61, 101)} | {"other": sum(range(61))}
-
-
 @settings(max_examples=60, deadline=None)
 @example([2e-313])
 @given(st.lists(st.floats(-1e14, 1e14), min_size=1, max_size=9) | st.lists(st.dates(), min_size=1, max_size=9))
-def test_every_value_of_a_small_sample_has_a_bin(values):
+def test_every_value_of_a_small_sample_has_a_group(values):
     _, counts = binned(values)
     assert "other" not in counts
 
