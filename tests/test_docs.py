@@ -28,7 +28,7 @@ def test_a_page_names_only_settings_and_files_that_exist(file):
     text = file.read_text(encoding="utf-8")
     sections = "|".join({name.partition(".")[0] for name in setting_meanings() if "." in name})
     named = re.findall(rf"(?:`|--set \W?)((?:{sections})\.\w+)", text)
-    assert set(named) - {"report.html"} <= set(setting_meanings())
+    assert set(named) - {"report.html", "names.csv"} <= set(setting_meanings())
     for path in re.findall(r"`((?:models|pipeline|tests|deploy|configs|benchmarks|\.ci)/[\w./-]*)`", text):
         assert (ROOT / path).exists(), path
     for link, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
@@ -87,6 +87,6 @@ def test_getting_started_leads_from_a_csv_to_a_named_tree(cluster, tmp_path, mon
     assert fields in before
     assert fields in follow(before)
     Path("runs/scipy/ntsntm/names.csv").write_text(names)
-    assert "% Statistics: " in follow(after)
+    assert "] Statistics (" in follow(after)
     assert "Filter design" in Path("tree.csv").read_text(encoding="utf-8")
     assert "Filter design" in Path("runs/scipy/report.html").read_text(encoding="utf-8")

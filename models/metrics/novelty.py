@@ -12,9 +12,11 @@ from topictree.models.core.arrays import best_first
 from topictree.models.core.documents import Documents
 from topictree.models.tree.fitted import FittedModel, Topics
 
-_TOPICS = 5
+_TOPICS = 6
 """Only a document's heaviest are asked, so that a jumble of subjects fits badly."""
 _GAIN_WEIGHT = 1.5
+_WORST_FIT = -1000.0
+"""Of a document with no known word."""
 _PEERS = 400
 _THINNED_DOCUMENTS = 400
 
@@ -45,12 +47,13 @@ class Fit:
         presence, absence = np.log1p(documents.counts), unknown * np.log(2)
         known = np.bincount(owners, presence * (np.log(likely) + _GAIN_WEIGHT * np.log(likely / usual)), len(documents))
         total = known + absence * (np.log(self.usual.min()) - _GAIN_WEIGHT)
-        return np.asarray(total / np.maximum(np.bincount(owners, presence, len(documents)) + absence, 1e-9))
+        size = np.bincount(owners, presence, len(documents))
+        return np.where(size > 0, total / np.maximum(size + absence, 1e-9), _WORST_FIT)
 
     def measure(self, model: FittedModel, documents: Documents, unknown: Longs) -> Floats:
-        """The length and the fit of each document that has a known word, in two columns."""
+        """The length and the fit of each document that has a token, in two columns."""
         known, fits = documents.token_counts(), self.of(documents, unknown, model.place(documents).weights)
-        return np.asarray(np.column_stack([known + unknown, fits])[known > 0])
+        return np.asarray(np.column_stack([known + unknown, fits])[known + unknown > 0])
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,11 +13,11 @@ from topictree.models.tree.terms import Terms
 from topictree.models.tree.tree import Node, TopicTree
 
 TERMS_KEPT = 12
-_TITLE_TERMS, _TITLE_LENGTH = 4, 56
+_TITLE_TERMS, _TITLE_LENGTH = 5, 60
 _CANDIDATES = 60
 _COVERED = 0.25
 """What a document still counts for once a chosen term is in it, so that the next speaks for another part."""
-_PHRASE_BONUS = {"leaf": 1.8, "parent": 1.25}
+_PHRASE_BONUS = {"leaf": 1.4, "parent": 0.8}
 """A phrase says more than a word, but is often too narrow for a whole branch."""
 _ABSORBED_FROM = 0.55
 """A phrase takes the place of one of its words if it is in this share of the word's documents."""
@@ -188,7 +188,8 @@ class _Titler:
         terms = self.terms
         uses = np.bincount(terms.uses.indices, minlength=len(terms.spellings))
         worth = terms.forms @ (uses * terms.worth) / np.maximum(terms.forms @ uses, 1)
-        return np.asarray((1.5 * worth).clip(0.1, 1) ** 2)
+        lengths = np.array([min(len(stems.encode()), 9) for stems in terms.numbers])  # short words have more meanings
+        return np.asarray((1.5 * worth).clip(0.1, 1) ** 2 * lengths**0.7)
 
     @cached_property
     def _is_phrase(self) -> NDArray[np.bool_]:

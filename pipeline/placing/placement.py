@@ -114,7 +114,7 @@ class Placer:
             **{name: rows[name] for name in kept},
         }
         tally, ends = Tally.of(steps, known, course.id_count), np.array([filed.ends for filed in steps], np.int32)
-        measured = np.column_stack([known + unknown, fits])[known > 0]
+        measured = np.column_stack([known + unknown, fits])[known + unknown > 0]
         return Placed(pa.table(columns), None, topic_tokens(weights, known), tally, ends, measured)
 
     def _label_columns(self, placement: Placement, has_words: NDArray[np.bool_]) -> dict[str, pa.Array]:

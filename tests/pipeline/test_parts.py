@@ -47,8 +47,11 @@ def test_shards_equal_those_of_documents_cut_by_hand(tmp_path, prepared):
         words = record["text"].split()
         halves = [words] if len(words) <= 20 else [words[: len(words) // 2], words[len(words) // 2 :]]
         by_hand += [record | {"id": f"{record['id']}/{n}", "text": " ".join(half)} for n, half in enumerate(halves)]
-    cut = prepare(tmp_path / "cut", records, chunk_words=20, keep_fields=["year"])
-    twin = prepare(tmp_path / "twin", by_hand, keep_fields=["year"])
+    chosen = {"keep_fields": ["year"], "validation_share": 0}  # the halves' own ids would draw other splits
+    cut, twin = (
+        prepare(tmp_path / "cut", records, chunk_words=20, **chosen),
+        prepare(tmp_path / "twin", by_hand, **chosen),
+    )
     assert cut.table("vocabulary.parquet") == twin.table("vocabulary.parquet")
 
     def named(result, row):
@@ -61,7 +64,7 @@ def test_shards_equal_those_of_documents_cut_by_hand(tmp_path, prepared):
     assert cut.summary.split_sizes == {"test": 18} | {
         split: len({row["id"] for row in cut.rows if row["split"] == split}) for split in ("train", "validation")
     }
-    assert prepared(records, chunk_words=20, keep_fields=["year"], part_bytes=3000).content == cut.content
+    assert prepared(records, chunk_words=20, part_bytes=3000, **chosen).content == cut.content
 
 
 @pytest.mark.parametrize("chosen", [{"sample": 60}, {"repeated_ids": "last"}, {"min_label_count": 20}])

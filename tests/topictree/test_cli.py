@@ -125,7 +125,7 @@ def test_the_demo_builds_its_corpus_and_prints_both_trees(joined, here, tmp_path
     lines = result.stdout.splitlines()
     assert result.returncode == 0, result.stderr
     assert lines[0] == "ntsntm"
-    assert any("scipy.stats: " in line for line in lines[lines.index("treelad") :])
+    assert any("] scipy.stats (" in line for line in lines[lines.index("treelad") :])
     nodes = read_json(tmp_path / "topictree-demo/treelad/tree.json")["nodes"]
     assert {node["label"] for node in nodes if node["level"] == 1} == {"scipy", "numpy", "torch", "dask", "pyarrow"}
     assert all(node["label"].startswith(f"{nodes[node['parent']]['label']}.") for node in nodes if node["level"] > 1)

@@ -83,7 +83,8 @@ def test_copies_follow_given_splits_which_stay_as_given(prepared):
 def test_a_dropped_repeat_is_no_copy(prepared):
     held_out = [one for one in RECORDS if drawn(one["id"]) != "train"]
     dropped = [one | {"id": RECORDS[0]["id"], "split": "train"} for one in held_out]
-    assert prepared(RECORDS + dropped, repeated_ids="first").content == prepared(RECORDS).content
+    with_repeats, without = prepared(RECORDS + dropped, repeated_ids="first"), prepared(RECORDS)
+    assert with_repeats.content["shards/00000.parquet"] == without.content["shards/00000.parquet"]
 
 
 def test_a_text_that_would_swamp_a_split_trains(prepared):

@@ -127,4 +127,4 @@ def test_tokenizer_survives_storage_and_travel():
     assert own.tokens(own.strip(text)) == ["poni"]
     assert Tokenizer.from_stored(own.to_stored()) == pickle.loads(pickle.dumps(own)) == own
     with pytest.raises(InputError, match="Upgrade"):
-        Tokenizer.from_stored(own.to_stored() | {"format": 2})
+        Tokenizer.from_stored(own.to_stored() | {"format": 3})

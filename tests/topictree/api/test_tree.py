@@ -66,7 +66,7 @@ def test_names_reach_show_and_every_export_as_text(saved):
     parser, tags, texts = HTMLParser(), set(), []
     parser.handle_starttag, parser.handle_data = lambda tag, attributes: tags.add(tag), texts.append
     parser.feed(tree._repr_html_())
-    assert tags == {"div", "span", "details", "summary"}
+    assert tags == {"div", "details", "summary"}
     assert HOSTILE[1] in "".join(texts)
 
     (saved / "tree.csv").replace(saved / "treelad/names.csv")

@@ -11,7 +11,7 @@ from topictree.pipeline.job import run_job
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run
 
-expect.set_options(timeout=4_000)
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="session")

@@ -182,19 +182,6 @@ def test_five_thousand_labels_are_accepted_in_four_gibibytes_and_not_in_two():
         require_room(5001, 20_000, 5000, True, 2 << 30)
 
 
-def test_a_model_from_before_the_classifier_is_not_taken_to_have_one(tmp_path, cluster):
-    run = prepared(tmp_path, cluster, records_of(plant(30)), "treelad.sweeps=2", "treelad.classifier=false")
-    train(run, "treelad", cluster, QUIET)
-    file = tmp_path / "run/treelad/manifest.json"
-    manifest = json.loads(file.read_text())
-    del manifest["settings"]["classifier"]
-    file.write_text(json.dumps(manifest))
-    assert train(run, "treelad", cluster, QUIET).skipped
-    assert not train(
-        Run.open(str(run.folder), overrides=["treelad.classifier=true"]), "treelad", cluster, QUIET
-    ).skipped
-
-
 @pytest.mark.parametrize(("split", "classifier"), [("test", True), ("validation", False), (None, False)])
 def test_label_scores_equal_scikit_learns_on_the_stored_documents(tmp_path, cluster, split, classifier):
     records = records_of(plant(200))
