@@ -86,7 +86,7 @@ def time_to_scores(data: Path, work: Path) -> None:
     corpus = Loaded.of(prepared(data, work, "reuters-2000"))
     peer = AUTHORS_PASSES * len(corpus.splits["train"]) / documents_a_second(dense_step, corpus, AUTHORS_BATCH, 100)
     started = time.perf_counter()
-    model, _ = fit(corpus.rank(), len(corpus.words), NTSNTMSettings(), seed=1)
+    model, _ = fit(corpus.rank(), len(corpus.words), NTSNTMSettings(preset="coherent"), seed=1)
     ours = time.perf_counter() - started
     scores = corpus.scores(model.topics())
     signs = {name: -1 if name == "overlap_rate" else 1 for name in PAPER_REUTERS}

@@ -1,7 +1,9 @@
 """A bounded sample of the texts, set aside as they are read, in which one worker then finds the terms for titles."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -23,13 +25,22 @@ SAMPLED_TEXTS = 20_000
 _CHARACTERS = 14_000_000
 _MARGIN = 4
 """A block only guesses the size of the corpus, so it sets aside this many times what the guess calls for."""
+_PASSAGE_LENGTH = 1200
+_PASSAGE = re.compile(rf".{{1,{_PASSAGE_LENGTH}}}[^.\n。]{{0,300}}", re.DOTALL)
 _MOST_PHRASES = 2000
 _TEXTS_FOR_A_PHRASE = 5
 
 
 def keys_of(id_draws: Keys, parts: NDArray[np.integer] | int, tokens: NDArray[np.integer]) -> Keys:
     """For rows of shards. Ids may repeat, so a row's number of tokens counts too."""
-    return scrambled(id_draws + scrambled((np.asarray(parts, np.int64) << 32 | tokens).astype(np.uint64)))
+    return without_passage(
+        scrambled(id_draws + scrambled((np.asarray(parts, np.int64) << 32 | tokens).astype(np.uint64)))
+    )
+
+
+def without_passage(keys: Keys) -> Keys:
+    """The last bits of a key number the passages of one row."""
+    return keys & ~np.uint64(0xFFFF)
 
 
 def is_sampled(keys: Keys, rows: float) -> NDArray[np.bool_]:
@@ -91,13 +102,22 @@ class TermSample:
             rows = rows.filter(is_sampled(rows["key"].to_numpy(), count))
             tables.append(rows.set_column(3, "text", _opening(rows["text"].combine_chunks(), _length_for(count))))
         rows = pa.concat_tables(tables).sort_by([("key", "ascending"), ("text", "ascending")])
-        return rows.take(np.unique(rows["key"].to_numpy(), return_index=True)[1])
+        return _as_passages(rows.take(np.unique(rows["key"].to_numpy(), return_index=True)[1]))
 
     def _terms(self, rows: pa.Table) -> Terms:
         from topictree.pipeline.text.phrases import find_terms
         from topictree.pipeline.text.running import RunningText
 
         return find_terms(RunningText.of(rows["text"].combine_chunks(), self.tokenizer.stop_words), len(rows))
+
+
+def _as_passages(rows: pa.Table) -> pa.Table:
+    """A long text has nearly every word, so what counts is how many of its passages have one."""
+    cut = [_PASSAGE.findall(text) if len(text) > 2 * _PASSAGE_LENGTH else [text] for text in rows["text"].to_pylist()]
+    owners = np.repeat(np.arange(len(rows)), np.fromiter(map(len, cut), np.int64))
+    keys = rows["key"].to_numpy()[owners] + (np.arange(len(owners)) - np.searchsorted(owners, owners)).astype(np.uint64)
+    texts = pa.array(chain.from_iterable(cut), pa.string())
+    return rows.take(owners).set_column(2, "key", [keys]).set_column(3, "text", texts)
 
 
 def _opening(texts: pa.Array, length: int) -> pa.Array:

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from topictree.models.tree.filing import Longs
 from topictree.models.tree.terms import Terms
 from topictree.pipeline.ingest.splits import draw
-from topictree.pipeline.ingest.term_sample import SAMPLED_TEXTS, is_sampled, keys_of
+from topictree.pipeline.ingest.term_sample import SAMPLED_TEXTS, is_sampled, keys_of, without_passage
 from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, PART, Corpus, Shard, as_documents
 from topictree.pipeline.run_folder.terms import TERMS, Keys, from_file
 from topictree.pipeline.text.phrases import single_words
@@ -44,7 +44,7 @@ class TitleSample:
         """With the `ends` of the rows that have those keys, as steps × the terms' documents."""
         checksum = self.corpus.manifest.terms
         terms, own = from_file(self.corpus.read_checked(TERMS, checksum)) if checksum else self._words()
-        columns = pc.index_in(own, pa.array(keys)).fill_null(-1).to_numpy()
+        columns = pc.index_in(without_passage(own), pa.array(keys)).fill_null(-1).to_numpy()
         return terms, np.hstack([ends, np.full((len(ends), 1), -1, np.int32)])[:, columns]
 
     def _words(self) -> tuple[Terms, Keys]:

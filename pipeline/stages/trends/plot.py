@@ -1,5 +1,7 @@
 """A small chart for each child of a node."""
 
+import textwrap
+
 import numpy as np
 
 from topictree.models.core.text import counted, printable, shortened
@@ -41,7 +43,9 @@ def plot(trends: Trends, tree: TopicTree, top: Node) -> Canvas:
                 -np.arange(len(shown)), share, xerr=[share - low, high - share], color=_COLOUR, tick_label=labels
             )
         (chart.yaxis if is_ordered else chart.xaxis).set_major_formatter(PercentFormatter(1))
-        chart.set_title(shortened(printable(f"[{node.id}] {node.heading}"), 48), fontsize=10, loc="left")
+        chart.set_title(
+            textwrap.fill(shortened(printable(f"[{node.id}] {node.heading}"), 120), 44), fontsize=9, loc="left"
+        )
         chart.spines[["top", "right"]].set_visible(False)
         chart.tick_params(labelsize=8)
     for chart in charts[len(nodes) :]:
