@@ -17,9 +17,19 @@ def main() -> None:
     kept = ["--set", "corpus.keep_fields=[title, policy_area]"]
     commands = [
         *([f"benchmarks.prepare_{part}", given.data / "arxiv"] for part in ("speed", "memory")),
-        ["benchmarks.ntsntm_quality", *data, "--parts", "default", "paper-reuters", "paper-20news"],
+        ["benchmarks.ntsntm_quality", *data, "--parts", "default", "coherent", "paper-reuters", "paper-20news"],
         ["benchmarks.ntsntm_quality", *data, "--parts", "concentration", "labels", "ablation", "--seeds", "1"],
-        ["benchmarks.gold", given.data / "gold", "--work", work],
+        *([f"benchmarks.{name}", given.data / "gold", "--work", work] for name in ("gold", "titles")),
+        [
+            "benchmarks.gold",
+            given.data / "gold",
+            "--work",
+            work,
+            "--presets=default",
+            "--peers",
+            "--set=corpus.phrases=true",
+        ],
+        ["benchmarks.editing", *data],
         *([f"benchmarks.{name}", *data] for name in ("ntsntm_speed", "treelad_quality", "treelad_speed")),
         ["benchmarks.treelad_size", "--work", work],
         *(["benchmarks.evaluate_speed", *data, "--topics", topics] for topics in (10, 50)),

@@ -71,9 +71,8 @@ def main() -> None:
     )
     print(f"train: {training:.1f} s, {training / coherent:.2f} of the {coherent:.1f} s of `coherent` (target 1)")
     titles = titling_seconds(source, work, run)
-    print(
-        f"titles: {titles:.1f} s of a run of {whole:.1f} s, which they lengthen by {titles / (whole - titles):.1%} (target 15%)"
-    )
+    longer = titles / (whole - titles)
+    print(f"titles: {titles:.1f} s of a run of {whole:.1f} s, which they lengthen by {longer:.1%} (target 15%)")
 
     tree = Tree.load(run, "ntsntm")
     leaves = sorted(tree.leaves, key=lambda node: node.documents or 0)[len(tree.leaves) // 2 :]

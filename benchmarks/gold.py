@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from importlib.util import find_spec
-from itertools import combinations
+from itertools import combinations, permutations, product
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,8 @@ COLUMNS = {
     "leaves": ".0f",
     "seeds' top AMI": ".3f",
     "seeds' leaf AMI": ".3f",
+    "steadier half back": ".2f",
+    "other half back": ".2f",
     "largest branch": ".0%",
     "leaves used": ".0%",
     "root weight SD": ".3f",
@@ -85,6 +87,7 @@ def ours(corpus: GoldCorpus, overrides: list[str], folder: Path) -> Result:
         "root weight SD": float(np.bincount(owners, weights * (nodes == tree.root.id))[np.unique(owners)].std()),
         "stopped above": sum(end not in leaves for end in ends) / len(ends),
         "seconds": seconds,
+        "stabilities": [(node.id, node.stability) for node in tree.nodes[1:] if node.stability is not None],
     }
 
 
@@ -124,7 +127,19 @@ def row_of(corpus: GoldCorpus, results: list[Result]) -> Row:
         figures.append({"largest branch": largest})
     for table in (Contingency.of(*pair) for pair in combinations(seeds, 2)):
         figures.append({"seeds' top AMI": table.agreement(1, 1).ami, "seeds' leaf AMI": table.agreement().ami})
+    figures += [recurrence(one, other) for one, other in permutations(results, 2) if one.get("stabilities")]
     return means(figures)
+
+
+def recurrence(one: Result, other: Result) -> Row:
+    """Each node's Jaccard index with its best match under another seed, for the nodes of high and of low stability."""
+    shared, ours, theirs, best = Counter(), Counter(), Counter(), Counter()
+    for path, their_path in zip(one["paths"], other["paths"], strict=True):
+        shared.update(product(path, their_path)), ours.update(path), theirs.update(their_path)
+    for (node, match), count in shared.items():
+        best[node] = max(best[node], count / (ours[node] + theirs[match] - count))
+    low, high = np.array_split([best[node] for node, _ in sorted(one["stabilities"], key=lambda pair: pair[1])], 2)
+    return {"steadier half back": high.mean(), "other half back": low.mean()}
 
 
 def means(rows: list[Row]) -> Row:

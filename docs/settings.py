@@ -30,9 +30,9 @@ def cell(value: object) -> str:
 
 
 def table(section: type[Section], prefix: str) -> Iterator[str]:
-    paper = section.presets.get("paper")
-    yield "| Setting | Default | " + ("`preset: paper` | " if paper else "") + "Meaning |"
-    yield "|---" * (4 if paper else 3) + "|"
+    presets = section.presets
+    yield "| " + " | ".join(["Setting", "Default", *(f"`preset: {name}`" for name in presets), "Meaning"]) + " |"
+    yield "|---" * (3 + len(presets)) + "|"
     for name, field in section.model_fields.items():
         default = field.get_default(call_default_factory=True)
         if isinstance(default, Section):
@@ -42,7 +42,7 @@ def table(section: type[Section], prefix: str) -> Iterator[str]:
         meaning = " ".join(str(field.description).split())
         if not all(cell(choice) in meaning for choice in choices):
             meaning += f" One of {', '.join(map(cell, choices))}."
-        preset = [cell(paper[name]) if paper.get(name, default) != default else ""] if paper else []
+        preset = [cell(own[name]) if own.get(name, default) != default else "" for own in presets.values()]
         cells = [cell(prefix + name), cell(default), *preset, meaning]
         yield "| " + " | ".join(text.replace("|", r"\|") for text in cells) + " |"
 

@@ -180,9 +180,12 @@ def run(given, printed):
 def show(given, printed):
     for model, outline in zip(models_in(given["folder"], given["model"]), printed.split("\n\n"), strict=True):
         title, *lines = outline.splitlines()
-        shown = {int(re.search(r"\[(\d+)\]", line)[1]): line.split()[-given["words"] :] for line in lines}
-        wanted = {node["id"]: node["words"][: given["words"]] for node in nodes_of(given["folder"], model)}
-        assert (title, shown) == (model, wanted)
+        shown = {int(re.search(r"\[(\d+)\]", line)[1]): line for line in lines}
+        nodes = nodes_of(given["folder"], model)
+        assert (title, len(shown)) == (model, len(nodes))
+        for node in nodes:
+            assert f"] {node['label'] or node['title']} ({node['documents']})" in shown[node["id"]]
+            assert shown[node["id"]].endswith(" ".join(node["words"][: given["words"] or 0]))
 
 
 def infer(given, printed):

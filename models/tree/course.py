@@ -17,7 +17,7 @@ from topictree.models.tree.shape import Shape
 
 @dataclass(frozen=True)
 class Editing:
-    """All that a user has done to a model's tree."""
+    """All that a user has done to the shape of a model's tree. Names are no part of that."""
 
     edits: tuple[Edit, ...] = ()
     divisions: tuple[Division, ...] = ()

@@ -68,10 +68,9 @@ class TreeMaker:
         for step, (edit, shape) in enumerate(
             zip(self.course.edits[done:], self.course.shapes[done + 1 :], strict=True), 1
         ):
-            if edit.action != "name":
-                touched = _touched(tree, shape, edit)
-                tree = _counted(self._reshaped(tree, shape, edit, touched, step), self.tally.documents[step])
-                tree = titled(tree, self.terms, self.sample_ends[step], touched)
+            touched = _touched(tree, shape, edit)
+            tree = _counted(self._reshaped(tree, shape, edit, touched, step), self.tally.documents[step])
+            tree = titled(tree, self.terms, self.sample_ends[step], touched)
         return tree
 
     def _reshaped(self, tree: TopicTree, shape: Shape, edit: Edit, touched: set[int], step: int) -> TopicTree:

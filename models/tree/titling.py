@@ -80,7 +80,8 @@ class _Titler:
         """For some siblings. Of those that want the same term, it goes to the one that it suits best."""
         parent = None if nodes[0].parent is None else self.tree[nodes[0].parent]
         inherited = title_terms(chosen[parent.id]) if parent and parent.parent is not None else []
-        others = [node for node in self.tree.children(parent or nodes[0]) if node not in nodes]
+        ids = {node.id for node in nodes}
+        others = [node for node in self.tree.children(parent or nodes[0]) if node.id not in ids]
         taken = {self._key(term) for node in others for term in title_terms(chosen[node.id])}
         taken |= set(map(self._key, chosen.get(parent.id, [])[:1] if parent else []))
         rates = self._rates(self._rows[parent.id]) if parent else self._all_rates
@@ -135,6 +136,8 @@ class _Titler:
 
     def _candidates(self, node: Node, parent: Node | None, parents_rates: Floats) -> _Candidates:
         rows, terms = self._rows[node.id], self.terms
+        if not len(rows):
+            return _Candidates(rows, np.zeros(0), np.zeros((0, 0), np.float32), np.zeros(0), [])
         uses, weights = terms.pooled[rows], self._weights(node)
         rates, count = self._rates(rows), len(rows)
 
@@ -161,7 +164,7 @@ class _Titler:
     def _weights(self, node: Node) -> Floats:
         """A small child counts for more than its documents, so that a title does not speak for the largest alone."""
         rows, weights, children = self._rows[node.id], np.ones(len(self.ends)), self.tree.children(node)
-        for own in (self._rows[child.id] for child in children if len(rows)):
+        for own in (self._rows[child.id] for child in children):
             weights[own] = (len(own) * len(children) / len(rows) + 0.25) ** -0.5
         return np.asarray(weights[rows] / (weights[rows].sum() or 1))
 

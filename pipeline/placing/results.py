@@ -84,7 +84,6 @@ class Results:
             "placing_rules": PLACING_RULES[self.name],
             "document_settings": self.settings.model_dump(mode="json"),
             "terms": self.corpus.manifest.terms,
-            "edits": list(self.editing.edits),
             "divisions": write_divisions(self.editing.divisions, self.draft),
         }
 

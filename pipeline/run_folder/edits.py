@@ -18,7 +18,6 @@ from topictree.pipeline.storage.manifests import require_format
 EDITS = "edits.yaml"
 OFFERED = "offered-edits.yaml"
 FORMAT = 1
-MOST_EDITS = 2000
 _MOST_BYTES = 2 << 20
 _OPTIONS = {
     "merge": set(),
@@ -62,8 +61,6 @@ def read_requests(file: Location, model_id: str) -> list[Request]:
     if (theirs := content.get("model_id")) != model_id:
         whose = f"holds the edits of another model, {theirs[:20]}" if isinstance(theirs, str) else "has no `model_id`"
         raise InputError(f"{file} {whose}. This model's id is {model_id}, and another's nodes are not its own.")
-    if len(entries) > MOST_EDITS:
-        raise InputError(f"{file} has more than {MOST_EDITS:,} edits.")
     requests = []
     for number, entry in enumerate(entries, 1):
         try:

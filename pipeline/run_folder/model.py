@@ -277,7 +277,8 @@ class StoredModel:
         return read_names(self.folder, self.manifest.model_id, ids)
 
     def editing(self) -> Editing:
-        return Editing(tuple(self.manifest.edits), read_divisions(self.manifest.divisions, self.folder))
+        edits = tuple(edit for edit in self.manifest.edits if edit.action != "name")
+        return Editing(edits, read_divisions(self.manifest.divisions, self.folder))
 
     def course(self) -> Course:
         return Course.of(self._own_shape(), self.editing())

@@ -20,6 +20,7 @@ from topictree.pipeline.settings.sections import DocumentSettings
 from topictree.pipeline.stages.edit.splitting import Splitter
 
 _LONGEST_NAME = 1000
+_MOST_STEPS = 1000
 
 
 class Editor:
@@ -27,7 +28,8 @@ class Editor:
         self.run, self.model, self.staging, self.cluster, self.progress = run, model, staging, cluster, progress
         self.tree, self.course = model.tree(), model.course()
         self.names: dict[int, str | None] = dict(model.names())
-        self.spent_ids = dict(model.manifest.spent_ids)
+        self.edits, self.spent_ids = list(model.manifest.edits), dict(model.manifest.spent_ids)
+        self.stored_steps = len(self.course.edits)
 
     def make(self, request: Request) -> None:
         action, nodes = request.action, [self._find(key) for key in request.nodes]
@@ -47,7 +49,19 @@ class Editor:
             edit = replace(edit, ids=self._new_ids(edit, len(division) if division else 1, tuple(request.ids)))
         if (named := edit.named) is not None:
             edit, self.names[named] = replace(edit, was=self.names.get(named)), edit.text
-        self.course = self.course.then(edit, division)
+        if action != "name":
+            if len(self.course.edits) >= _MOST_STEPS:
+                raise InputError(f"A tree can have at most {_MOST_STEPS:,} edits, apart from names.")
+            self.course = self.course.then(edit, division)
+        self.edits.append(edit)
+
+    def undo(self) -> Edit:
+        edit, course = self.edits.pop(), self.course
+        if edit.named is not None:
+            self.names[edit.named] = edit.was
+        if edit.action != "name":
+            self.course = Course(course.shapes[:-1], course.editing.first(len(course.edits) - 1))
+        return edit
 
     def is_made_by(self, edit: Edit, request: Request) -> bool:
         """Whether a file's entry is that earlier edit. It may give the nodes by what they were called."""
@@ -59,23 +73,23 @@ class Editor:
         to = edit.to if isinstance(request.to, str) and edit.about.endswith(f" → {request.to}") else request.to
         return len(nodes) == len(request.nodes) and edit.is_made_by(replace(request, nodes=nodes, to=to))
 
-    def results(self, course: Course) -> Results:
+    def results(self) -> Results:
         manifest = self.model.manifest
         identity = Identity(manifest.model_id, manifest.weights_sha256)
         settings = DocumentSettings.model_validate(manifest.document_settings)
         folders = self.model.folder, self.staging.draft
-        return Results(manifest.model, identity, *folders, self._corpus, settings, course.editing)
+        return Results(manifest.model, identity, *folders, self._corpus, settings, self.course.editing)
 
-    def start(self, course: Course) -> Start | None:
-        """None where the stored documents cannot simply follow it, and the model must place them again."""
+    def start(self) -> Start | None:
+        """None where the stored documents cannot simply follow the edits, and the model must place them again."""
         manifest = self.model.manifest
         is_current = (manifest.placing_rules, manifest.terms) == (
             PLACING_RULES[manifest.model],
             self._corpus.manifest.terms,
         )
-        if len(course.edits) < len(manifest.edits) or not is_current or self._corpus.has_parts or self._lacks_files:
+        if len(self.course.edits) < self.stored_steps or not is_current or self._corpus.has_parts or self._lacks_files:
             return None
-        return Start(self.model.unnamed_tree(), course, len(manifest.edits))
+        return Start(self.model.unnamed_tree(), self.course, self.stored_steps)
 
     @cached_property
     def _lacks_files(self) -> bool:
@@ -94,6 +108,8 @@ class Editor:
 
     def _find(self, key: int | str) -> Node:
         """In the tree as it would be now. Nodes have their new names, but not yet their new titles."""
+        if isinstance(key, int) and key in self.tree.rows and key in self.course.shape.routes:
+            return replace(self.tree[key], name=self.names.get(key))
         nodes = (
             self.tree[one] if one in self.tree.rows else Node(one, 0, 0, None, 0, [f"node {one}"], [])
             for one in self.course.shape.ids
@@ -105,13 +121,11 @@ class Editor:
             2 <= count <= MOST_CHILDREN for count in (request.into, len(request.ids) or None) if count is not None
         ):
             raise InputError(f"A node can be split into 2 to {MOST_CHILDREN} children.")
-        splitter = Splitter(self.results(self.course), self.start(self.course), node, self.model.manifest.seed)
+        splitter = Splitter(self.results(), self.start(), node, self.model.manifest.seed)
         return splitter.divide(request.into, len(request.ids), self.cluster, self.progress)
 
     def _new_ids(self, edit: Edit, count: int, wanted: tuple[int, ...]) -> tuple[int, ...]:
-        history = [
-            (one.action, one.nodes, one.to, one.into) for one in (*self.course.edits, edit) if one.action != "name"
-        ]
+        history = [(one.action, one.nodes, one.to, one.into) for one in (*self.course.edits, edit)]
         key, own = fingerprint(history, count, wanted), range(len(self.course.shapes[0].ids))
         taken = {*own, *(number for one in self.course.edits for number in one.ids)}
         if wanted and (len(set(wanted) - taken) != count or len(wanted) != count or max(wanted) >= MOST_IDS):

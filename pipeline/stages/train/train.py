@@ -124,6 +124,7 @@ def _train_and_publish(
         model_id=identity.model_id,
         weights_sha256=identity.weights_sha256,
         **entries,
+        edits=same.manifest.edits if same else [],
         spent_ids=same.manifest.spent_ids if same else {},
         corpus_fingerprint=corpus.manifest.fingerprint,
         content=request.content,

@@ -10,7 +10,8 @@ import pytest
 
 from tests.minio import client_environment, free_port, running_minio
 from tests.pipeline.corpora import jsonl, make_records, run_prepare, write
-from topictree import InputError, TopicTreeError
+from tests.pipeline.planted_run import planted_records
+from topictree import InputError, TopicTreeError, TreeLAD
 from topictree.pipeline.cluster.cluster import Cluster, InProcess
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.run import Run
@@ -124,3 +125,16 @@ def test_missing_extra_comes_with_its_install_command(tmp_path):
     command = [sys.executable, "-c", code, "prepare", "s3://bucket/in", "--out", tmp_path]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (result.returncode, "pip install 'topictree[s3]'" in result.stderr) == (2, True)
+
+
+def test_a_tree_in_a_store_is_edited_and_asked_on_a_cluster(options, cluster):
+    settings = {"storage.options": options, "corpus.tokenizer": "whitespace", "corpus.keep_fields": ["year", "leaf"]}
+    records = planted_records(300)
+    tree = TreeLAD(sweeps=5, out="s3://bucket/edited", settings=settings, client=cluster.client).fit(records).tree_
+    before = tree.nodes
+    tree.merge("n00", "n01"), tree.split("n00", 2), tree.drop("n22")
+    assert set(tree.documents("n00")["leaf"]) == {"n00", "n01"}
+    table = tree.trends("year", "s3://bucket/trends.parquet")
+    assert Location.of("s3://bucket/trends.parquet", options).read_table().to_pandas().equals(table)
+    tree.undo(3)
+    assert tree.nodes == before
