@@ -19,7 +19,7 @@ from topictree.pipeline.run_folder.tree import (
     write_tree,
 )
 from topictree.pipeline.run_folder.writing import working
-from topictree.pipeline.stages.name.prompts import Examples, answers_in, messages_for
+from topictree.pipeline.stages.name.prompts import Examples, answers_in, messages_for, schema_for
 from topictree.pipeline.stages.name.server import Server
 
 FORMAT = 1
@@ -88,7 +88,8 @@ def name_nodes(run: Run, name: str, cluster: Cluster, progress: Progress) -> Nam
                 nodes = [tree[node.id] for node in family]
                 messages = messages_for(nodes, tree, examples)
                 file = run.folder / ".answers" / f"{fingerprint(FORMAT, settings.model, messages)}.json"
-                reply = file.read_json()["reply"] if (is_kept := file.exists()) else server.reply(messages)
+                is_kept = file.exists()
+                reply = file.read_json()["reply"] if is_kept else server.reply(messages, schema_for(nodes))
                 answers, sent = answers_in(reply, nodes, tree), sent + (not is_kept)
                 if answers and not is_kept:
                     file.write_json({"format": FORMAT, "reply": reply.encode(errors="replace").decode()})

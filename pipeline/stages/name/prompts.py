@@ -60,6 +60,21 @@ def messages_for(nodes: Sequence[Node], tree: TopicTree, examples: Examples) -> 
     ]
 
 
+def schema_for(nodes: Sequence[Node]) -> dict[str, Any]:
+    """Of the answer. A server that enforces it gets a usable one even from a small model."""
+    fields = {
+        "id": {"type": "integer", "enum": [node.id for node in nodes]},
+        "title": {"type": "string", "maxLength": _LONGEST_TITLE},
+        "description": {"type": "string", "maxLength": _LONGEST_DESCRIPTION},
+    }
+    entries = {"type": "array", "items": _object_of(fields), "minItems": len(nodes), "maxItems": len(nodes)}
+    return _object_of({"topics": entries})
+
+
+def _object_of(fields: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
 def answers_in(reply: str, nodes: Sequence[Node], tree: TopicTree) -> dict[int, Answer]:
     """Those that are sound. Models like to put prose or a code fence around their JSON."""
     try:

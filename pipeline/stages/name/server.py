@@ -22,18 +22,25 @@ class Server:
         except ImportError:
             raise InputError("`name` needs OpenAI's client. Run `pip install 'topictree[names]'`.") from None
         self._openai: Any = openai
+        self._takes_schemas = True
 
-    def reply(self, messages: list[dict[str, str]]) -> str:
+    def reply(self, messages: list[dict[str, str]], schema: dict[str, Any]) -> str:
         """Empty if it is no reply. An error's own message is never quoted, since a server may repeat the key in it."""
         openai, settings = self._openai, self._settings
+        request: dict[str, Any] = {"model": settings.model, "messages": messages}
+        if self._takes_schemas:
+            request["response_format"] = {"type": "json_schema", "json_schema": {"name": "topics", "schema": schema}}
         try:
-            response = self._client.chat.completions.with_raw_response.create(model=settings.model, messages=messages)
+            response = self._client.chat.completions.with_raw_response.create(**request)
         except openai.APIConnectionError as error:
             fault = "did not answer in time" if isinstance(error, openai.APITimeoutError) else "cannot be reached"
             raise TopicTreeError(
                 f"{self._address} {fault}. The answers so far are kept, so run the command again."
             ) from None
         except openai.APIStatusError as error:
+            if self._takes_schemas and error.status_code in (400, 422):
+                self._takes_schemas = False
+                return self.reply(messages, schema)
             raise self._refusal(error.status_code) from None
         try:
             content = response.parse().choices[0].message.content

@@ -106,6 +106,19 @@ def test_rate_limits_and_time_outs_are_retried(run):
     assert len(asked) >= 8
 
 
+def test_a_server_that_refuses_a_schema_is_asked_without_one(run):
+    had_schema = []
+
+    def answer(request):
+        body = json.loads(request.body)
+        had_schema.append("response_format" in body)
+        return (400, {}, {}) if had_schema[-1] else sound(json.loads(body["messages"][1]["content"])["topics"])
+
+    with serving(answer) as site:
+        assert Tree.load(run, "ntsntm").name(endpoint=f"{site}/v1", model="small").named == 13
+    assert had_schema == [True] + [False] * 5
+
+
 def test_a_stopped_run_resumes_and_its_error_hides_the_key(run):
     before = contents(run / "ntsntm")
     with language_model([None, None, (500, {}, {"error": KEY}), (401, {}, {"error": KEY})]) as (settings, asked):
