@@ -9,8 +9,4 @@ if __name__ == "__main__":
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1500, "height": 1010}, reduced_motion="reduce")
         page.goto((Path(sys.argv[1]) / "report.html").resolve().as_uri())
-        page.get_by_role("combobox").fill("spline")
-        page.keyboard.press("Enter")
-        page.keyboard.press("Escape")
-        page.get_by_role("combobox").blur()
         page.screenshot(path=Path(__file__).with_name("report.png"))

@@ -94,10 +94,15 @@ def answers_in(reply: str, nodes: Sequence[Node], tree: TopicTree) -> dict[int, 
     for node in nodes:
         title, description = (_line(found.get(str(node.id), {}).get(key)) for key in ("title", "description"))
         is_repeat = title.casefold() in taken.union(child.heading.casefold() for child in tree.children(node))
-        if 0 < len(title) <= _LONGEST_TITLE and 0 < len(description) <= _LONGEST_DESCRIPTION and not is_repeat:
+        if _is_text(title, _LONGEST_TITLE) and _is_text(description, _LONGEST_DESCRIPTION) and not is_repeat:
             answers[node.id] = title, description
             taken.add(title.casefold())
     return answers
+
+
+def _is_text(line: str, longest: int) -> bool:
+    """A small model may copy the dots of the form."""
+    return len(line) <= longest and any(map(str.isalnum, line))
 
 
 def _line(value: Any) -> str:

@@ -137,6 +137,7 @@ def test_a_stopped_run_resumes_and_its_error_hides_the_key(run):
     [
         (completion("I cannot help with that."), 3),
         (completion(None), 3),
+        (lambda topics: completion(json.dumps([one | {"title": "...", "description": "y"} for one in topics])), 3),
         (completion('{"topics": [{"id": 999, "title": "x", "description": "y"}, 7]}'), 3),
         ((200, {"Content-Type": "text/html"}, b"<html>"), 3),
         ((200, {"Content-Type": "application/json"}, b"{"), 3),

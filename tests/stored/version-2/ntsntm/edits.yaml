@@ -3,13 +3,13 @@ format: 1
 model_id: 020a0ee9bfa11c14
 edits:
 - merge: [4, 5]
-  about: nbbze, nbbzf, nbbza nbbzb nbbzc nbbzd, nbzbc; nbazb, nbaza, nbazc, nbza nbzc nbze
+  about: nbbza nbbzb nbbzc nbbzd, nbbzf, nbbze, nbzbc, nbzbh; nbazb, nbaza, nbazc, nbza nbzc nbze, nbaze
 - split: 4
   into: 2
   ids: [11, 12]
-  about: nbbze, nbaza, nbbzf, nbazc
-- {drop: 10, about: 'ncbzc ncbzd ncbzg, ncbzb, ncbza, nzbb nzbh'}
+  about: nbbza nbbzb nbbzc nbbzd, nbaza, nbbzf, nbbze, nbazc
+- {drop: 10, about: 'ncbzc ncbzd ncbzg, ncbzb, ncbza, nzbb nzbh, ncbze ncbzg'}
 - group: [2, 3]
   ids: [13]
   text: A group
-  about: naza nazb, nbcza nbczb, naaza naazb, naza nazc naze; ncza, nczc, nczb, nczbf
+  about: naza nazb, nbcza nbczb, naaza naazb, naza nazc naze; ncza, nczc, nczb, nczbf, ncaza ncazb ncazc
