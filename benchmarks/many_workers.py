@@ -97,7 +97,7 @@ def ntsntm_step(run: Run, corpus: Corpus, rank: Rank) -> Round:
     def work() -> None:
         for _ in range(_STEPS_TOGETHER):
             batch = Batch.of(next(parts), words)
-            learner.step(batch, Noise.draw(network, batch, settings.word_dropout, generator), step_size=0)
+            learner.step(batch, Noise.draw(network, batch, settings, generator), step_size=0)
 
     return Round.timed(work, rank.group, _STEPS_TOGETHER, repeats=9)
 

@@ -48,7 +48,7 @@ def gradient_error(preset: str, member: Member) -> float:
     if settings.links == "clustered":
         network = with_middle_levels(network, [np.arange(network.widths[-1]) % 10])
     batch, association = Batch.of(documents, WORDS), Association.count(documents, WORDS, Alone())
-    noise = Noise.draw(network, batch, settings.word_dropout, generator)
+    noise = Noise.draw(network, batch, settings, generator)
     expected, _ = Learner(network.to("cpu"), settings, Alone(), 1e5, association).gradient(batch, noise, 1.0)
 
     learner = Learner(network.to(device), settings, member.group, 1e5, association.to(device))

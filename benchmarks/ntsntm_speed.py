@@ -57,7 +57,7 @@ def sparse_step(words: int) -> Step:
 
     def step(documents: Documents) -> None:
         batch = Batch.of(documents, words)
-        learner.step(batch, Noise.draw(learner.network, batch, 0.0, generator))
+        learner.step(batch, Noise.draw(learner.network, batch, PAPER, generator))
 
     return step
 

@@ -41,15 +41,18 @@ class Noise:
     """For each of the batch's entries, whether the encoder sees it."""
 
     @classmethod
-    def draw(cls, network: Network, batch: Batch, word_dropout: float, generator: torch.Generator) -> Self:
+    def draw(cls, network: Network, batch: Batch, settings: NTSNTMSettings, generator: torch.Generator) -> Self:
         def uniform(*shape: int) -> Tensor:
             return torch.rand(shape, generator=generator, device=network.device)
 
         width = len(network.weights["mean.bias"])
+        for_sticks = uniform(len(batch), network.widths[-1] - 1)
+        if settings.is_paper:
+            for_sticks.mul_(1 - 2 * _UNIFORM_MARGIN).add_(_UNIFORM_MARGIN)
         return cls(
-            uniform(len(batch), network.widths[-1] - 1).clamp_(_UNIFORM_MARGIN, 1 - _UNIFORM_MARGIN),
+            for_sticks.clamp_(_UNIFORM_MARGIN, 1 - _UNIFORM_MARGIN),
             torch.randn(len(batch), width, generator=generator, device=network.device),
-            uniform(len(batch.counts)) >= word_dropout if word_dropout else None,
+            uniform(len(batch.counts)) >= settings.word_dropout if settings.word_dropout else None,
         )
 
 

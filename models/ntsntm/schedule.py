@@ -11,6 +11,8 @@ _USUAL_STEPS, _GUIDED_STEPS = 1000, 300
 """For up to 10,000 documents. Larger corpora get larger batches, and slowly more steps."""
 _EPOCH_RANGE = (2, 200)
 _WARM_UP_STEPS = 20
+_STAIRS = 33
+"""The authors raise w by 0.03 at a time, every ten of their 990 passes."""
 _PRUNING, _GROUPING = 0.2, 0.4
 """The shares of training after which the tree is reshaped."""
 
@@ -25,6 +27,7 @@ class Schedule:
     annealing_steps: int
     pruning_step: int
     grouping_step: int
+    is_paper: bool = False
 
     @classmethod
     def of(cls, settings: NTSNTMSettings, documents: int, epochs_done: int = 0, is_warm: bool = False) -> Self:
@@ -35,8 +38,8 @@ class Schedule:
         # A generous `epochs` is an upper limit for early stopping, and no reason to put off the tree.
         shaping_steps = steps if settings.patience is None else min(steps, 2 * usual_epochs * steps_per_epoch)
         annealing_steps = 0 if is_warm else shaping_steps // 3
-        reshaping = (int(share * shaping_steps) for share in (_PRUNING, _GROUPING))
-        return cls(steps_per_epoch, epochs, settings.cooldown, annealing_steps, *reshaping)
+        pruning, grouping = (int(share * shaping_steps) for share in (_PRUNING, _GROUPING))
+        return cls(steps_per_epoch, epochs, settings.cooldown, annealing_steps, pruning, grouping, settings.is_paper)
 
     @property
     def steps(self) -> int:
@@ -44,11 +47,13 @@ class Schedule:
 
     def annealing(self, step: int) -> float:
         """The authors' w, which scales the KL terms and sharpens the dependency matrices."""
+        if self.is_paper and step < self.annealing_steps:
+            return 0.03 * (1 + _STAIRS * step // self.annealing_steps)
         return min(1.0, (step + 1) / (self.annealing_steps + 1))
 
     def step_size(self, step: int, steps_since_restart: int) -> float:
         """The share of the learning rate. It rises while a new Adam finds its scale, and falls during the cooldown."""
-        warm_up = (steps_since_restart + 1) / _WARM_UP_STEPS
+        warm_up = 1.0 if self.is_paper else (steps_since_restart + 1) / _WARM_UP_STEPS
         return min(1.0, warm_up, (self.steps - step) / max(self.cooldown * self.steps, 1))
 
     def cut_short(self, epochs_done: int) -> Self:

@@ -34,9 +34,9 @@ class NTSNTMSettings(Section):
         },
         "paper": {
             "concentration": 20.0,
-            "epochs": 150,
-            "batch_size": 256,
-            "learning_rate": 2e-3,
+            "epochs": 990,
+            "batch_size": 512,
+            "learning_rate": 1.4e-3,
             "cooldown": 0.0,
             "patience": None,
             "embedding_size": 256,
@@ -155,9 +155,14 @@ class NTSNTMSettings(Section):
                 raise ValueError("ntsntm.max_widths goes from the top down, so no entry may be below the one before")
         return self
 
+    @property
+    def is_paper(self) -> bool:
+        """The start, the noise and the annealing then follow the authors' code."""
+        return self.preset == "paper"
+
     def level_widths(self) -> list[int]:
         """The most topics on each level, root first."""
         if self.max_widths is not None:
             return [1, *self.max_widths]
-        leaves, middle = (200, 30) if self.preset == "paper" else (100, 30)
+        leaves, middle = (200, 30) if self.is_paper else (100, 30)
         return [1, *([], [middle], [10, middle], [5, 15, 40])[self.depth - 2], leaves]

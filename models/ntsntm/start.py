@@ -48,6 +48,11 @@ def random_network(vocabulary_size: int, settings: NTSNTMSettings, generator: to
     }
     for name, weight in layers.items():
         weights |= {f"{name}.weight": weight, f"{name}.bias": torch.zeros(weight.shape[1])}
+    if settings.is_paper:
+        weights["stick_b.weight"] = weights["stick_a.weight"].clone()
+        for name in (first[0], "mean", "level_hidden", "level"):
+            size = len(weights[f"{name}.bias"])
+            weights[f"{name}.bias"] = glorot(size, size)[0].clone()
     if settings.links == "clustered":
         return Network(weights, widths, np.array([-1] + [0] * widths[-1]))
     links = {f"links.{level}": glorot(widths[level], widths[level - 1]) for level in range(1, len(widths))}

@@ -157,7 +157,7 @@ class _Training:
                 self._learner.share_words()
                 self._restart(self._shaper.reshaped(self._learner.network, is_final=step == schedule.grouping_step))
             learner, batch = self._learner, next(batches)
-            noise = Noise.draw(learner.network, batch, self._settings.word_dropout, self._generator)
+            noise = Noise.draw(learner.network, batch, self._settings, self._generator)
             totals += learner.step(batch, noise, schedule.annealing(step), schedule.step_size(step, learner.steps))
             at.step = step + 1
             if learner.is_at_rest and self._rank.checkpoints.is_due():

@@ -34,6 +34,6 @@ def jittered_network(settings, dtype=torch.float32):
 
 
 def noise_for(network, batch, word_dropout=0.0):
-    noise = Noise.draw(network, batch, word_dropout, torch.Generator().manual_seed(1))
+    noise = Noise.draw(network, batch, NTSNTMSettings(word_dropout=word_dropout), torch.Generator().manual_seed(1))
     dtype = network.weights["word_vectors"].dtype
     return Noise(noise.uniform.to(dtype), noise.normal.to(dtype), noise.visible)
