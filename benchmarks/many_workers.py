@@ -13,14 +13,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from topictree.models.core.association import Association
 from topictree.models.core.rank import Alone, Rank
-from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.batches import epochs_of
 from topictree.models.ntsntm.objective import Noise
 from topictree.models.ntsntm.schedule import Schedule
 from topictree.models.ntsntm.sparse import Batch
 from topictree.models.ntsntm.step import Learner
 from topictree.models.treelad.sampler import Sampler
+from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run
@@ -118,7 +119,7 @@ def estimate(run: Run, job: float, epochs: float, sweeps: float, by_shard: float
     print(f"An estimate, with {fixed:.0f} s that do not shrink, and {shards} shards:")
     for workers in WORKERS:
         with TemporaryDirectory() as folder:
-            training, _ = load_share(corpus, 0, workers, ArrayCache(Path(folder), 2**30))
+            training, _ = load_share(corpus, 0, workers, ArrayCache(Path(folder), 2**30), View())
             rank = Rank(training, group=AbsentPeers(workers))
             rounds[workers] = step, sweep = ntsntm_step(run, corpus, rank), treelad_sweep(run, corpus, rank)
         parts = (

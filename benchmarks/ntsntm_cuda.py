@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
+from topictree.models.core.association import Association
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone, Rank
-from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.objective import Noise
 from topictree.models.ntsntm.reshaping import with_middle_levels
 from topictree.models.ntsntm.settings import NTSNTMSettings

@@ -90,9 +90,9 @@ def report_perplexity(corpus: Labelled, seed: int) -> None:
     print(f"{corpus.name}: perplexity {default:.0f}, {1 - default / paper:.1%} below the paper preset's {paper:.0f}")
 
 
-def label_scores(documents: Documents, scores: NDArray[np.float32] | None, threshold: float) -> str:
+def label_scores(documents: Documents, scores: NDArray[np.float32] | None, predicted: NDArray[np.bool_]) -> str:
     assert scores is not None
-    figures = LabelTally.count(documents, scores, threshold, np.arange(scores.shape[1])).scores()
+    figures = LabelTally.count(documents, scores, predicted, np.arange(scores.shape[1])).scores()
     return ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
 
 
@@ -115,13 +115,14 @@ def report_labels(corpus: Labelled, seed: int) -> None:
     test = corpus.with_labels("test")
     best = trained(corpus, DEFAULT, seed).place(test)
     for name, placement in (("model alone", best.without_classifier or best), ("classifier", best)):
-        print(f"{corpus.name}, {name}: {label_scores(test, placement.label_scores, placement.label_threshold)}")
+        print(f"{corpus.name}, {name}: {label_scores(test, placement.label_scores, placement.predicted())}")
 
 
 def report_svm(corpus: Labelled) -> None:
     test = corpus.with_labels("test")
     for sublinear in (True, False):
-        print(f"{corpus.name}, SVM, {sublinear=}: {label_scores(test, svm_margins(corpus, test, sublinear), 0)}")
+        margins = svm_margins(corpus, test, sublinear)
+        print(f"{corpus.name}, SVM, {sublinear=}: {label_scores(test, margins, margins > 0)}")
 
 
 def report_moves(corpus: Labelled, seed: int) -> None:
@@ -130,7 +131,7 @@ def report_moves(corpus: Labelled, seed: int) -> None:
     for settings in (DEFAULT, TreeLADSettings(move_labels=True, classifier=False)):
         model = trained(corpus, settings, seed)
         placement = model.place(validation).without_classifier or model.place(validation)
-        scores = label_scores(validation, placement.label_scores, placement.label_threshold)
+        scores = label_scores(validation, placement.label_scores, placement.predicted())
         print(
             f"{corpus.name}, {settings.move_labels=}: perplexity {corpus.perplexity(model, 'validation'):.1f}, {scores}"
         )

@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from topictree.api.estimators import NTSNTM, TreeLAD
+from topictree.api.estimators import NTSNTM
+from topictree.api.tagger import TreeLAD
 from topictree.errors import InputError, NotFittedError, TopicTreeError, TopicTreeWarning
 
 if TYPE_CHECKING:

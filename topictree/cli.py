@@ -8,7 +8,7 @@ import typer
 
 from topictree import __version__
 from topictree.commands.editing import edit, name
-from topictree.commands.questions import documents, trends
+from topictree.commands.questions import documents, explain, trends
 from topictree.commands.stages import demo, evaluate, infer, prepare, report, run, train
 from topictree.commands.trees import compare, export, restore, show
 from topictree.errors import InputError, TopicTreeError
@@ -32,6 +32,7 @@ for command in (
     edit,
     name,
     documents,
+    explain,
     trends,
     export,
     compare,

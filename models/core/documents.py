@@ -1,11 +1,16 @@
 """A block of documents as bags of words: what both models read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from topictree.models.core.arrays import scrambled
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -22,6 +27,10 @@ class Documents:
     label_ids: NDArray[np.int32]
     positions: NDArray[np.int64]
     """Each document's row number in the whole corpus, which no division among workers changes."""
+    ids: NDArray[np.uint64] | None = None
+    """A hash of each one's id, by which a classifier knows its own training documents."""
+    vectors: NDArray[np.float32] | None = None
+    """An encoder's vector for each, or zeros for one that has none."""
 
     @classmethod
     def from_matrix(cls, matrix: Any, labels: list[list[int]] | None = None) -> Self:
@@ -36,7 +45,7 @@ class Documents:
             word_starts=rows.indptr.astype(np.int64),
             word_ids=rows.indices.astype(np.int32),
             counts=rows.data.astype(np.int32),
-            label_starts=_starts(np.array([len(own) for own in labels], np.int64)),
+            label_starts=starts_from(np.array([len(own) for own in labels], np.int64)),
             label_ids=np.array([label for own in labels for label in own], np.int32),
             positions=np.arange(rows.shape[0], dtype=np.int64),
         )
@@ -46,19 +55,51 @@ class Documents:
         if len(blocks) < 2:
             return blocks[0] if blocks else cls.from_matrix(np.zeros((0, 1)))
         return cls(
-            word_starts=_starts(np.concatenate([np.diff(block.word_starts) for block in blocks])),
+            word_starts=starts_from(np.concatenate([np.diff(block.word_starts) for block in blocks])),
             word_ids=np.concatenate([block.word_ids for block in blocks]),
             counts=np.concatenate([block.counts for block in blocks]),
-            label_starts=_starts(np.concatenate([np.diff(block.label_starts) for block in blocks])),
+            label_starts=starts_from(np.concatenate([np.diff(block.label_starts) for block in blocks])),
             label_ids=np.concatenate([block.label_ids for block in blocks]),
             positions=np.concatenate([block.positions for block in blocks]),
+            ids=_joined([block.ids for block in blocks]),
+            vectors=_joined([block.vectors for block in blocks]),
         )
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def token_counts(self) -> NDArray[np.int64]:
-        return np.diff(_starts(self.counts)[self.word_starts])
+        return np.diff(starts_from(self.counts)[self.word_starts])
+
+    def hashes(self) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+        """Of each one's words, and of its words and labels. Stored models rely on these values."""
+        entries = self.word_ids.astype(np.uint64) << 32 | self.counts.astype(np.uint64)
+        words = scrambled(_hashed_rows(entries, self.word_starts))
+        return words, scrambled(words + _hashed_rows(self.label_ids.astype(np.uint64) + 1, self.label_starts))
+
+    def tf_idf(self, idf: NDArray[np.floating]) -> "csr_array":
+        """Sublinear, with rows of unit length."""
+        from scipy.sparse import csr_array
+
+        rows = np.repeat(np.arange(len(self)), np.diff(self.word_starts))
+        values = (1 + np.log(self.counts)) * idf[self.word_ids]
+        values /= np.sqrt(np.bincount(rows, values**2))[rows]
+        return csr_array((values.astype(np.float32), self.word_ids, self.word_starts), (len(self), len(idf)))
+
+    def label_matrix(self, label_count: int) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        ones = np.ones(len(self.label_ids), np.float32)
+        return csr_array((ones, self.label_ids, self.label_starts), (len(self), label_count))
+
+    def vectors_of(self, size: int) -> NDArray[np.float32]:
+        """With zeros where none were given."""
+        return np.zeros((len(self), size), np.float32) if self.vectors is None else self.vectors
+
+    def with_labels(self, has_label: NDArray[np.bool_]) -> Self:
+        """From documents × labels, in place of their own."""
+        label_ids = has_label.nonzero()[1].astype(np.int32)
+        return replace(self, label_starts=starts_from(has_label.sum(axis=1)), label_ids=label_ids)
 
     def in_blocks(self, size: int) -> Iterator[Self]:
         for start in range(0, len(self), size):
@@ -79,10 +120,20 @@ class Documents:
             label_starts,
             self.label_ids[labels],
             self.positions[rows],
+            None if self.ids is None else self.ids[rows],
+            None if self.vectors is None else self.vectors[rows],
         )
 
 
-def _starts(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+def _joined(parts: list[Any]) -> Any:
+    return None if any(part is None for part in parts) else np.concatenate(parts)
+
+
+def _hashed_rows(values: NDArray[np.uint64], starts: NDArray[np.int64]) -> NDArray[np.uint64]:
+    return np.diff(np.concatenate([np.zeros(1, np.uint64), scrambled(values).cumsum()])[starts])
+
+
+def starts_from(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
@@ -91,5 +142,5 @@ def _starts(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
 def _gather(starts: NDArray[np.int64], rows: NDArray[np.integer]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The starts of the chosen rows of a ragged array, and the index of each of their entries."""
     lengths = starts[rows + 1] - starts[rows]
-    new_starts = _starts(lengths)
+    new_starts = starts_from(lengths)
     return new_starts, np.repeat(starts[rows] - new_starts[:-1], lengths) + np.arange(new_starts[-1])

@@ -4,21 +4,21 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import safetensors.numpy
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from topictree.models.core.association import Association
+from topictree.models.core.collecting import broadcast, gathered_documents
 from topictree.models.core.documents import Documents
-from topictree.models.core.rank import Group, Rank, from_first_rank
-from topictree.models.ntsntm.association import Association
+from topictree.models.core.points import word_directions
+from topictree.models.core.rank import Rank
 from topictree.models.ntsntm.batches import Census
 from topictree.models.ntsntm.guide.grouping import Width
-from topictree.models.ntsntm.guide.sample import Sample, word_directions
+from topictree.models.ntsntm.guide.sample import Sample
 from topictree.models.ntsntm.guide.tree import Branch, Grower, Seed, with_newcomers
 from topictree.models.ntsntm.guided import GuidedNetwork, guide_odds, network_of, usual_levels
 from topictree.models.ntsntm.network import Network
@@ -58,7 +58,7 @@ def guided_network(
         own = [block.take(np.flatnonzero(np.isin(block.positions, positions))) for block in rank.training]
     else:
         own = [census.sample.sampled(SAMPLE_DOCUMENTS / census.documents)]
-    documents, arrays = _gathered(Documents.concatenate(own), group), {}
+    documents, arrays = gathered_documents(Documents.concatenate(own), group), {}
     if group.rank == 0:
         generator = torch.Generator().manual_seed(seed)
         words, widths = word_directions(association, generator), level_widths(settings, census.documents)
@@ -73,7 +73,7 @@ def guided_network(
             root = with_newcomers(old, root, sample, room=_most_leaves(settings) - sum(1 for _ in old.leaves()))
         network = _network_for(root, sample, words, census, settings, generator)
         arrays = {name: weight.contiguous().numpy() for name, weight in network.weights.items()} | network.structure()
-    arrays = _broadcast(arrays, group)
+    arrays = broadcast(arrays, group)
     weights = {name: torch.tensor(arrays[name]) for name in sorted(arrays) if not name.startswith("tree.")}
     if len(documents) < census.documents / 2:
         arrays["tree.evidence"] = _evidence_of_all(rank, arrays["tree.evidence"])
@@ -167,28 +167,3 @@ def _evidence_of_all(rank: Rank, first: NDArray[np.float32]) -> NDArray[np.float
             totals += batch.transposed_times(presence, guide_odds(batch, presence, table).exp())
     rank.group.sum_in_place(totals)
     return evidence(totals.numpy(), totals.sum(1).numpy())
-
-
-def _gathered(own: Documents, group: Group) -> Documents:
-    """Every rank's, without their labels, in the corpus's order."""
-    sizes = np.zeros((group.size, 2), np.int64)
-    sizes[group.rank] = len(own), len(own.word_ids)
-    group.sum_in_place(sizes)
-    (first_row, first_entry), (documents, entries) = sizes[: group.rank].sum(axis=0), sizes.sum(axis=0)
-    rows, cells = np.zeros((2, documents), np.int64), np.zeros((2, entries), np.int32)
-    rows[:, first_row : first_row + len(own)] = np.diff(own.word_starts), own.positions
-    cells[:, first_entry : first_entry + len(own.word_ids)] = own.word_ids, own.counts
-    group.sum_in_place(rows)
-    group.sum_in_place(cells)
-    no_labels = np.zeros(documents + 1, np.int64), np.zeros(0, np.int32)
-    return Documents(np.r_[0, rows[0].cumsum()], cells[0], cells[1], *no_labels, rows[1])
-
-
-def _broadcast(arrays: dict[str, NDArray[Any]], group: Group) -> dict[str, NDArray[Any]]:
-    """The first rank's. The others do not know their shapes."""
-    content = np.frombuffer(safetensors.numpy.save(arrays), np.uint8).copy()
-    size = np.array([len(content)])
-    from_first_rank(group, size)
-    content.resize(size[0], refcheck=False)
-    from_first_rank(group, content)
-    return safetensors.numpy.load(content.tobytes())

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from topictree.models.core.association import Association
 from topictree.models.core.rank import Rank
 from topictree.models.metrics.completion import split_tokens
-from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.network import LINK_TEMPERATURE, Network
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.sparse import Batch, sampled_product

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from topictree.models.core.association import Association
 from topictree.models.core.rank import Group, from_first_rank
-from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.batches import Census
 from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.settings import NTSNTMSettings

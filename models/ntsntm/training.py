@@ -9,8 +9,9 @@ import torch
 from numpy.typing import NDArray
 
 from topictree.errors import TopicTreeError
+from topictree.models.core.adam import own_torch
+from topictree.models.core.association import Association
 from topictree.models.core.rank import Rank, from_first_rank
-from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.batches import BatchStream, Census
 from topictree.models.ntsntm.fitted import FittedNTSNTM
 from topictree.models.ntsntm.guided_start import Hints, guided_network, inherited_tree
@@ -44,16 +45,8 @@ def fit(
     earlier: Earlier | None = None,
     hints: Hints | None = None,
 ) -> tuple[FittedNTSNTM, History]:
-    # Unused leaves drive weights towards zero, and CPUs are many times slower on denormal numbers.
-    torch.set_flush_denormal(True)
-    callers_type = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)  # training may share a process with the user's own use of torch
-    try:
-        with torch.enable_grad():
-            return _Training(rank, vocabulary_size, settings, seed, earlier, hints or Hints()).run()
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_default_dtype(callers_type)
+    with own_torch():
+        return _Training(rank, vocabulary_size, settings, seed, earlier, hints or Hints()).run()
 
 
 class _Training:

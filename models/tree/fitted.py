@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from topictree.models.core.documents import Documents
+from topictree.models.core.label_rule import LabelRule
 
 History = list[dict[str, float]]
 """The figures of each epoch or sweep."""
@@ -42,10 +43,14 @@ class Placement:
     """Documents × topics: each topic's own weight, without its descendants'. Rows sum to 1."""
     label_scores: NDArray[np.float32] | None = None
     """Documents × labels, for a model that knows labels."""
-    label_threshold: float = 0.0
-    """Labels that score above this are predicted."""
+    label_rule: LabelRule = field(default_factory=LabelRule)
     without_classifier: "Placement | None" = None
     """Where the label scores are a classifier's: what the topics say alone."""
+
+    def predicted(self) -> NDArray[np.bool_]:
+        """Documents × labels."""
+        assert self.label_scores is not None
+        return self.label_rule.chosen(self.label_scores)
 
 
 class FittedModel(Protocol):

@@ -8,13 +8,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from topictree.errors import InputError
 from topictree.models.core.arrays import subtree_sums
 from topictree.models.core.documents import Documents
+from topictree.models.core.label_rule import LabelRule
 from topictree.models.tree.fitted import Placement, Topics
-from topictree.models.treelad.classifier.model import Classifier
+from topictree.models.treelad.classifier.first_format import FirstClassifier
+from topictree.models.treelad.classifier.model import FORMAT, Classifier
 from topictree.models.treelad.settings import DocumentPrior
 from topictree.models.treelad.tree import LabelTree
 
+_PREFIX = "classifier."
 _VECTOR_NODES = 32
 """Vector instructions take this many nodes in a round. A remainder would be taken one by one, and cost the most."""
 
@@ -32,7 +36,7 @@ class FittedTreeLAD:
     """After how many of those the weights are read for label scores."""
     label_threshold: float = 0.0
     """For the topics' own label scores."""
-    classifier: Classifier | None = None
+    classifier: Classifier | FirstClassifier | None = None
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
@@ -45,11 +49,12 @@ class FittedTreeLAD:
             arrays["inference_steps"].item(),
             arrays["label_steps"].item(),
             arrays["label_threshold"].item(),
-            Classifier.from_arrays(arrays),
+            _classifier_in(arrays),
         )
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         group_names = np.frombuffer(json.dumps(sorted(self.tree.group_names.items())).encode(), np.uint8)
+        of_classifier = self.classifier.to_arrays() if self.classifier else {}
         return {
             "parents": self.tree.parents,
             "label_nodes": self.tree.label_nodes,
@@ -60,7 +65,7 @@ class FittedTreeLAD:
             "label_threshold": np.array(self.label_threshold, np.float64),
             "label_steps": np.array(self.label_steps, np.int64),
             **({"group_names": group_names} if self.tree.group_names else {}),
-            **(self.classifier.to_arrays() if self.classifier else {}),
+            **{_PREFIX + name: array for name, array in of_classifier.items()},
         }
 
     def topics(self) -> Topics:
@@ -71,12 +76,15 @@ class FittedTreeLAD:
     def place(self, documents: Documents) -> Placement:
         early = self.label_weights(documents)
         weights = self._improved(early.copy(), documents, self.inference_steps - self.label_steps)
-        by_topics = Placement(weights, self._label_scores(early), self.label_threshold)
-        if self.classifier is None:
+        by_topics = Placement(weights, self.label_scores(early), LabelRule(self.label_threshold))
+        if (classifier := self.classifier) is None:
             return by_topics
-        scores = self.classifier.scores(documents, early)
+        if isinstance(classifier, FirstClassifier):
+            scores = classifier.scores(documents, early)
+        else:
+            scores = classifier.scores(documents)
         scores[:, self.tree.label_nodes < 0] = 0
-        return Placement(weights, scores, self.classifier.threshold, by_topics)
+        return Placement(weights, scores, classifier.rule, by_topics)
 
     def label_weights(self, documents: Documents) -> NDArray[np.float32]:
         """The node weights from which labels are scored."""
@@ -109,9 +117,16 @@ class FittedTreeLAD:
         )
         return weights
 
-    def _label_scores(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    def label_scores(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
         """The geometric mean of a node's own weight and its subtree's: one favours leaves, the other their parents."""
         own = np.ascontiguousarray(weights.T)
         scores = np.sqrt(own * subtree_sums(self.tree.parents, own))[self.tree.label_nodes]
         scores[self.tree.label_nodes < 0] = 0
         return np.ascontiguousarray(scores.T)
+
+
+def _classifier_in(arrays: dict[str, NDArray[Any]]) -> Classifier | FirstClassifier | None:
+    own = {name.removeprefix(_PREFIX): array for name, array in arrays.items() if name.startswith(_PREFIX)}
+    if own and own["format"] > FORMAT:
+        raise InputError("This TREE-LAD model's classifier was written by a later topictree. Upgrade to read it.")
+    return None if not own else FirstClassifier(own) if own["format"] == 1 else Classifier.from_arrays(own)

@@ -28,9 +28,7 @@ class Sampler:
         settings: TreeLADSettings,
         seed: int,
         on_block: Callable[[], None] = lambda: None,
-        name: str = "assignments",
     ) -> None:
-        self._name = name
         self._rank, self._settings, self._seed, self._on_block = rank, settings, seed, on_block
         self.topics = TopicState(tree, vocabulary_size, settings)
         self._workspace = Workspace.for_nodes(len(tree))
@@ -82,10 +80,6 @@ class Sampler:
             tokens += np.bincount(self.assignments(index)[counted], minlength=len(tokens))
         self._rank.group.sum_in_place(tokens)
         return np.asarray((tokens + 1) / (tokens + 1).sum(), np.float32)
-
-    def discard(self) -> None:
-        for index in range(len(self._rank.training)):
-            del self._rank.state[self._key(index)]
 
     def change_tree(self, tree: LabelTree, new_nodes: NDArray[np.int64], sweep: int) -> None:
         """Go on in a tree of the same nodes, with `new_nodes` for their numbers."""
@@ -157,4 +151,4 @@ class Sampler:
             self._merged[:] = counts
 
     def _key(self, block: int) -> str:
-        return f"{self._name}-{block}"
+        return f"assignments-{block}"

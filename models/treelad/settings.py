@@ -25,6 +25,7 @@ class TreeLADSettings(Section):
             "root_smoothing": 0.1,
             "parent_strength": 1000.0,
             "move_labels": False,
+            "own_words": False,
             "classifier": False,
         }
     }
@@ -65,16 +66,23 @@ class TreeLADSettings(Section):
     """β, the count that the root's topic gives every word before it sees any."""
     parent_strength: float = Field(200.0, ge=1e-6, le=1e9)
     """γ, the weight of a parent's topic in each child's prior, as a number of tokens."""
+    own_words: bool = True
+    """Give a label that has few tokens of its own the words of its documents, in place of its parent's."""
     classifier: bool = True
-    """Rank labels with a linear classifier over words and node weights, rather than by the node weights alone."""
+    """Give labels their probabilities by a linear classifier, rather than rank them by the node weights."""
+    learn_from_unlabelled: bool = True
+    """With up to 4,000 labelled documents, the classifier also learns from its guesses for unlabelled ones."""
+    embeddings: str | None = Field("auto", min_length=1)
+    """The name or folder of a sentence-transformers model whose vectors the classifier reads beside the words. Every
+    document that is placed is then encoded. `auto` follows `ntsntm.embeddings`, and `null` uses none."""
     classifier_cost: float = Field(0.5, ge=1e-6, le=1e6)
     """The classifier's C. The larger it is, the closer the classifier fits its training documents."""
     classifier_documents: int | None = Field(250_000, ge=1)
     """The classifier learns from a sample of about this many labelled documents; `null` takes all. Every worker reads
     every one of them."""
     classifier_passes: int | None = Field(None, ge=1)
-    """The classifier's passes over the training documents. Unset, it falls from 8 for up to 25,000 documents to 4 for
-    100,000 or more."""
+    """The classifier's passes over the training documents. Unset, it falls from 8 for up to 5,000 documents to 4 for
+    20,000 or more."""
 
 
 class DocumentPrior(NamedTuple):
@@ -112,13 +120,8 @@ class Schedule:
     @classmethod
     def of(cls, settings: TreeLADSettings, documents: int) -> Self:
         sweeps = settings.sweeps or _rounds(documents, most=50, up_to=100_000, least=15)
-        passes = settings.classifier_passes or _rounds(documents, most=8, up_to=25_000, least=4)
+        passes = settings.classifier_passes or _rounds(documents, most=8, up_to=5000, least=4)
         return cls(sweeps, int(settings.burn_in * sweeps), passes)
-
-    @property
-    def fold_sweeps(self) -> int:
-        """Of each chain that gives the classifier its features. Labels rank well long before topics settle."""
-        return min(self.sweeps, max(self.sweeps // 8, 2))
 
     def keeps(self, sweep: int) -> bool:
         """Whether the sweep's topics join the average."""

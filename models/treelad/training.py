@@ -1,31 +1,29 @@
-"""Train TREE-LAD as one rank of a group: sweeps, then the classifier, then the thresholds."""
+"""Train TREE-LAD as one rank of a group: the classifier, then sweeps, then the threshold of the topics alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
+from topictree.models.core.documents import Documents
+from topictree.models.core.label_rule import LabelPaths
 from topictree.models.core.rank import Group, Rank
 from topictree.models.tree.fitted import History
 from topictree.models.treelad import sampler_state
-from topictree.models.treelad.classifier.examples import Examples
-from topictree.models.treelad.classifier.model import Classifier
-from topictree.models.treelad.classifier.solver import solve
-from topictree.models.treelad.classifier.training import (
-    FOLDS,
-    add_cross_fitted,
-    inverse_document_frequencies,
-    target_margins,
-    with_at_most,
-)
+from topictree.models.treelad.classifier.training import fit_classifier
+from topictree.models.treelad.completing import Completed, with_own_words
 from topictree.models.treelad.journal import Journal
 from topictree.models.treelad.model import FittedTreeLAD
 from topictree.models.treelad.moves import Mover
 from topictree.models.treelad.sampler import Sampler
 from topictree.models.treelad.settings import DocumentPrior, Schedule, TreeLADSettings
-from topictree.models.treelad.threshold import with_thresholds
+from topictree.models.treelad.threshold import best_threshold, tally_scores
 from topictree.models.treelad.tree import LabelTree
 
+_LEAST_VALIDATION_DOCUMENTS = 20
+_TRAINING_SAMPLE = 5000
+_DOCUMENTS_AT_ONCE = 1024
 # Stopping early is part of the method: later steps hardly lower perplexity, and rank labels worse.
 _INFERENCE_STEPS, _LABEL_STEPS = 5, 3
 
@@ -37,10 +35,11 @@ class _Meter:
     report: Callable[[int, int], None]
     tokens: int
     rounds: int
+    before_sweeps: int
     _done: int = field(default=0, init=False)
 
-    def reach(self, rounds: float) -> None:
-        self._done = max(self._done, int(rounds * self.tokens))
+    def reach(self, sweeps: float) -> None:
+        self._done = max(self._done, int((self.before_sweeps + sweeps) * self.tokens))
         self.stay()
 
     def stay(self) -> None:
@@ -48,40 +47,40 @@ class _Meter:
 
 
 def fit(
-    rank: Rank, tree: LabelTree, vocabulary_size: int, settings: TreeLADSettings, seed: int, mover: Mover | None = None
+    rank: Rank,
+    tree: LabelTree,
+    vocabulary_size: int,
+    settings: TreeLADSettings,
+    seed: int,
+    mover: Mover | None = None,
+    paths: LabelPaths | None = None,
 ) -> tuple[FittedTreeLAD, History]:
     """Every rank returns the same model. With a `mover`, labels may change parents during burn-in."""
     sizes = np.zeros(3, np.int64)
     for block in rank.training:
-        sizes += (len(block), block.counts.sum(), int(np.count_nonzero(np.diff(block.label_starts))))
+        sizes += (len(block), block.counts.sum(), _count_labelled([block]))
     rank.group.sum_in_place(sizes)
-    schedule = Schedule.of(settings, int(sizes[0]))
-    classifier_rounds = FOLDS * schedule.fold_sweeps + schedule.passes if settings.classifier else 0
-    meter = _Meter(rank.report, int(sizes[1]), schedule.sweeps + classifier_rounds)
+    schedule, journal = Schedule.of(settings, int(sizes[0])), Journal(rank)
+    passes = schedule.passes if settings.classifier else 0
+    meter = _Meter(rank.report, int(sizes[1]), passes + schedule.sweeps, passes)
+    meter.reach(journal.resumed_rounds - (0 if journal.classifier else passes))
 
-    journal = Journal(rank)
-    meter.reach(_rounds_before(*journal.resumed_at, schedule))
-    if (model := journal.recall()) is None:
-        sampler = Sampler(rank, tree, vocabulary_size, settings, seed, meter.stay)
-        for number in range(sampler_state.start(journal, sampler, rank.training) + 1, schedule.sweeps + 1):
-            journal.history.append(_sweep(number, sampler, schedule, mover, meter, rank.group))
-            sampler_state.save_if_due(journal, sampler, rank.training, number)
-        model = journal.finish(fitted_topics(sampler, settings))
-        if settings.classifier:
-            sampler.discard()
-        del sampler  # its arrays make room for the classifier's
-    if settings.classifier:
-        some = with_at_most(rank, settings.classifier_documents, int(sizes[2]), len(tree.label_nodes))
-        model = replace(model, classifier=_fit_classifier(some, model, settings, seed, schedule, meter, journal))
-    journal.discard()
-    return with_thresholds(model, rank, meter.stay), journal.history
-
-
-def _rounds_before(phase: int, rounds: int, schedule: Schedule) -> int:
-    """As the meter counts them: a fold's only once it has been placed."""
-    if phase == 0:
-        return rounds
-    return schedule.sweeps + (phase - 1) * schedule.fold_sweeps + (rounds if phase > FOLDS else 0)
+    if settings.classifier and journal.classifier is None:
+        paths = paths or LabelPaths(np.full(len(tree.label_nodes), -1))
+        work = settings, seed, passes, lambda done: meter.reach(done - passes), journal
+        journal.classifier = fit_classifier(rank, vocabulary_size, paths, *work)
+    sampled = rank
+    if journal.classifier and sizes[2] < sizes[0]:
+        sampled = replace(rank, training=Completed(rank, journal.classifier, meter.stay))
+    sampler = Sampler(sampled, tree, vocabulary_size, settings, seed, meter.stay)
+    for number in range(sampler_state.start(journal, sampler, rank.training) + 1, schedule.sweeps + 1):
+        journal.history.append(_sweep(number, sampler, schedule, mover, meter, rank.group))
+        sampler_state.save_if_due(journal, sampler, rank.training, number)
+    model = fitted_topics(sampler, settings)
+    if settings.own_words:
+        model = replace(model, word_probabilities=with_own_words(model.word_probabilities, sampler, sampled, settings))
+    threshold = _threshold(model, rank, int(sizes[2]), meter.stay)
+    return replace(model, label_threshold=threshold, classifier=journal.classifier), journal.history
 
 
 def fitted_topics(sampler: Sampler, settings: TreeLADSettings) -> FittedTreeLAD:
@@ -105,34 +104,28 @@ def _sweep(
     return figures
 
 
-def _fit_classifier(
-    rank: Rank,
-    model: FittedTreeLAD,
-    settings: TreeLADSettings,
-    seed: int,
-    schedule: Schedule,
-    meter: _Meter,
-    journal: Journal,
-) -> Classifier:
-    (nodes, words), labels = model.word_probabilities.shape, len(model.tree.label_nodes)
+def _threshold(model: FittedTreeLAD, rank: Rank, labelled: int, on_block: Callable[[], None]) -> float:
+    """The best on the validation documents, joined by some training ones if they are too few."""
+    size = np.array([_count_labelled(rank.validation)])
+    rank.group.sum_in_place(size)
+    tally = _tally(model, rank.validation, on_block)
+    if size[0] < _LEAST_VALIDATION_DOCUMENTS:
+        stride = labelled // _TRAINING_SAMPLE + 1
+        sample = (block.take(np.flatnonzero(block.positions % stride == 0)) for block in rank.training)
+        tally += _tally(model, sample, on_block)
+    rank.group.sum_in_place(tally)
+    return best_threshold(tally)
 
-    def fit_topics(others: Rank) -> FittedTreeLAD:
-        if (blind := journal.recall()) is not None:
-            return blind
-        sampler = Sampler(others, model.tree, words, settings, seed, meter.stay, "fold-assignments")
-        for number in range(sampler_state.start(journal, sampler, others.training) + 1, schedule.fold_sweeps + 1):
-            sampler.sweep(number, 2 * number > schedule.fold_sweeps, lambda done: meter.stay())
-            sampler_state.save_if_due(journal, sampler, others.training, number)
-        blind = journal.finish(fitted_topics(sampler, settings))
-        sampler.discard()
-        return blind
 
-    idf, examples = inverse_document_frequencies(rank, words), Examples(rank, words + nodes + 1, labels)
-    add_cross_fitted(
-        examples, rank, idf, fit_topics, lambda done: meter.reach(schedule.sweeps + done * schedule.fold_sweeps)
-    )
-    first, targets = meter.rounds - schedule.passes, target_margins(rank, labels)
-    cost, passes = settings.classifier_cost, schedule.passes
-    coefficients = solve(rank, examples, targets, cost, passes, seed, lambda done: meter.reach(first + done), journal)
-    examples.discard()
-    return Classifier(idf, coefficients)
+def _count_labelled(blocks: Sequence[Documents]) -> int:
+    return sum(int(np.count_nonzero(np.diff(block.label_starts))) for block in blocks)
+
+
+def _tally(model: FittedTreeLAD, blocks: Iterable[Documents], on_block: Callable[[], None]) -> NDArray[np.int64]:
+    tally = tally_scores(np.zeros(0, np.float32), np.zeros(0, np.bool_))
+    for block in blocks:
+        for labelled in block.take(np.flatnonzero(np.diff(block.label_starts))).in_blocks(_DOCUMENTS_AT_ONCE):
+            scores = model.label_scores(model.label_weights(labelled))
+            tally += tally_scores(scores, labelled.label_matrix(scores.shape[1]).toarray() > 0)
+            on_block()
+    return tally

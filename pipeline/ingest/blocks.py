@@ -15,7 +15,7 @@ from topictree.errors import InputError
 from topictree.pipeline.ingest.bundles import read_bundle, write_bundle
 from topictree.pipeline.ingest.kept import KeptTypes, as_type, kept_column
 from topictree.pipeline.ingest.splits import draw, hint_code
-from topictree.pipeline.run_folder.corpus import PART
+from topictree.pipeline.run_folder.corpus import PART, VECTOR, VECTOR_FIELD
 from topictree.pipeline.sources.records import Document, Rejection
 from topictree.pipeline.sources.values import as_text, composed
 from topictree.pipeline.storage.location import Location
@@ -44,6 +44,7 @@ def batched(outcomes: Iterator[Document | Rejection]) -> Iterator[tuple[list[Doc
             documents.append(outcome)
             size += len(outcome.text) * (1 if outcome.text.isascii() else _COST_OF_OTHER_SCRIPTS) + len(outcome.id)
             size += 16 * (len(outcome.labels) + len(outcome.counts or ()))
+            size += 0 if outcome.vector is None else 2 * outcome.vector.nbytes
             if outcome.kept:
                 size += sum(len(as_text(value)) for value in outcome.kept.values())
         if size >= BLOCK_CHARACTERS:
@@ -63,7 +64,7 @@ class Block:
     words: Bags
     labels: Bags
     carried: pa.Table
-    """The excerpt and the kept fields."""
+    """The excerpt, the kept fields, and the vectors if any document has one."""
 
     @classmethod
     def of(
@@ -94,6 +95,8 @@ class Block:
             if tokenizer.chunk_words:
                 _require_room_for_copies(name, documents, sizes)
                 carried[name] = carried[name].take(owners)
+        if any(document.vector is not None for document in documents):
+            carried[VECTOR] = pa.array([document.vector for document in documents], VECTOR_FIELD.type).take(owners)
         labels = Bags.of_counts([dict.fromkeys(document.labels, 1) for document in documents])
         words = _words([documents[owner] for owner in owners.tolist()], texts, tokenizer)
         whole = words.joined(starts_of(sizes)) if tokenizer.chunk_words else words
@@ -196,7 +199,11 @@ def encode(block: Block, words: pa.Array, labels: pa.Array, kept: pa.Schema, lar
         owners = block.owners
         columns |= {name: columns[name].take(owners) for name in ("id", "label_ids")}
         columns[PART] = (np.arange(len(owners)) - np.searchsorted(owners, owners)).astype(np.int32)
-    return pa.table(columns | {field.name: as_type(block.carried[field.name], field.type) for field in kept})
+    for field in kept:
+        is_there = field.name in block.carried.column_names
+        carried = block.carried[field.name] if is_there else pa.chunked_array([pa.nulls(len(block.carried))])
+        columns[field.name] = as_type(carried, field.type)
+    return pa.table(columns)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
-"""From a prepared corpus back to its sources, for what the shards lack: a document's whole text, or its vector."""
+"""From a prepared corpus back to its sources, for what the shards lack: a document's text."""
 
 import hashlib
+from collections import ChainMap
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
@@ -21,19 +21,16 @@ from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Corpus, of_split
 from topictree.pipeline.run_folder.provenance import Provenance
 from topictree.pipeline.run_folder.run import Run, stored_settings
 from topictree.pipeline.settings.configuration import resolve
-from topictree.pipeline.sources.fields import listed
 from topictree.pipeline.sources.listing import Part
 from topictree.pipeline.sources.reader import Reading
 from topictree.pipeline.sources.records import Document, Findings
-from topictree.pipeline.sources.values import unboxed
 from topictree.pipeline.text.tokenizer import Tokenizer
 
 Hashes = NDArray[np.uint64]
-Vector = NDArray[np.float32]
 
 _MOST_CHARACTERS = 2000
 """More than an encoder reads."""
-_MOST_DIMENSIONS = 8192
+_NEED = "ntsntm.embeddings needs the raw text"
 
 
 def maker_of(corpus: Corpus, run: Run) -> Run:
@@ -81,41 +78,31 @@ def hashes_of(contents: list[bytes]) -> Hashes:
 class Originals:
     corpus: Corpus
     maker: Run
-    need: str
-    """Who needs the sources, and for what, in case they cannot be had."""
 
-    def read(
-        self, sample: TrainingSample, vector_field: str | None, cluster: Cluster, progress: Progress
-    ) -> list[str] | list[Vector]:
-        """The start of each sampled document's text or, with a field, its vector. Memory follows the sample."""
+    def read(self, sample: TrainingSample, cluster: Cluster, progress: Progress) -> list[str]:
+        """The start of each sampled document's text. Memory follows the sample."""
         recipe = self._recipe()
         for location in recipe.inputs.locations():
             cluster.require_visible(location)
         reading, parts = recipe.inputs.reading, recipe.inputs.parts(cluster)
-        settings = reading.settings.everywhere({"keep_fields": {"vector": vector_field} if vector_field else []})
-        wanted = self.corpus.for_tasks(), sample.id_draws, sample.keys, vector_field
-        finder = _Finder(
-            replace(reading, settings=settings), Tokenizer.from_stored(self.corpus.manifest.tokenizer), *wanted
-        )
-        title = "Reading vectors" if vector_field else "Reading texts to encode"
-        with progress.step(title, "bytes", sum(part.size for part in parts)) as step:
+        reading = replace(reading, settings=reading.settings.everywhere({"keep_fields": []}))
+        tokenizer = Tokenizer.from_stored(self.corpus.manifest.tokenizer)
+        finder = _Finder(reading, tokenizer, self.corpus.for_tasks(), sample.id_draws, sample.keys)
+        with progress.step("Reading texts to encode", "bytes", sum(part.size for part in parts)) as step:
             results = cluster.gather(finder.find, parts, lambda part: step.advance(part.size))
-        total = _Found({}, {})
-        for result in results:
-            total.add(result, finder.takes_last)
-        total.require_equal_lengths()
-        if not total.values.keys() >= set(keys := sample.keys.tolist()):
+        texts = ChainMap(*(reversed(results) if reading.settings.repeated_ids == "last" else results))
+        if not all(map(texts.__contains__, keys := sample.keys.tolist())):
             raise self._changed()
-        return [total.values[key] for key in keys]
+        return [texts[key] for key in keys]
 
     def _recipe(self) -> Recipe:
         provenance = Provenance.read(self.corpus.folder)
         if provenance is None:
-            raise InputError(f"{self.need}, but {self.corpus.folder} does not name its sources.", self._cure)
+            raise InputError(f"{_NEED}, but {self.corpus.folder} does not name its sources.", self._cure)
         try:
             recipe = Recipe.of(self.maker, provenance.sources)
         except InputError as error:
-            raise InputError(f"{self.need} behind {self.corpus.folder}. {error}", self._cure) from error
+            raise InputError(f"{_NEED} behind {self.corpus.folder}. {error}", self._cure) from error
         # Where a store keeps no versions, only the sampled documents' words can show a change.
         has_versions = all(file.version for source in recipe.inputs.sources for file in source.files)
         if has_versions and recipe.fingerprint != provenance.inputs_fingerprint:
@@ -124,33 +111,11 @@ class Originals:
 
     def _changed(self) -> InputError:
         since = f"since {self.corpus.folder} was prepared"
-        return InputError(f"{self.need}, but the sources or the corpus settings have changed {since}.", self._cure)
+        return InputError(f"{_NEED}, but the sources or the corpus settings have changed {since}.", self._cure)
 
     @property
     def _cure(self) -> Cure:
         return Cure("Run {} again, on the sources as they are now.", Preparing(str(self.maker.folder)))
-
-
-@dataclass(frozen=True)
-class _Found:
-    values: dict[int, Any]
-    """By the sample's keys."""
-    lengths: dict[int, tuple[int, str]]
-    """For each length, how many vectors have it, and the first document."""
-
-    def add(self, later: "_Found", takes_last: bool) -> None:
-        self.values.update({key: own for key, own in later.values.items() if takes_last or key not in self.values})
-        for length, (count, document) in later.lengths.items():
-            earlier, first = self.lengths.get(length, (0, document))
-            self.lengths[length] = earlier + count, first
-
-    def require_equal_lengths(self) -> None:
-        if len(self.lengths) > 1:
-            usual, *_, odd = sorted(self.lengths, key=lambda length: -self.lengths[length][0])
-            raise InputError(
-                f"The document {self.lengths[odd][1]} has a vector of length {odd:,}, but most have {usual:,}. "
-                "All vectors in corpus.embedding_field must come from one encoder."
-            )
 
 
 @dataclass(frozen=True)
@@ -160,77 +125,25 @@ class _Finder:
     corpus: Corpus
     id_draws: Hashes
     keys: Hashes
-    vector_field: str | None
 
-    @property
-    def takes_last(self) -> bool:
-        return self.reading.settings.repeated_ids == "last"
-
-    def find(self, part: Part) -> _Found:
-        found, findings = _Found({}, {}), Findings()
-        words, keys = self.corpus.vocabulary()["word"].combine_chunks(), set(self.keys.tolist())
-        for documents, _ in batched(self.reading.documents(part, findings)):
+    def find(self, part: Part) -> dict[int, str]:
+        """Texts by the sample's keys."""
+        words, keys, found = self.corpus.vocabulary()["word"].combine_chunks(), set(self.keys.tolist()), []
+        for documents, _ in batched(self.reading.documents(part, Findings())):
             is_wanted = np.isin(draw(document.id for document in documents)["order"], self.id_draws)
-            if self.vector_field and not self.reading.settings.sample:  # a fault must not hide outside the sample
-                for document in (one for one in documents if one.counts or one.text.strip()):
-                    found.add(_Found({}, {len(self._vector(document, findings)): (1, _named(document))}), False)
-            for key, document, text in self._keyed([documents[row] for row in np.flatnonzero(is_wanted)], words):
-                if key in keys:
-                    found.add(self._found_in(key, document, text, findings), self.takes_last)
-        return found
+            rows = self._keyed([documents[row] for row in np.flatnonzero(is_wanted)], words)
+            found += [(key, text[:_MOST_CHARACTERS]) for key, text in rows if key in keys]
+        return dict(found if self.reading.settings.repeated_ids == "last" else reversed(found))
 
-    def _keyed(self, documents: list[Document], words: pa.Array) -> Iterator[tuple[int, Document, str]]:
-        """The key, document and text of each row that these documents have in the shards."""
-        if documents:
-            bags = Block.of(documents, self.tokenizer, 0, [])[0].words.under(words)[0]
-            rows = [(document, text) for document in documents for text in parts_of(document, self.tokenizer)]
-            keys = _keys([document.id for document, _ in rows], bags.starts, bags.ids, bags.counts)
-            yield from ((key, *row) for key, row in zip(keys.tolist(), rows, strict=True))
-
-    def _found_in(self, key: int, document: Document, text: str, findings: Findings) -> _Found:
-        if self.vector_field:
-            vector = self._vector(document, findings)
-            return _Found({key: vector}, {len(vector): (1, _named(document))})
-        if document.counts is not None:
+    def _keyed(self, documents: list[Document], words: pa.Array) -> Iterator[tuple[int, str]]:
+        """The key and text of each row that these documents have in the shards."""
+        if counted := [document for document in documents if document.counts is not None]:
             raise InputError(
-                f"{document.source} holds counts of words, but ntsntm.embeddings encodes running text. "
+                f"{counted[0].source} holds counts of words, but ntsntm.embeddings encodes running text. "
                 "Prepare the text itself, or set ntsntm.embeddings=null."
             )
-        return _Found({key: text[:_MOST_CHARACTERS]}, {})
-
-    def _vector(self, document: Document, findings: Findings) -> Vector:
-        try:
-            return as_vector((document.kept or {}).get("vector"))
-        except ValueError as problem:
-            is_met = self.vector_field in findings.fields
-            fields = "" if is_met else f" The first record's fields are: {listed(findings.other_fields)}."
-            raise InputError(
-                f"The document {_named(document)} has {problem} in {self.vector_field!r}.{fields} "
-                "corpus.embedding_field must hold a list of numbers for each document with text."
-            ) from None
-
-
-def _named(document: Document) -> str:
-    return f"{document.id[:80]!r} ({document.source}, record {document.record})"
-
-
-def as_vector(value: Any) -> Vector:
-    """From a list, or from one as JSON, NumPy or PostgreSQL write it in text. A ValueError says what it is instead."""
-    if isinstance(value, pa.ListScalar) and value.is_valid and pa.types.is_floating(value.type.value_type):
-        value = value.values.to_numpy(zero_copy_only=False)
-    if isinstance(value := unboxed(value), str):
-        if "..." in value:
-            raise ValueError("a vector that was shortened with '...' when it was written")
-        value = value.strip().strip("[]{}()").replace(",", " ").split()
-    vector = None
-    with suppress(TypeError, ValueError, OverflowError), np.errstate(over="ignore"):
-        vector = np.array([] if value is None else value, np.float32)
-    if vector is None or vector.ndim != 1 or len(vector) == 1:
-        raise ValueError("something other than a list of numbers")
-    if not len(vector):
-        raise ValueError("no vector")
-    if len(vector) > _MOST_DIMENSIONS:
-        raise ValueError(f"a vector of more than {_MOST_DIMENSIONS:,} numbers")
-    if not np.isfinite(vector).all():
-        raise ValueError("a vector with NaN, a null or an infinity")
-    return vector
+        if documents:
+            bags = Block.of(documents, self.tokenizer, 0, [])[0].words.under(words)[0]
+            rows = [(document.id, text) for document in documents for text in parts_of(document, self.tokenizer)]
+            keys = _keys([name for name, _ in rows], bags.starts, bags.ids, bags.counts)
+            yield from zip(keys.tolist(), (text for _, text in rows), strict=True)

@@ -19,13 +19,13 @@ from topictree.pipeline.sources.listing import Part, Source
 from topictree.pipeline.sources.side_files import read_vocabulary, read_words
 from topictree.pipeline.text.tokenizer import Tokenizer
 
-RULES_VERSION = 4
+RULES_VERSION = 5
 """Raise this when the same input and given settings come to give other blocks or shards, as a new default does."""
 _STAGE_RESULTS = ("corpus", "ntsntm", "treelad", "previous", "config.yaml", "metrics.json", "report.html", VECTORS)
 _REPLACED_FILES = ("shards/", "vocabulary.parquet", "labels.parquet", "rejected.parquet", "terms.parquet")
 _APPLIED_AFTER_READING = {
     *("vocabulary_size", "min_df", "max_df", "min_label_count", "max_labels"),
-    *("validation_share", "test_share", "repeated_ids", "max_rejected_share", "embedding_field"),
+    *("validation_share", "test_share", "repeated_ids", "max_rejected_share"),
 }
 
 

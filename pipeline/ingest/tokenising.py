@@ -1,6 +1,7 @@
 """The first pass of `prepare` and `infer`: the sources read into blocks on the cluster, and what was amiss in them."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -58,6 +59,8 @@ class PartResult(msgspec.Struct):
     outside_sample: int = 0
     uncut: int = 0
     """Documents longer than `corpus.chunk_words` that are given as counts."""
+    vector_lengths: dict[int, tuple[int, str]] = {}
+    """For each length, how many documents' vectors have it, and the first. Those with text but no vector count as 0."""
     documents_by_hint: list[int] = msgspec.field(default_factory=lambda: [0] * len(SPLIT_HINTS))
     findings: Findings = msgspec.field(default_factory=Findings)
     reused: int = 0
@@ -69,6 +72,9 @@ class PartResult(msgspec.Struct):
         self.first_rejection = self.first_rejection or other.first_rejection
         self.outside_sample += other.outside_sample
         self.uncut += other.uncut
+        for length, (count, document) in other.vector_lengths.items():
+            earlier, first = self.vector_lengths.get(length, (0, document))
+            self.vector_lengths[length] = earlier + count, first
         self.documents_by_hint = np.add(self.documents_by_hint, other.documents_by_hint).tolist()
         self.findings.add(other.findings)
         self.reused += other.reused
@@ -155,7 +161,8 @@ def tokenise_part(reading: Reading, tokenizer: Tokenizer, scratch: Location, job
             if most := tokenizer.chunk_words:
                 result.uncut += sum(sum(one.counts.values()) > most for one in documents if one.counts)
             hints = np.bincount(block.origins["split_hint"].to_numpy(), minlength=len(SPLIT_HINTS)).tolist()
-            result.add(PartResult([info], documents_by_hint=hints))
+            lengths = _vector_lengths(documents) if settings.has_vectors else {}
+            result.add(PartResult([info], documents_by_hint=hints, vector_lengths=lengths))
             if job.scale is not None:
                 likely_rows = job.scale * sum(one.rows for one in result.blocks)
                 set_aside(scratch / f"{name}.texts", block, documents, tokenizer, likely_rows)
@@ -163,6 +170,17 @@ def tokenise_part(reading: Reading, tokenizer: Tokenizer, scratch: Location, job
         documents.clear()  # before the next batch is read
     done.write_bytes(msgspec.json.encode(result))
     return result
+
+
+def _vector_lengths(documents: list[Document]) -> dict[int, tuple[int, str]]:
+    by_length = defaultdict(list)
+    for document in documents:
+        if document.vector is not None or document.counts or document.text.strip():
+            by_length[0 if document.vector is None else len(document.vector)].append(document)
+    return {
+        length: (1 + len(others), f"{first.id[:80]!r} ({first.source}, record {first.record})")
+        for length, (first, *others) in by_length.items()
+    }
 
 
 def require_usable(read: PartResult, settings: CorpusSettings) -> None:
@@ -174,6 +192,11 @@ def require_usable(read: PartResult, settings: CorpusSettings) -> None:
         raise InputError(unmet[0])
     if not read.blocks:
         raise InputError(f"None of the {good:,} records meets corpus.filter. Check its conditions.")
+    if 0 in read.vector_lengths:
+        raise InputError(
+            f"The document {read.vector_lengths[0][1]} has no vector. "
+            "corpus.embedding_field must hold a list of numbers for each document with text."
+        )
 
 
 def require_readable(read: PartResult, settings: CorpusSettings) -> int:
@@ -184,6 +207,11 @@ def require_readable(read: PartResult, settings: CorpusSettings) -> int:
         raise InputError(
             f"{read.rejected:,} of {good + read.rejected:,} records are broken, more than corpus.max_rejected_share "
             f"({settings.max_rejected_share:g}) allows. The first: {first}."
+        )
+    if len(lengths := sorted(filter(None, read.vector_lengths), key=lambda one: -read.vector_lengths[one][0])) > 1:
+        raise InputError(
+            f"The document {read.vector_lengths[lengths[-1]][1]} has a vector of length {lengths[-1]:,}, but most "
+            f"have {lengths[0]:,}. All vectors in corpus.embedding_field must come from one encoder."
         )
     return good
 
@@ -206,7 +234,7 @@ def unmet_settings(findings: Findings, settings: CorpusSettings) -> list[str]:
 
 def _named_fields(reading: ReadingSettings) -> list[tuple[str, str]]:
     named = [("text_field", field) for field in reading.text_fields if len(reading.text_fields) > 1]
-    for name in ("id_field", "label_field", "split_field"):
+    for name in ("id_field", "label_field", "split_field", "embedding_field"):
         if (field := getattr(reading, name)) not in (None, ReadingSettings.model_fields[name].default):
             named.append((name, field))
     named += [("keep_fields", field) for field in reading.kept_columns.values()]

@@ -17,6 +17,7 @@ from topictree.models.tree.fitted import FittedModel, Placement
 from topictree.models.tree.making import Tally, topic_tokens
 from topictree.pipeline.placing.columns import lists, ours, tree_columns
 from topictree.pipeline.placing.pooling import Pool
+from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import PART, as_documents, document_starts
 from topictree.pipeline.settings.sections import DocumentSettings
 
@@ -62,6 +63,7 @@ class Placer:
     settings: DocumentSettings
     fit: Fit
     held_out: HeldOut | None
+    view: View
 
     def place(self, shard: pa.Table, has_parts: bool) -> Placed:
         """A row for each document of the shard and, if its rows are parts, for each of those."""
@@ -74,11 +76,15 @@ class Placer:
         )
 
     def _place_whole(self, rows: pa.Table) -> Placed:
-        documents = as_documents(rows)
+        documents = self.view.documents(rows)
         return self._describe(rows, documents, rows["unknown_token_count"].to_numpy(), self.model.place(documents))
 
     def _place_parts(self, rows: pa.Table, step: int) -> Placed:
-        parts, starts, unknown = as_documents(rows), document_starts(rows), rows["unknown_token_count"].to_numpy()
+        parts, starts, unknown = (
+            self.view.documents(rows),
+            document_starts(rows),
+            rows["unknown_token_count"].to_numpy(),
+        )
         pool = Pool(parts, starts)
         each = Placed.join(
             [
@@ -120,12 +126,13 @@ class Placer:
     def _label_columns(self, placement: Placement, has_words: NDArray[np.bool_]) -> dict[str, pa.Array]:
         if placement.label_scores is None:
             return {}
-        most_predicted = (placement.label_scores > placement.label_threshold).sum(axis=1).max(initial=0)
-        label_ids, scores = best_first(placement.label_scores, max(self.settings.max_labels, int(most_predicted)))
-        listed = has_words[:, None] & (np.arange(scores.shape[1]) < self.settings.max_labels)
-        predicted = has_words[:, None] & (scores > placement.label_threshold)
+        chosen = placement.predicted() & has_words[:, None]
+        label_ids, scores = best_first(placement.label_scores, self.settings.max_labels)
+        listed = np.broadcast_to(has_words[:, None], scores.shape)
+        rows, predicted = chosen.nonzero()
+        predicted = predicted[np.lexsort((-placement.label_scores[rows, predicted], rows))]
         return {
             "labels": lists(listed.sum(axis=1), self.labels.take(label_ids[listed])),
             "label_scores": lists(listed.sum(axis=1), scores[listed]),
-            "predicted_labels": lists(predicted.sum(axis=1), self.labels.take(label_ids[predicted])),
+            "predicted_labels": lists(chosen.sum(axis=1), self.labels.take(predicted)),
         }

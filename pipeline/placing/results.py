@@ -1,7 +1,7 @@
 """A model's documents and tree, written into a draft by one pass on the workers, after training or after edits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -24,6 +24,7 @@ from topictree.pipeline.placing.columns import as_filed, known_tokens, tree_colu
 from topictree.pipeline.placing.outputs import Identity
 from topictree.pipeline.placing.placement import Placer, rows_at_once
 from topictree.pipeline.placing.titles import TitleSample
+from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Corpus, Shard, as_documents
 from topictree.pipeline.run_folder.edits import write_divisions
 from topictree.pipeline.run_folder.model import PLACING_RULES, load_model, read_arrays, read_held_out, write_held_out
@@ -70,6 +71,7 @@ class Results:
     corpus: Corpus
     settings: DocumentSettings
     editing: Editing
+    view: View = field(default_factory=View)
 
     def write(
         self, start: Start | None, descriptions: Descriptions, cluster: Cluster, progress: Progress, title: str
@@ -103,14 +105,14 @@ class Results:
         topics = model.topics()
         course, fit = Course.of(Shape.of_model(topics), self.editing), Fit.of_model(topics, self.corpus.word_counts())
         kept = self.corpus.manifest.kept_fields
-        return Placer(model, self.identity.model_id, course, labels, kept, self.settings, fit, held_out)
+        return Placer(model, self.identity.model_id, course, labels, kept, self.settings, fit, held_out, self.view)
 
     def _model(self) -> FittedModel:
         """Results come from the model as it was stored, so that they equal what it gives when reloaded."""
         return load_model(self.name, read_arrays(self.source, self.identity.weights_sha256))
 
     def _write_held_out(self) -> None:
-        sizes, placer = self.corpus.manifest.split_sizes, replace(self, editing=Editing()).placer()
+        sizes, placer = self.corpus.manifest.split_sizes, replace(self, editing=Editing(), view=View()).placer()
         stands_in, fits = sum(sizes.values()) - sizes["train"] < _HELD_OUT_RANGE[0], list[NDArray[np.float64]]()
         for shard in self.corpus.manifest.shards:
             rows = self.corpus.read_shard(shard)

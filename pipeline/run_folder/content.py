@@ -1,5 +1,6 @@
 """What a model learns from in a corpus, as a hash that no kept field, excerpt or division into shards changes."""
 
+import zlib
 from contextlib import suppress
 from functools import partial
 
@@ -10,17 +11,18 @@ from topictree.errors import InputError
 from topictree.models.core.arrays import scrambled
 from topictree.pipeline.cluster.cluster import Cluster, sum_over
 from topictree.pipeline.cluster.progress import Progress
-from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Corpus, Shard, of_split
+from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, VECTOR, Corpus, Shard, as_documents, of_split, vectors_in
 from topictree.pipeline.run_folder.model import MODEL_NAMES, StoredModel
 from topictree.pipeline.run_folder.run import fingerprint
 from topictree.pipeline.storage.location import Location
 
 
 def content_of(corpus: Corpus, model: str, cluster: Cluster, progress: Progress) -> str:
-    task, has_labels = partial(_hash_shard, corpus.for_tasks()), model == "treelad"
+    has_labels = model == "treelad"
+    task = partial(_hash_shard, corpus.for_tasks(), has_labels)
     sums = sum_over(task, corpus.manifest.shards, cluster, progress, "Checking documents")
     labels = corpus.labels()["label"].to_pylist() if has_labels else []
-    return fingerprint(sums[:, int(has_labels)].tolist(), corpus.vocabulary()["word"].to_pylist(), labels)
+    return fingerprint(sums.tolist(), corpus.vocabulary()["word"].to_pylist(), labels)
 
 
 def record_content(run: Location, cluster: Cluster, progress: Progress) -> None:
@@ -35,16 +37,15 @@ def record_content(run: Location, cluster: Cluster, progress: Progress) -> None:
                 model.amend(content=content_of(corpus, manifest.model, cluster, progress))
 
 
-def _hash_shard(corpus: Corpus, shard: Shard) -> NDArray[np.uint64]:
-    """For training and for validation documents, the sum of their hashes without and with their labels."""
-    rows, sums = corpus.read_shard(shard, ["split", *BAG_COLUMNS]), []
-    for documents in (of_split(rows, split) for split in ("train", "validation")):
-        entries = documents.word_ids.astype(np.uint64) << 32 | documents.counts.astype(np.uint64)
-        words = scrambled(_row_sums(entries, documents.word_starts))
-        labelled = scrambled(words + _row_sums(documents.label_ids.astype(np.uint64) + 1, documents.label_starts))
-        sums.append([words.sum(), labelled.sum()])
-    return np.array(sums, np.uint64)
-
-
-def _row_sums(values: NDArray[np.uint64], starts: NDArray[np.int64]) -> NDArray[np.uint64]:
-    return np.diff(np.concatenate([np.zeros(1, np.uint64), scrambled(values).cumsum()])[starts])
+def _hash_shard(corpus: Corpus, has_labels: bool, shard: Shard) -> NDArray[np.uint64]:
+    """For training and for validation documents, the sum of their hashes. A classifier also knows ids and vectors."""
+    more = ["id", *[VECTOR] * corpus.manifest.has_vectors] * has_labels
+    rows = corpus.read_shard(shard, ["split", *BAG_COLUMNS, *more])
+    hashes = as_documents(rows).hashes()[has_labels]
+    if has_labels:
+        hashes = scrambled(
+            hashes + np.fromiter((zlib.crc32(name.encode()) for name in rows["id"].to_pylist()), np.uint64)
+        )
+    if (vectors := vectors_in(rows)) is not None:
+        hashes = scrambled(hashes + np.fromiter(map(zlib.crc32, vectors), np.uint64))
+    return np.array([hashes[of_split(rows, split).positions].sum() for split in ("train", "validation")], np.uint64)

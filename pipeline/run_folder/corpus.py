@@ -32,6 +32,9 @@ SHARD_SCHEMA = pa.schema(
 )
 PART = "part"
 """With `corpus.chunk_words` a row is a part of a document, and this column numbers a document's rows from 0."""
+VECTOR = "_vector"
+"""With `corpus.embedding_field`, this column follows the kept fields."""
+VECTOR_FIELD = pa.field(VECTOR, pa.list_(pa.float32()))
 
 
 def shard_schema(kept: pa.Schema, has_parts: bool) -> pa.Schema:
@@ -76,6 +79,7 @@ class Manifest(BaseModel, frozen=True):
     kept_fields: list[str]
     tokenizer: dict[str, Any]
     """All that is needed to tokenise new text in the same way. Each model keeps a copy."""
+    has_vectors: bool = False
     terms: str | None = None
     """The checksum of terms.parquet, if it has running text."""
 
@@ -141,6 +145,17 @@ def as_documents(rows: pa.Table, first_position: int = 0) -> Documents:
     return Documents(word_starts, word_ids, _ragged(rows["counts"])[1], label_starts, label_ids, positions)
 
 
+def vectors_in(rows: pa.Table) -> NDArray[np.float32] | None:
+    """With zeros for a row that has none. None if no row has one."""
+    if VECTOR not in rows.column_names or rows[VECTOR].null_count == len(rows):
+        return None
+    given = rows[VECTOR].combine_chunks()
+    values = given.flatten().to_numpy().reshape(len(rows) - given.null_count, -1)
+    vectors = np.zeros((len(rows), values.shape[1]), np.float32)
+    vectors[given.is_valid().to_numpy(zero_copy_only=False)] = values
+    return vectors
+
+
 def document_starts(parts: pa.Table) -> NDArray[np.int64]:
     """The first row of each document, and then the end. Its parts lie together, in their order."""
     return np.append(np.flatnonzero(parts[PART].to_numpy() == 0), len(parts))
@@ -154,6 +169,9 @@ def _ragged(column: pa.ChunkedArray) -> tuple[NDArray[np.int64], NDArray[np.int3
 
 def of_split(rows: pa.Table, split: str, first_position: int = 0) -> Documents:
     """The documents of that split, among some consecutive rows of a shard, that have a known word."""
-    documents = as_documents(rows, first_position)
+    return in_split(as_documents(rows, first_position), rows, split)
+
+
+def in_split(documents: Documents, rows: pa.Table, split: str) -> Documents:
     is_chosen = pc.equal(rows["split"], split).to_numpy() & (np.diff(documents.word_starts) > 0)
     return documents.take(np.flatnonzero(is_chosen))

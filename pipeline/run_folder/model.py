@@ -28,6 +28,7 @@ from topictree.pipeline.run_folder.summaries import mark_report_stale
 from topictree.pipeline.run_folder.tree import NAMES, names_file, read_names, read_tree, set_aside
 from topictree.pipeline.run_folder.vectors import VectorStamp
 from topictree.pipeline.settings.configuration import in_sections
+from topictree.pipeline.settings.corpus import CorpusSettings
 from topictree.pipeline.storage.location import Location
 from topictree.pipeline.storage.locks import lock
 from topictree.pipeline.storage.manifests import MANIFEST, read_manifest, require_format
@@ -72,6 +73,8 @@ class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
     placing_rules: int = 1
     user_settings: dict[str, Any] | None = None
     """The user's settings that its folder needs in order to stand alone, such as the field that holds the text."""
+    target: dict[str, Any] | None = None
+    """The kind of `y` that Python's `fit` was given, which `predict` gives back."""
     corpus_run: str | None
     """The run folder whose shards it was trained on, if not its own."""
     tokenizer: dict[str, Any]
@@ -153,6 +156,11 @@ class StoredModel:
             return self.corpus(run)
         except InputError:
             return None
+
+    @property
+    def excerpt_length(self) -> int:
+        """Of its corpus."""
+        return int((self.manifest.user_settings or {}).get("corpus.excerpt_length", CorpusSettings().excerpt_length))
 
     @property
     def training(self) -> Training:

@@ -21,6 +21,7 @@ from topictree.pipeline.storage.stores import without_credentials
 FORMAT = 2
 _ROOTED = re.compile(r"[/~]|.*://")
 _FILES_OF_A_READING = {"index_vocabulary", "label_file"}
+_ENCODERS = ("ntsntm.embeddings", "treelad.embeddings")
 _FILE_SETTINGS = {
     *(f"corpus.{name}" for name in ("vocabulary", "stop_words_file", *_FILES_OF_A_READING)),
     *("ntsntm.seeds", "treelad.taxonomy", "evaluate.reference"),
@@ -116,9 +117,10 @@ def _marked_as_given(content: dict[str, Any], file: Location) -> UserSettings:
 
 def with_absolute_paths(values: UserSettings) -> UserSettings:
     """So that they mean the same to a later command in another working folder."""
-    encoder = values.get("ntsntm.embeddings")  # any other is a name on the hub
-    is_folder = isinstance(encoder, str) and (encoder.startswith((".", "~")) or os.path.isdir(encoder))
-    return _with_files(values, _absolute, str) | ({"ntsntm.embeddings": _absolute(str(encoder))} if is_folder else {})
+    encoders = {key: name for key in _ENCODERS if isinstance(name := values.get(key), str) and name != "auto"}
+    # Any other is a name on the hub.
+    folders = {key: name for key, name in encoders.items() if name.startswith((".", "~")) or os.path.isdir(name)}
+    return _with_files(values, _absolute, str) | {key: _absolute(name) for key, name in folders.items()}
 
 
 def _absolute(name: str) -> str:
@@ -150,7 +152,7 @@ def _with_files(values: UserSettings, of_path: Callable[[str], str], of_pattern:
         return change(value) if isinstance(value, str) and value else value
 
     result = {key: changed(value) if key in _FILE_SETTINGS else value for key, value in values.items()}
-    for key in values.keys() & {"corpus.include", "ntsntm.embeddings"}:
+    for key in values.keys() & {"corpus.include", *_ENCODERS}:
         result[key] = changed(values[key], of_pattern)
     with suppress(AttributeError, KeyError):  # validation explains a malformed value
         result["corpus.per_source"] = {

@@ -19,6 +19,7 @@ USUAL_LABEL_DELIMITERS = ";|"
 _RESERVED_COLUMNS = {
     *("id", "split", "word_ids", "counts", "label_ids", "excerpt", "unknown_token_count"),
     *("model_id", "status", "token_count", "node_ids", "weights", "path", "labels", "label_scores", "predicted_labels"),
+    "_vector",
 }
 
 
@@ -55,6 +56,10 @@ class ReadingSettings(Section):
     """Conditions that a record must all meet, such as `year >= 2020` or `language = en|de`."""
     label_delimiters: str = USUAL_LABEL_DELIMITERS
     """Each of these characters separates the labels in a string. Labels in a list are never cut."""
+    label_path_separator: str | None = Field(">", min_length=1)
+    """A label such as `Science > Physics` is a path, which implies its ancestors. `null` takes labels as they are."""
+    embedding_field: str | None = Field(None, min_length=1)
+    """A field with a vector for each document, which guides nTSNTM's tree and which TREE-LAD's classifier reads."""
     label_file: str | None = None
     """A file of `label id` lines, such as RCV1-v2's qrels, that gives the documents their labels."""
     encoding: str | None = None
@@ -136,8 +141,6 @@ class CorpusSettings(ReadingSettings):
     """The share of documents held out for validation, if the data names no validation documents."""
     test_share: float = Field(0.1, ge=0, lt=1)
     """The share held out for testing, among the documents that the data gives no split."""
-    embedding_field: str | None = Field(None, min_length=1)
-    """A field with a vector for each document, to guide nTSNTM's tree in place of `ntsntm.embeddings`."""
 
     tokenizer: str = "words"
     """`words`; `whitespace` for text that is already tokens; or your own `module:function` from text to tokens."""
@@ -192,6 +195,10 @@ class CorpusSettings(ReadingSettings):
     @property
     def all_readings(self) -> list[ReadingSettings]:
         return [self.reading(), *map(self.reading, self.per_source.values())]
+
+    @property
+    def has_vectors(self) -> bool:
+        return any(reading.embedding_field for reading in self.all_readings)
 
     @property
     def all_kept_columns(self) -> list[str]:

@@ -58,6 +58,9 @@ class DocumentSettings(Section):
     """A document whose `novelty` exceeds this is an outlier. At 0.95, so is one held-out document in twenty."""
     max_labels: int = Field(50, ge=1)
     """How many of TREE-LAD's best labels a row holds in `labels` and `label_scores`. `predicted_labels` is not cut."""
+    training_scores: Literal["folds", "fitted"] = "folds"
+    """A document with the id and words of a training document gets its label scores from `folds` that did not see it,
+    or from the `fitted` classifier, as any other does."""
 
 
 class NameSettings(Section):

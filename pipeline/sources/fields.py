@@ -11,10 +11,11 @@ import pyarrow as pa
 from topictree.errors import Broken
 from topictree.pipeline.settings.conditions import Condition
 from topictree.pipeline.settings.corpus import USUAL_LABEL_DELIMITERS, ReadingSettings
+from topictree.pipeline.sources.labels import as_labels, with_ancestors
 from topictree.pipeline.sources.names import SPLIT_NAMES
 from topictree.pipeline.sources.open_file import OpenFile
 from topictree.pipeline.sources.records import NO_LABELS, Document, Findings, WordCounts
-from topictree.pipeline.sources.values import as_labels, as_text, as_texts, composed, plain, unboxed
+from topictree.pipeline.sources.values import as_text, as_texts, as_vector, composed, plain, unboxed
 
 Path = tuple[str, tuple[str, ...]]
 """A record's own key, and the names to follow within its value."""
@@ -31,7 +32,7 @@ def canonical(name: str) -> str:
 
 
 def wanted_fields(settings: ReadingSettings) -> list[str]:
-    single = [settings.id_field, settings.label_field, settings.split_field]
+    single = [settings.id_field, settings.label_field, settings.split_field, settings.embedding_field]
     conditions = [Condition.parse(text).field for text in settings.filter]
     return [*settings.text_fields, *filter(None, single), *settings.kept_columns.values(), *conditions]
 
@@ -86,8 +87,7 @@ class FieldMap:
         settings, values = self._settings, self._values(fields, file)
         for condition in self._conditions:
             value, field = values.get(condition.field), condition.field
-            is_labels = field == settings.label_field
-            texts = as_labels(value, field, settings.label_delimiters) if is_labels else as_texts(value, field)
+            texts = self._labels(value, file) if field == settings.label_field else as_texts(value, field)
             if not condition.holds([composed(text.strip()) for text in texts]):
                 return None
 
@@ -111,9 +111,9 @@ class FieldMap:
         kept = None
         if self._kept:
             kept = {column: _checked(values.get(field)) for column, field in self._kept.items()}
-        return Document(
-            name or f"{file.name}:{record}", text, counts, labels, split, None, kept, file.name, record, line
-        )
+        vector = as_vector(values.get(field), field) if (field := settings.embedding_field or "") else None
+        origin = file.name, record, line
+        return Document(name or f"{file.name}:{record}", text, counts, labels, split, None, kept, *origin, vector)
 
     def _labels(self, value: Any, file: OpenFile) -> list[str]:
         """Few combinations of labels occur, so the short ones are remembered."""
@@ -121,6 +121,7 @@ class FieldMap:
         if type(value) is str and "," in value and settings.label_delimiters == USUAL_LABEL_DELIMITERS:
             file.remark("commas were taken as part of a label. If they separate labels, set corpus.label_delimiters.")
         labels = as_labels(value, str(settings.label_field), settings.label_delimiters)
+        labels = with_ancestors(labels, settings.label_path_separator)
         raw = value if type(value) is list else [value]
         is_short = all(type(label) is str for label in raw) and sum(map(len, raw)) + len(raw) < 200
         if is_short and len(self._label_lists) < _MAX_REMEMBERED_LABEL_LISTS:

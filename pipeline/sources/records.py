@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from topictree.errors import Broken
 
@@ -37,6 +39,7 @@ class Document(msgspec.Struct, gc=False):
     source: str
     record: int
     line: int
+    vector: NDArray[np.float32] | None = None
 
 
 class Rejection(msgspec.Struct):

@@ -1,22 +1,19 @@
-"""The values that fields hold, as text, labels and plain Python."""
+"""The values that fields hold, as text, vectors and plain Python."""
 
-import ast
 import json
-import re
 import unicodedata
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from topictree.errors import Broken
 from topictree.pipeline.sources.records import Numeral
 
 MAX_NESTING = 32
-MAX_LABELS_PER_DOCUMENT = 1000
-MAX_LABEL_LENGTH = 1000
-
-_LIST_IN_TEXT = re.compile(r"""\[\s*(\]|['"\d].*\])""", re.DOTALL)
-_NUMPY_ITEM = re.compile(r"""'[^']*'|"[^"]*"|\d+""")
+_MOST_DIMENSIONS = 8192
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -71,28 +68,21 @@ def as_texts(value: Any, field: str) -> list[str]:
     return [as_text(inner) for inner in values if inner is not None and inner == inner]
 
 
-def as_labels(value: Any, field: str, delimiters: str) -> list[str]:
-    value = value if type(value) is list else unboxed(value)
-    if type(value) is str:
-        value = _cut_labels(value.strip(), delimiters)
-    if type(value) is list and len(value) > MAX_LABELS_PER_DOCUMENT:
-        raise Broken(f"has more than {MAX_LABELS_PER_DOCUMENT:,} labels; check corpus.label_field")
-    try:
-        labels = list(map(str.strip, value if type(value) is list else [value]))
-    except TypeError:
-        labels = list(map(str.strip, as_texts(value, field)))
-    if labels and max(map(len, labels)) > MAX_LABEL_LENGTH:
-        raise Broken(f"has a label of more than {MAX_LABEL_LENGTH:,} characters; check corpus.label_field")
-    return [label if label.isascii() else composed(label) for label in labels if label]
-
-
-def _cut_labels(text: str, delimiters: str) -> list[Any]:
-    if len(text) < 100_000 and _LIST_IN_TEXT.fullmatch(text):  # as pandas writes a list into a table's cell
-        if not _NUMPY_ITEM.sub("", text[1:-1]).strip():  # NumPy writes no commas, and Python would join the strings
-            text = f"[{', '.join(_NUMPY_ITEM.findall(text))}]"
-        for parse in (json.loads, ast.literal_eval):
-            try:
-                return list(parse(text))
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
-    return re.split(f"[{re.escape(delimiters)}]", text, maxsplit=MAX_LABELS_PER_DOCUMENT) if delimiters else [text]
+def as_vector(value: Any, field: str) -> NDArray[np.float32] | None:
+    """From a list, or from one as JSON, NumPy or PostgreSQL write it in text."""
+    if isinstance(value, pa.ListScalar) and value.is_valid and pa.types.is_floating(value.type.value_type):
+        value = value.values.to_numpy(zero_copy_only=False)
+    if isinstance(value := unboxed(value), str):
+        if "..." in value:
+            raise Broken(f"has a vector in {field!r} that was shortened with '...' when it was written")
+        value = value.strip().strip("[]{}()").replace(",", " ").split()
+    vector = None
+    with suppress(TypeError, ValueError, OverflowError), np.errstate(over="ignore"):
+        vector = np.array([] if value is None else value, np.float32)
+    if vector is None or vector.ndim != 1 or len(vector) == 1:
+        raise Broken(f"has something other than a list of numbers in {field!r}; check corpus.embedding_field")
+    if len(vector) > _MOST_DIMENSIONS:
+        raise Broken(f"has a vector of more than {_MOST_DIMENSIONS:,} numbers in {field!r}")
+    if not np.isfinite(vector).all():
+        raise Broken(f"has a vector with NaN, a null or an infinity in {field!r}")
+    return vector if len(vector) else None

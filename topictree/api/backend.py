@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from topictree.pipeline.cluster.cluster import Cluster
     from topictree.pipeline.cluster.progress import Progress
+    from topictree.pipeline.placing.direct import LoadedModel
     from topictree.pipeline.run_folder.model import StoredModel
     from topictree.pipeline.run_folder.run import Run
 
@@ -53,12 +54,6 @@ class ScratchFolder:
     def __init__(self) -> None:
         self.path = tempfile.mkdtemp(prefix="topictree-")
         weakref.finalize(self, _remove_in, os.getpid(), self.path)
-
-    def __reduce__(self) -> Any:
-        raise TypeError("This model lives in a temporary folder, so it cannot be pickled. Use save() and load().")
-
-    def __deepcopy__(self, memo: Any) -> "ScratchFolder":
-        return self
 
 
 def _remove_in(process: int, path: str) -> None:
@@ -104,6 +99,23 @@ class FittedRun:
     model: "StoredModel"
     scratch: ScratchFolder | None = None
     """Keeps the folder alive, if it is a temporary one."""
+    _loaded: "LoadedModel | None" = None
+
+    @property
+    def loaded(self) -> "LoadedModel":
+        """Two threads may both load it at first, which does no harm."""
+        from topictree.pipeline.placing.direct import LoadedModel
+
+        loaded = self._loaded
+        if loaded is None or loaded.stored is not self.model:  # an edit replaces it
+            self._loaded = loaded = LoadedModel.of(self.model, self.run)
+        return loaded
+
+    @property
+    def cuts_otherwise(self) -> bool:
+        """Whether the user has asked for other parts than the model was trained on."""
+        trained = self.model.manifest.tokenizer.get("chunk_words")
+        return bool(self.run.user_settings.get("corpus.chunk_words", trained) != trained)
 
     def reopened(self, settings: Mapping[str, Any], forgetting: tuple[str, ...]) -> "Run":
         """With these settings on top of the model's own. `forgetting` is for those that earlier calls have stored."""

@@ -1,13 +1,13 @@
-"""The two models in the habits of scikit-learn. Each method runs the stage that the command line runs."""
+"""What both models offer in Python. Each method runs the stage that the command line runs."""
 
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from topictree.api.backend import Backend, FittedRun, Path, decided_by, in_python, warn
-from topictree.errors import InputError, NotFittedError
+from topictree.api.conventions import OWN_DEFAULTS, Conventions, not_fitted
 
 if TYPE_CHECKING:
     import numpy as np
@@ -17,16 +17,11 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from topictree.api.tree import Tree
+    from topictree.pipeline.run_folder.model import StoredModel
     from topictree.pipeline.stages.infer.infer import InferSummary
 
-_OWN_DEFAULTS = {**dict.fromkeys(("seed", "config", "settings", "out", "workers", "client")), "verbose": False}
-_UNSHOWN = ("settings", "out", "config")
-"""They may hold credentials."""
 
-
-class _Estimator:
-    _name: ClassVar[str]
-
+class Estimator(Conventions):
     def __init__(
         self,
         *,
@@ -47,39 +42,38 @@ class _Estimator:
         self.seed, self.config, self.settings, self.out = seed, config, settings, out
         self.workers, self.client, self.verbose = workers, client, verbose
         self.set_params(**model_settings)
-        self._fitted_run: FittedRun | None = None
 
     @in_python()
     def fit(self, X: Any, y: Any = None, *, init_from: Path | None = None, **reading: Any) -> Self:
         """Prepare the documents and train on them.
 
         `X` is a list of strings, a pandas or Dask DataFrame, a matrix of counts with its `vocabulary`, a path or URL,
-        or a prepared run folder. `y` has a label or a list of labels for each document. Other keywords are `corpus`
-        settings, such as `text_field`.
+        or a prepared run folder. `y` has a label or a list of labels for each document, or is an indicator matrix;
+        -1 and None mean unlabelled. Other keywords are `corpus` settings, such as `text_field`.
         """
         from topictree.api.fitting import fit
 
-        own = {f"{self._name}.{key}": value for key, value in self.get_params().items() if key not in _OWN_DEFAULTS}
+        own = {f"{self._name}.{key}": value for key, value in self.get_params().items() if key not in OWN_DEFAULTS}
         y = None if self._name == "ntsntm" and self.out is None else y  # labels would serve only a TreeLAD beside it
         chosen = {**(self.settings or {}), **own, **({} if self.seed is None else {"seed": self.seed})}
         return self._adopt(fit(self._name, X, y, reading, chosen, self.config, self.out, init_from, self._backend))
 
     @in_python()
-    def transform(self, X: Any, **reading: Any) -> "NDArray[np.float32]":
+    def transform(self, X: Any, **reading: Any) -> Any:
         """Documents × nodes, in the input's order. A row sums to 1, or to 0 if the document has no known word."""
         import numpy as np
 
         from topictree.pipeline.placing.columns import node_weights
 
-        ids = self._fitted.model.unnamed_tree().shape.ids
+        ids = self._node_ids(self._fitted.model)
         blocks = [np.zeros((0, len(ids)), np.float32)]
         for rows in self._placed(X, reading, {"documents.min_weight": 0}):
             blocks.append(np.zeros((len(rows), len(ids)), np.float32))
             owners, columns, weights = node_weights(rows, ids)
             blocks[-1][owners, columns] = weights
-        return np.concatenate(blocks)
+        return self._as_output(np.concatenate(blocks), X)
 
-    def fit_transform(self, X: Any, y: Any = None, **keywords: Any) -> "NDArray[np.float32]":
+    def fit_transform(self, X: Any, y: Any = None, **keywords: Any) -> Any:
         X = list(X) if isinstance(X, Iterator) else X
         return self.fit(X, y, **keywords).transform(X)
 
@@ -208,6 +202,10 @@ class _Estimator:
         return self._fitted.model.words()
 
     @property
+    def n_features_in_(self) -> int:
+        return len(self.vocabulary_)
+
+    @property
     def components_(self) -> "NDArray[np.float32]":
         """Nodes × words: each node's probability of each word."""
         model = self._fitted.model
@@ -222,50 +220,27 @@ class _Estimator:
 
         return pd.DataFrame(self._fitted.model.history())
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name.strip("_") == name}
-
-    def set_params(self, **parameters: Any) -> Self:
-        if "random_state" in parameters:
-            raise InputError("There is no random_state. Use seed.")
-        vars(self).update(parameters)
-        vars(self).pop("tree_", None)  # it holds the client
-        return self
-
     def get_feature_names_out(self, input_features: Any = None) -> "NDArray[np.object_]":
         """For each column of `transform`, its node's id and its name, label or title."""
         import numpy as np
 
         return np.array([f"{node.id} {node.heading}" for node in self.tree_], object)
 
-    def __repr__(self) -> str:
-        chosen = {name: value for name, value in self.get_params().items() if value is not _OWN_DEFAULTS.get(name)}
-        shown = (f"{name}={'...' if name in _UNSHOWN else repr(value)}" for name, value in chosen.items())
-        return f"{type(self).__name__}({', '.join(shown)})"
-
-    def __sklearn_clone__(self) -> Self:
-        """scikit-learn would copy each parameter, and a Dask client cannot be copied."""
-        return type(self)(**self.get_params())
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._fitted_run is not None
-
-    def __sklearn_tags__(self) -> Any:
-        """Only scikit-learn calls this, from a pipeline or a search."""
-        from sklearn.utils import Tags, TargetTags, TransformerTags
-
-        return Tags(None, TargetTags(required=False), TransformerTags([]))
-
     @property
     def _fitted(self) -> FittedRun:
         if self._fitted_run is None:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit(), or use load().")
+            raise not_fitted(f"This {type(self).__name__} is not fitted. Call fit(), or use load().")
         self._fitted_run.model.require_current()
         return self._fitted_run
 
     @property
     def _backend(self) -> Backend:
         return Backend(self.workers, self.client, self.verbose)
+
+    def _node_ids(self, model: "StoredModel") -> list[int]:
+        if getattr(self, "_node_ids_", (None,))[0] is not model:  # an edit changes them
+            self._node_ids_ = model, model.unnamed_tree().shape.ids
+        return self._node_ids_[1]
 
     def _adopt(self, fitted: FittedRun) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -281,32 +256,7 @@ class _Estimator:
         return placed(self._fitted, X, reading, settings, self._backend, parts)
 
 
-class NTSNTM(_Estimator):
+class NTSNTM(Estimator):
     """A neural topic model that finds a tree of topics in unlabelled text."""
 
     _name = "ntsntm"
-
-
-class TreeLAD(_Estimator):
-    """A topic for each of the documents' labels, arranged in a tree, and labels for new documents."""
-
-    _name = "treelad"
-
-    @in_python()
-    def predict(self, X: Any, **reading: Any) -> list[list[str]]:
-        """Each document's labels that score above the threshold, best first. `place` gives the scores."""
-        return [labels for rows in self._placed(X, reading, {}) for labels in rows["predicted_labels"].to_pylist()]
-
-    def score(self, X: Any, y: Any, **reading: Any) -> float:
-        """The micro-averaged F1 of `predict`, by which scikit-learn's searches choose."""
-        from topictree.api.in_memory import label_lists
-
-        predicted = self.predict(X, **reading)
-        wanted = label_lists(y, len(predicted), self._fitted.run.settings.corpus.label_delimiters)
-        right = sum(len({*ours} & {*theirs}) for ours, theirs in zip(predicted, wanted, strict=True))
-        return 2 * right / max(sum(len(set(own)) for own in (*predicted, *wanted)), 1)
-
-    @cached_property
-    def classes_(self) -> list[str]:
-        """Every label that it knows."""
-        return list(self._fitted.model.verified_names()[1].to_pylist())

@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from topictree.api.backend import Backend, FittedRun, Path, ScratchFolder, decided_by, warn
 from topictree.api.handover import handed_over, is_small, plain
-from topictree.api.in_memory import urls_in
+from topictree.api.in_memory import as_array_if_numbers, urls_in
+from topictree.api.targets import Target
 from topictree.errors import InputError
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import StoredModel
@@ -28,7 +29,7 @@ _SPOOLED = re.compile(r"(\d{6}/)?[0-9a-f]{16}\.(parquet|txt)")
 def fit(
     name: str,
     data: Any,
-    labels: Any,
+    y: Any,
     reading: Mapping[str, Any],
     settings: Mapping[str, Any],
     config: Path | None,
@@ -36,6 +37,7 @@ def fit(
     init_from: Path | None,
     backend: Backend,
 ) -> FittedRun:
+    data = as_array_if_numbers(data)
     scratch = ScratchFolder() if out is None else None
     folder = scratch.path if scratch else os.fspath(out or ".")
 
@@ -45,6 +47,9 @@ def fit(
     run, progress = opened({}), backend.progress()
     with writing(run, progress), ExitStack() as finally_:
         finally_.callback(_forget_unused_data, run.folder)
+        target, labels = (None, None) if y is None else Target.read(y, run.settings.corpus)
+        if target and target.classes == [1] and name == "treelad" and [] in (labels or ()):
+            raise InputError("y has only the class 1, since -1 and None mean unlabelled. If -1 is a class, make it 0.")
         if corpus_run := _prepared_run(run, data):
             run, sources = opened(_settings_of_prepared(run, corpus_run, labels, reading)), [corpus_run.url]
         else:
@@ -58,6 +63,8 @@ def fit(
                     warn(note)
             earlier = None if init_from is None else run.locate(os.fspath(init_from))
             train(run, name, cluster, progress, corpus_run, earlier)
+        if name == "treelad":
+            StoredModel.open(run.folder, name).amend(target=target and asdict(target))
     for other in StoredModel.open_all(run.folder):
         if other.find_corpus(run) is None:
             warn(f"{other.folder} has lost its corpus. Give each corpus its own `out`.")

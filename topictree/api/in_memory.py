@@ -6,21 +6,23 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from topictree.errors import Broken, InputError
+from topictree.errors import InputError
 from topictree.pipeline.settings.corpus import CorpusSettings
 from topictree.pipeline.sources.fields import find_field, no_text_field, wanted_fields
-from topictree.pipeline.sources.values import as_labels, as_text
+from topictree.pipeline.sources.values import as_text
 from topictree.pipeline.storage.location import Location, parquet_bytes
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _ANY_TABLE: dict[str, Any] = {"format": "auto", "per_source": {}, "include": []}
 _TEXTS_ALONE = {"text_field": "text", "id_field": "id", "label_field": "labels", "keep_fields": [], "filter": []}
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
-_ADVICE = "Pass a label, or a list of labels, for each document."
 
 
 @dataclass(frozen=True)
@@ -53,23 +55,46 @@ def is_dask_frame(data: Any) -> bool:
 
 
 def is_matrix(data: Any) -> bool:
+    """A DataFrame is one if all its columns hold numbers."""
     from scipy.sparse import issparse
 
-    return issparse(data) or (isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "biuf")
+    if _is_frame(data):
+        return len(data.columns) > 1 and all(kind.kind in "biuf" for kind in data.dtypes)
+    return issparse(data) or (isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "biufc")
 
 
-def spool(data: Any, labels: Any, vocabulary: Any, settings: CorpusSettings, folder: Location) -> Spooled:
+def as_array_if_numbers(data: Any) -> Any:
+    """Rows of numbers in a list, or in something that only NumPy can read, are a matrix too."""
+    first = data[0] if isinstance(data, list) and data else None
+    is_nested = isinstance(first, list) and bool(first) and all(isinstance(one, int | float) for one in first)
+    if is_nested or (hasattr(data, "__array__") and not isinstance(data, Iterable)):
+        with suppress(ValueError):
+            return np.asarray(data)
+    return data
+
+
+def _is_frame(data: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+
+
+def column_names(matrix: Any) -> list[str]:
+    """Where no vocabulary is given, as after scikit-learn's vectorizers in a pipeline."""
+    return list(map(str, matrix.columns)) if _is_frame(matrix) else [f"x{number}" for number in range(matrix.shape[1])]
+
+
+def spool(
+    data: Any, labels: list[list[str]] | None, vocabulary: Any, settings: CorpusSettings, folder: Location
+) -> Spooled:
     """Files are named by their content, so the same data leaves a prepared corpus up to date."""
     import pandas as pd
 
     if labels is not None and (urls_in(data) or is_dask_frame(data)):
         raise InputError("Labels can be passed only with documents in memory. Name their field with label_field.")
     reading = dict(_ANY_TABLE)
+    vocabulary = column_names(data) if vocabulary is None and is_matrix(data) else vocabulary
     if vocabulary is not None:
         words = _words(vocabulary)
         reading["vocabulary"] = _keep(folder, "".join(f"{word}\n" for word in words).encode(), "txt")
-    elif is_matrix(data):
-        raise InputError("A matrix of counts needs its vocabulary: pass vocabulary=, with a word for each column.")
     if urls := urls_in(data):
         return Spooled(urls, {"vocabulary": reading["vocabulary"]} if vocabulary is not None else {})
     if is_dask_frame(data):
@@ -79,18 +104,20 @@ def spool(data: Any, labels: Any, vocabulary: Any, settings: CorpusSettings, fol
         data = data.to_pandas()
     elif isinstance(data, list) and data and all(isinstance(record, dict) for record in data):
         data = pd.DataFrame(data)
-    if isinstance(data, pd.DataFrame):
+    if isinstance(data, pd.DataFrame) and not is_matrix(data):
         columns = _frame_columns(data, settings)
         own_ids = {} if _has_ids(data, settings) else {"id": _index_ids(data)}
         reading |= {"id_field": "id"} if own_ids else {}
         columns |= own_ids
     else:
         text = _count_maps(data, words) if is_matrix(data) else _texts(data)
-        ids = _index_ids(data) if isinstance(data, pd.Series) else pa.array(np.arange(len(text))).cast(pa.string())
+        is_indexed = isinstance(data, pd.Series | pd.DataFrame)
+        ids = _index_ids(data) if is_indexed else pa.array(np.arange(len(text))).cast(pa.string())
         columns, reading = {"id": ids, "text": text}, reading | _TEXTS_ALONE
     if labels is not None:
-        lists = label_lists(labels, len(next(iter(columns.values()))), settings.label_delimiters)
-        columns["labels"] = pa.array(lists, pa.list_(pa.string()))
+        if len(labels) != (documents := len(next(iter(columns.values())))):
+            raise InputError(f"There are {documents:,} documents but labels for {len(labels):,}.")
+        columns["labels"] = pa.array(labels, pa.list_(pa.string()))
         reading["label_field"] = "labels"
     return Spooled([_keep(folder, parquet_bytes(pa.table(columns)), "parquet")], reading)
 
@@ -136,8 +163,7 @@ def _frame_columns(frame: Any, settings: CorpusSettings) -> dict[str, pa.Array]:
     names = list(map(str, frame.columns))
     if not any(find_field(text, names) for text in settings.text_fields):
         raise InputError(f"The DataFrame {no_text_field(settings, names).replace('set corpus.', 'set ')}.")
-    fields = [*wanted_fields(settings), *filter(None, [settings.embedding_field])]
-    wanted = dict.fromkeys(path[0] for field in fields if (path := find_field(field, names)))
+    wanted = dict.fromkeys(path[0] for field in wanted_fields(settings) if (path := find_field(field, names)))
     if repeated := [name for name in wanted if names.count(name) > 1]:
         raise InputError(f"The DataFrame has two columns named {repeated[0]!r}. Rename one.")
     return {name: _column(frame.iloc[:, names.index(name)]) for name in wanted}
@@ -178,42 +204,37 @@ def _words(vocabulary: Any) -> list[str]:
     return words
 
 
-def _count_maps(matrix: Any, words: list[str]) -> pa.Array:
+def counts_in(matrix: Any, words: int) -> "csr_array":
     from scipy.sparse import csr_array
 
-    rows = csr_array(matrix, copy=True)
+    rows = csr_array(matrix.to_numpy() if _is_frame(matrix) else matrix, copy=True)
+    if rows.ndim != 2 or not rows.shape[1]:
+        raise InputError(
+            f"The matrix has the shape {rows.shape}, but needs a row for each document and a column for each word."
+        )
+    if rows.shape[1] != words:
+        raise InputError(f"The matrix has {rows.shape[1]:,} columns, but the vocabulary has {words:,} words.")
     rows.sum_duplicates()
-    if rows.shape[1] != len(words):
-        raise InputError(f"The matrix has {rows.shape[1]:,} columns, but the vocabulary has {len(words):,} words.")
-    counts = rows.data.astype(np.float64)
-    if not ((counts >= 0) & (counts < 2**31) & (counts == counts.round())).all():
+    rows.eliminate_zeros()
+    counts = rows.data.real.astype(np.float64)
+    if not np.isfinite(counts).all() or (counts < 0).any():
+        raise InputError(
+            f"{'Negative values in data' if (counts < 0).any() else 'NaN or inf'} cannot be counts of words."
+        )
+    if rows.dtype.kind == "c":
+        raise InputError("Complex data not supported: the matrix must hold counts.")
+    if not ((counts < 2**31) & (counts == counts.round())).all():
         raise InputError("The matrix must hold counts: whole numbers from 0 to 2 billion, not weights such as tf-idf.")
+    return rows.astype(np.int32)
+
+
+def _count_maps(matrix: Any, words: list[str]) -> pa.Array:
+    rows = counts_in(matrix, len(words))
     keys = pa.array(words, pa.large_string()).take(rows.indices)
-    return pa.MapArray.from_arrays(rows.indptr.astype(np.int32), keys, counts.astype(np.int32))
-
-
-def label_lists(labels: Any, documents: int, delimiters: str) -> list[list[str]]:
-    if getattr(labels, "ndim", 1) != 1 or isinstance(labels, str | Mapping):
-        raise InputError(f"Labels cannot be a {type(labels).__name__} of this shape. {_ADVICE}")
-    rows = labels.to_pylist() if hasattr(labels, "to_pylist") else list(labels)
-    if len(rows) != documents:
-        raise InputError(f"There are {documents:,} documents but labels for {len(rows):,}.")
-    rows = [list(map(_plain, own)) if isinstance(own, COLLECTIONS) else _plain(own) for own in rows]
-    if rows and all(type(own) is list and 2 < len(own) == len(rows[0]) and set(own) <= {0, 1} for own in rows):
-        raise InputError(f"The labels are rows of 0 and 1. {_ADVICE}")
-    try:
-        return [sorted(as_labels(own, "y", delimiters)) for own in rows]
-    except Broken as problem:
-        raise InputError(f"A document {problem}.") from None
+    return pa.MapArray.from_arrays(rows.indptr.astype(np.int32), keys, rows.data)
 
 
 def is_missing(value: Any) -> bool:
     import pandas as pd
 
     return bool(pd.api.types.is_scalar(value) and pd.isna(value))
-
-
-def _plain(label: Any) -> Any:
-    """One missing value turns pandas's integers into floats."""
-    label = label.item() if isinstance(label, np.generic) else label
-    return None if is_missing(label) else int(label) if isinstance(label, float) and label.is_integer() else label

@@ -1,24 +1,40 @@
-"""`transform`, `predict`, `place` and `infer`: from whatever the Python API is given to the infer stage."""
+"""`transform`, `predict`, `place` and `infer`: from whatever the Python API is given to a model in this process,
+or to the infer stage."""
 
 import json
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise, starmap
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from topictree.api.backend import Backend, FittedRun, warn
 from topictree.api.handover import handed_over, is_small
-from topictree.api.in_memory import is_dask_frame, is_matrix, urls_in
+from topictree.api.in_memory import as_array_if_numbers, counts_in, is_dask_frame, is_matrix, urls_in
 from topictree.errors import InputError
+from topictree.models.core.text import counted
+from topictree.pipeline.ingest.blocks import BLOCK_CHARACTERS
+from topictree.pipeline.placing.direct import document_of
+from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.writing import scratch_folder
+from topictree.pipeline.sources.records import Document
 from topictree.pipeline.stages.infer.destination import PARTS, result_parts
-from topictree.pipeline.stages.infer.infer import ONLY_FOR_TRAINING, InferSummary, infer
+from topictree.pipeline.stages.infer.infer import (
+    ONLY_FOR_TRAINING,
+    WITHOUT_VECTORS,
+    InferSummary,
+    infer,
+    is_stale,
+    unknown_words,
+)
 from topictree.pipeline.storage.location import Location
 
+_MOST_AT_HAND = 4096
 _CHANCE_IN_ONE_TOKEN = 1.5
 """Three standard errors of a share, at most. A short text has a few unknown words by chance alone."""
 
@@ -32,10 +48,13 @@ def infer_into(
     overwrite: bool,
     backend: Backend,
 ) -> InferSummary:
+    data = as_array_if_numbers(data)
     own = {key: value for key, value in fitted.run.user_settings.items() if key not in ONLY_FOR_TRAINING}
     fitted = replace(fitted, run=replace(fitted.run, user_settings=own))
-    if is_matrix(data) and "vocabulary" not in reading:
+    if is_matrix(data) and "vocabulary" not in reading and not isinstance(data, pd.DataFrame):
         reading = {**reading, "vocabulary": fitted.model.words()}
+    if not (urls_in(data) or isinstance(data, pd.Series) or hasattr(data, "columns")):
+        settings = {**settings, "documents.training_scores": "fitted"}  # a position is no document's id
     with _scratch(fitted, data, backend) as folder:
         run, sources = handed_over(
             data, None, reading, lambda more: fitted.reopened({**settings, **more}, ONLY_FOR_TRAINING), folder
@@ -50,17 +69,48 @@ def infer_into(
         with backend.cluster(small) as cluster:
             target, progress = run.locate(out), backend.progress()
             summary = infer(run, fitted.model, sources, target, cluster, progress, overwrite, content_id)
-    excess = summary.unknown_share - (summary.training_unknown_share or 0)
-    is_stale = summary.is_stale and excess * summary.tokens**0.5 > _CHANCE_IN_ONE_TOKEN
-    notes = summary.notes if summary.documents or urls_in(data) else []  # an empty list is no empty file
-    for note in notes + [summary.unknown_words()] * is_stale:
+    for note in summary.notes if summary.documents or urls_in(data) else []:  # an empty list is no empty file
         warn(note)
+    _warn_if_stale(summary.unknown_tokens, summary.tokens, fitted.model)
     return summary
+
+
+def _warn_if_stale(unknown: int, tokens: int, model: StoredModel) -> None:
+    share, trained = unknown / max(tokens, 1), model.manifest.unknown_share
+    if is_stale(share, trained) and (share - (trained or 0)) * tokens**0.5 > _CHANCE_IN_ONE_TOKEN:
+        warn(unknown_words(share, trained))
+
+
+def at_hand(fitted: FittedRun, data: Any) -> list[Document] | None:
+    """A few texts or rows of counts, which need neither files nor workers. None for anything else."""
+    if isinstance(data, pd.DataFrame | pd.Series) or fitted.cuts_otherwise:
+        return None
+    if is_matrix(data) and 0 < data.shape[0] <= _MOST_AT_HAND:
+        rows, words = counts_in(data, len(fitted.loaded.words)), fitted.loaded.words
+        names, counts = words.take(rows.indices).to_pylist(), rows.data.tolist()
+        bags = (dict(zip(names[start:end], counts[start:end], strict=True)) for start, end in pairwise(rows.indptr))
+        return list(starmap(document_of, enumerate(bags)))
+    if not isinstance(data, list | tuple | np.ndarray) or not 0 < len(data) <= _MOST_AT_HAND or urls_in(data):
+        return None
+    if not all(isinstance(text, str) for text in data):
+        return None
+    is_short = sum(map(len, data)) <= min(BLOCK_CHARACTERS, fitted.run.settings.corpus.max_characters) // 4
+    texts = (text if text.isascii() else text.encode(errors="replace").decode() for text in map(str, data))
+    return list(starmap(document_of, enumerate(texts))) if is_short else None
 
 
 def placed(
     fitted: FittedRun, data: Any, reading: Mapping[str, Any], settings: Mapping[str, Any], backend: Backend, parts: bool
 ) -> Iterator[pa.Table]:
+    if not reading and not parts and (documents := at_hand(fitted, data)):
+        changes = {key.removeprefix("documents."): value for key, value in settings.items()}
+        rows = fitted.loaded.place(documents, fitted.run.settings.documents.model_copy(update=changes)).documents
+        totals = (int(rows[name].to_numpy().sum()) for name in ("unknown_token_count", "token_count"))
+        _warn_if_stale(next(totals), next(totals), fitted.model)
+        if fitted.loaded.placer.view.has_classifier and fitted.run.settings.corpus.has_vectors:
+            warn(WITHOUT_VECTORS.format(counted(len(rows), "document")))
+        yield rows
+        return
     with _scratch(fitted, data, backend) as folder:
         # Rows must line up with the input, so a broken record is skipped only if this very call asks for that.
         summary = infer_into(fitted, data, {"on_error": "fail", **reading}, settings, folder.url, False, backend)

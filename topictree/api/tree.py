@@ -187,13 +187,30 @@ class Tree(Editable):
             return replace(topics, agreement=shared_documents(old, new, cluster, settings, self._backend.progress()))
 
     @in_python()
-    def documents(self, node: NodeKey | None = None, *, like: object = None, limit: int | None = None) -> "DataFrame":
-        """The corpus's documents with their categories by name: all, a branch's, or those `like` the one with an id."""
+    def documents(
+        self,
+        node: NodeKey | None = None,
+        *,
+        like: object = None,
+        limit: int | None = None,
+        suspect_labels: bool = False,
+        label_next: bool = False,
+    ) -> "DataFrame":
+        """The corpus's documents with their categories by name: all, a branch's, or those `like` the one with an id.
+
+        For TREE-LAD, also those with `suspect_labels`, or the unlabelled ones that are best to `label_next`.
+        """
         import pyarrow as pa
 
         from topictree.pipeline.stages.documents.documents import Query, document_tables
 
-        query = Query(None if node is None else key_of(node), None if like is None else str(like), limit)
+        query = Query(
+            None if node is None else key_of(node),
+            None if like is None else str(like),
+            limit,
+            suspect_labels,
+            label_next,
+        )
         with self._fitted_run.cluster_for_a_pass(self._backend) as cluster:
             tables = document_tables(
                 self._fitted_run.run, self._current_model, query, cluster, self._backend.progress()

@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from topictree.commands.shared import Flags, NodeOption, OneModel, Overwrite, RunFolder, show_progress, with_flags
+from topictree.commands.shared import (
+    Flags,
+    Model,
+    NodeOption,
+    OneModel,
+    Overwrite,
+    RunFolder,
+    show_progress,
+    with_flags,
+)
+from topictree.errors import InputError
 from topictree.models.core.text import counted, printable
 
 _ROWS_IN_EXCEL = 2**20 - 1
@@ -31,6 +41,12 @@ def documents(
     model: OneModel = None,
     node: NodeOption = None,
     like: Annotated[str | None, typer.Option(metavar="ID", help="The 100 documents nearest to this one.")] = None,
+    suspect_labels: Annotated[
+        bool, typer.Option("--suspect-labels", help="TREE-LAD: those likeliest to have a wrong or missing label.")
+    ] = False,
+    label_next: Annotated[
+        bool, typer.Option("--label-next", help="TREE-LAD: the 100 unlabelled ones most worth labelling.")
+    ] = False,
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="At most this many rows.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -40,11 +56,38 @@ def documents(
     from topictree.pipeline.stages.documents.documents import Query, document_tables
 
     run = flags.open_to_read(folder)
-    stored, file = StoredModel.choose(run.folder, model), run.locate(out)
+    query, file = Query(node, like, limit, suspect_labels, label_next), run.locate(out)
+    stored = StoredModel.choose(run.folder, model or ("treelad" if suspect_labels or label_next else None))
     require_table_file(file, overwrite)
     with flags.cluster_for(stored) as cluster:
-        rows = write_tables(document_tables(run, stored, Query(node, like, limit), cluster, show_progress()), file)
+        rows = write_tables(document_tables(run, stored, query, cluster, show_progress()), file)
     flags.print(_Written(str(file), rows))
+
+
+@with_flags
+def explain(
+    flags: Flags,
+    folder: RunFolder,
+    name: Annotated[str | None, typer.Option("--id", metavar="ID", help="A document of the run's corpus.")] = None,
+    text: Annotated[str | None, typer.Option("--text", metavar="TEXT", help="A new document.")] = None,
+    label: Annotated[str | None, typer.Option("--label", metavar="LABEL", help="By default, its best.")] = None,
+    model: Annotated[Model, typer.Option(hidden=True)] = Model.treelad,
+) -> None:
+    """Show the words for and against one of TREE-LAD's labels for one document, and the label's path in the tree."""
+    from topictree.pipeline.placing.direct import LoadedModel, document_of
+    from topictree.pipeline.run_folder.model import StoredModel
+    from topictree.pipeline.stages.explain import explain as stage
+
+    if (name is None) == (text is None):
+        raise InputError("Give the document by --id or by --text.")
+    run = flags.open_to_read(folder)
+    loaded = LoadedModel.of(StoredModel.choose(run.folder, model), run)
+    if name is None:
+        rows = loaded.rows([document_of(0, str(text).encode(errors="replace").decode())])
+    else:
+        with flags.cluster_for(loaded.stored) as cluster:
+            rows = stage.stored_rows(loaded, run, name, cluster)
+    flags.print(stage.explain(loaded, rows, label))
 
 
 @with_flags

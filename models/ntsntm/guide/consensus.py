@@ -12,8 +12,8 @@ from scipy.spatial.distance import squareform
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from topictree.models.core.association import sparse_times
 from topictree.models.metrics.completion import split_tokens
-from topictree.models.ntsntm.association import sparse_times
 from topictree.models.ntsntm.guide.sample import Mapper, Sample, counts_of, one_hot, presence_of
 from topictree.models.ntsntm.structure import distinct_leaves
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from topictree.models.core.association import Association
 from topictree.models.core.documents import Documents
+from topictree.models.core.points import word_directions
 from topictree.models.core.rank import Alone
-from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.guide.grouping import Width
-from topictree.models.ntsntm.guide.sample import Sample, word_directions
+from topictree.models.ntsntm.guide.sample import Sample
 from topictree.models.ntsntm.guide.tree import Grower
 from topictree.models.tree.division import Division
 

@@ -12,16 +12,11 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
 from topictree.models.core.documents import Documents
-from topictree.models.ntsntm.association import Association, sparse_times
+from topictree.models.core.points import DIMENSIONS, points_of
 
 Mapper = Callable[..., Any]
 """Like `map`, perhaps on several threads."""
 
-_DIMENSIONS = 128
-_SPARE_DIMENSIONS = 32
-_POWER_ITERATIONS = 4
-_LSA_WEIGHT, _ENCODER_WEIGHT = 0.5, 1.6
-"""Against 1 for the sums of word vectors."""
 _NEIGHBOURS = 15
 _SMOOTHING_ROUNDS = 5
 _ROWS_AT_ONCE = 512
@@ -51,13 +46,8 @@ class Sample:
     ) -> Self:
         """`word_vectors` come from co-occurrence. `encoded` has a sentence encoder's vector for each document."""
         presence = presence_of(documents, len(word_vectors))
-        weighted = _tf_idf(documents, len(word_vectors))
-        views = [_LSA_WEIGHT * _view(weighted, _lsa(weighted, generator)), _view(weighted, word_vectors)]
-        if encoded is not None:
-            encoded = normalize(encoded, dim=1)
-            views.append(_ENCODER_WEIGHT * normalize(encoded - encoded.mean(0), dim=1))
-        points = normalize(torch.cat(views, dim=1), dim=1)
-        points = normalize(points @ torch.linalg.eigh(points.T @ points)[1][:, -_DIMENSIONS:], dim=1)
+        points = points_of(documents, word_vectors, generator, encoded)
+        points = normalize(points @ torch.linalg.eigh(points.T @ points)[1][:, -DIMENSIONS:], dim=1)
 
         # A neighbourhood must stay well within a leaf.
         count = 1 + min(_NEIGHBOURS, len(points) // (4 * leaves))
@@ -87,10 +77,6 @@ class Sample:
         return np.asarray(self.presence.T @ membership).T
 
 
-def word_directions(association: Association, generator: torch.Generator) -> Tensor:
-    return normalize(association.word_vectors(_DIMENSIONS, generator, _SPARE_DIMENSIONS, _POWER_ITERATIONS), dim=1)
-
-
 def counts_of(documents: Documents, words: int) -> csr_array:
     values = documents.counts.astype(np.float32)
     return csr_array((values, documents.word_ids, documents.word_starts), shape=(len(documents), words))
@@ -103,30 +89,3 @@ def presence_of(documents: Documents, words: int) -> csr_array:
 def one_hot(groups: NDArray[np.integer], count: int | None = None) -> csr_array:
     shape = (len(groups), count or int(groups.max()) + 1)
     return csr_array((np.ones(len(groups), np.float32), groups, np.arange(len(groups) + 1)), shape=shape)
-
-
-def _tf_idf(documents: Documents, words: int) -> csr_array:
-    """Sublinear, with rows of unit length."""
-    idf = 1 + np.log((1 + len(documents)) / (1 + np.bincount(documents.word_ids, minlength=words)))
-    values = (1 + np.log(documents.counts)) * idf[documents.word_ids]
-    values /= np.sqrt(np.add.reduceat(values**2, documents.word_starts[:-1])).repeat(np.diff(documents.word_starts))
-    shape = (len(documents), words)
-    return csr_array((values.astype(np.float32), documents.word_ids, documents.word_starts), shape=shape)
-
-
-def _lsa(weighted: csr_array, generator: torch.Generator) -> Tensor:
-    """The leading right singular vectors, by subspace iteration (Halko, Martinsson and Tropp, 2011)."""
-    transposed = weighted.T.tocsr()
-    basis = torch.randn(weighted.shape[1], min(_DIMENSIONS + _SPARE_DIMENSIONS, *weighted.shape), generator=generator)
-    for _ in range(_POWER_ITERATIONS):
-        basis = torch.linalg.qr(sparse_times(transposed, sparse_times(weighted, basis))).Q
-    projected = sparse_times(weighted, basis)
-    return torch.as_tensor(basis @ torch.linalg.eigh(projected.T @ projected)[1][:, -_DIMENSIONS:])
-
-
-def _view(weighted: csr_array, word_rows: Tensor) -> Tensor:
-    """The documents' sums of these rows, without the direction that they all share, at a mean length of 1."""
-    sums = sparse_times(weighted, word_rows)
-    shared = normalize(normalize(sums, dim=1).mean(0), dim=0)
-    sums -= (sums @ shared)[:, None] * shared
-    return torch.as_tensor(sums / (sums.norm(dim=1).mean() + 1e-12))

@@ -1,1 +1,1 @@
-"""A linear classifier over a document's words and node weights, for labelling new documents."""
+"""A linear classifier over a document's words and any vector, with calibrated probabilities."""

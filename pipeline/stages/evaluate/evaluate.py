@@ -26,6 +26,7 @@ from topictree.models.tree.tree import TopicTree
 from topictree.models.tree.word_lists import WordLists
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import MODEL_NAMES, StoredModel
 from topictree.pipeline.run_folder.run import Run, fingerprint
@@ -37,7 +38,7 @@ from topictree.pipeline.stages.evaluate.labels import score_labels
 from topictree.pipeline.stages.evaluate.reference import Counted, ReferenceCorpus
 from topictree.pipeline.stages.evaluate.summary import EvaluateSummary, model_conventions, word_conventions
 
-_RULES_VERSION = 2
+_RULES_VERSION = 3
 """Raise this when the same model, reference and given settings come to give another entry, as a new default does."""
 
 
@@ -148,7 +149,7 @@ def _score_models(run: Run, subjects: list[_Subject], cluster: Cluster, progress
             "completion": completion,
         }
         if subject.name == "treelad":
-            entry["labels"] = score_labels(subject.model, corpus, cluster, progress)
+            entry["labels"] = score_labels(subject.model, View.of_stored(subject.model, run), corpus, cluster, progress)
         if gold:
             entry["gold"] = gold[subject.name]
         entry |= hierarchy_means(hierarchy) | _entry(lists[subject.name], counted, hierarchy)

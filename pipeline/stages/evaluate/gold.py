@@ -15,7 +15,7 @@ from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.placing.agreement import paths_below_root
 from topictree.pipeline.placing.placed import placed_files
 from topictree.pipeline.run_folder.model import StoredModel
-from topictree.pipeline.sources.values import as_labels
+from topictree.pipeline.sources.labels import as_labels
 from topictree.pipeline.storage.location import Location
 
 MOST_CLASSES = 10_000

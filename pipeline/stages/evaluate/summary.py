@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from topictree.models.core.text import counted, printable
+from topictree.models.core.text import counted, printable, shortened
 from topictree.pipeline.run_folder.summaries import Metrics
 
 _HEADINGS = {
@@ -22,7 +22,10 @@ _LABEL_HEADINGS = {
     "precision_at_5": "P@5",
     "micro_f1": "micro F1",
     "macro_f1": "macro F1",
+    "calibration_error": "calibration error",
 }
+_EACH_LABEL_HEADINGS = {"precision": "precision", "recall": "recall", "f1": "F1", "support": "support"}
+_LABELS_SHOWN, _CONFUSIONS_SHOWN = 20, 5
 _GOLD_HEADINGS = {
     "nodes": "nodes",
     "class_level": "class level",
@@ -116,9 +119,21 @@ class EvaluateSummary:
             if labels := entry.get("labels"):
                 lines += ["", f"Labels that {name} predicts for {labels['documents']:,} {labels['split']} documents:"]
                 lines += _table([(by, labels[by]) for by in ("model", "classifier") if labels[by]], _LABEL_HEADINGS)
+                lines += _label_lines(labels.get("by_label", []), labels.get("confusions", []))
             if gold := entry.get("gold"):
                 lines += _gold_lines(name, gold)
         return "\n".join(map(printable, lines))
+
+
+def _label_lines(by_label: list[dict[str, Any]], confusions: list[dict[str, Any]]) -> Iterator[str]:
+    if by_label:
+        rows = [(shortened(entry["label"], 50), entry) for entry in by_label[:_LABELS_SHOWN]]
+        yield from ("", *_table(rows, _EACH_LABEL_HEADINGS))
+    if by_label[_LABELS_SHOWN:]:
+        yield f"metrics.json has all {len(by_label):,} labels."
+    for number, pair in enumerate(confusions[:_CONFUSIONS_SHOWN]):
+        yield from ["Most often confused:"] * (not number)
+        yield f"  {pair['label']} taken for {pair['predicted']}: {counted(pair['documents'], 'document')}"
 
 
 def _gold_lines(name: str, gold: dict[str, Any]) -> Iterator[str]:

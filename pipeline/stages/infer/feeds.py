@@ -16,6 +16,7 @@ from topictree.pipeline.ingest.tokenising import PartResult, require_readable, t
 from topictree.pipeline.placing.drift import words_of_shard
 from topictree.pipeline.placing.placement import Placed
 from topictree.pipeline.placing.predictor import Predictor, unlike_raw_text
+from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import Corpus, Shard
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run, fingerprint, stored_settings
@@ -24,10 +25,7 @@ from topictree.pipeline.sources.inputs import Inputs
 from topictree.pipeline.storage.location import Location
 from topictree.pipeline.text.bags import Bags, starts_of
 
-_UNUSED: dict[str, Any] = {
-    **dict.fromkeys(("label_field", "label_file", "split_field", "vocabulary", "stop_words_file")),
-    "excerpt_length": 0,
-}
+_UNUSED: dict[str, Any] = dict.fromkeys(("label_field", "label_file", "split_field", "vocabulary", "stop_words_file"))
 """Results hold no excerpt, given label or split, and the model brings its own words."""
 _CUTTING = "corpus.chunk_words"
 
@@ -56,7 +54,9 @@ class RawFeed:
     def find(cls, run: Run, model: StoredModel, sources: Sequence[str], left_out: Sequence[Location]) -> Self:
         stored = stored_settings(run.folder)
         asked, trained = run.settings.corpus, resolve(stored).corpus
-        settings = asked.everywhere(_UNUSED)
+        view = View.of_stored(model, run)
+        unused = _UNUSED | {"excerpt_length": model.excerpt_length if view.encoder else 0}
+        settings = asked.everywhere(unused if view.has_classifier else unused | {"embedding_field": None})
         changes: dict[str, Any] = {"index_vocabulary": asked.reading().index_vocabulary}
         if asked.per_source == trained.per_source:  # its filters chose the training documents
             changes["per_source"] = settings.everywhere({"filter": []}).per_source
@@ -83,7 +83,8 @@ class RawFeed:
         settings = self.recipe.inputs.reading.settings
         read, notes = tokenise_sources(self.recipe, scratch, cluster, progress)
         require_readable(read, settings)
-        notes += read.findings.notes() + (unmet_settings(read.findings, settings) if read.blocks else [])
+        unmet = unmet_settings(read.findings, settings.everywhere({"embedding_field": None})) if read.blocks else []
+        notes += read.findings.notes() + unmet
         files = [(scratch / block.name, block.documents) for block in read.blocks]
         each = [Piece(size, partial(_place_block, file), partial(_words_of_block, file)) for file, size in files]
         kept = KeptTypes.unify((block.kept_types for block in read.blocks), settings.all_kept_columns)

@@ -19,6 +19,7 @@ from topictree.pipeline.ingest.recipe import RULES_VERSION
 from topictree.pipeline.ingest.tokenising import write_rejections
 from topictree.pipeline.placing.drift import BranchChange, DriftCounts
 from topictree.pipeline.placing.predictor import Predictor
+from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import MODEL_NAMES, PLACING_RULES, StoredModel
 from topictree.pipeline.run_folder.run import Run
@@ -30,8 +31,9 @@ from topictree.pipeline.storage.location import Location
 
 _STALE_MARGIN = 0.1
 _ELSEWHERE = Cure("Choose another folder for {}.", Option("out"))
-ONLY_FOR_TRAINING = ("corpus.filter", "corpus.sample", "corpus.embedding_field")
-"""These chose or guided the training documents. Unless they are given again, every new document is placed."""
+ONLY_FOR_TRAINING = ("corpus.filter", "corpus.sample")
+"""These chose the training documents. Unless they are given again, every new document is placed."""
+WITHOUT_VECTORS = "The model learned from vectors too, and is less accurate for the {} without one."
 
 
 @dataclass(frozen=True)
@@ -60,24 +62,13 @@ class InferSummary:
     """Parts that an earlier, stopped run had already read or placed."""
     skipped: bool = False
 
-    @property
-    def is_stale(self) -> bool:
-        before = self.training_unknown_share
-        return before is not None and self.unknown_share > before + _STALE_MARGIN
-
-    def unknown_words(self) -> str:
-        trained = self.training_unknown_share
-        before = "" if trained is None else f", against {trained:.1%} in training"
-        stale = " The model may be stale: train it on documents like these." if self.is_stale else ""
-        return f"Unknown words are {self.unknown_share:.1%} of tokens{before}.{stale}"
-
     def as_text(self) -> str:
         left_out = {"rejected": self.rejected, "filtered out": self.filtered, "outside the sample": self.outside_sample}
         others = "".join(f", {count:,} {name}" for name, count in left_out.items() if count)
         lines = [
             *(["The results are up to date."] if self.skipped else []),
             f"Placed {counted(self.documents, 'document')} in {self.model} ({self.empty:,} empty){others}.",
-            self.unknown_words(),
+            unknown_words(self.unknown_share, self.training_unknown_share),
             *(f"Note: {note}" for note in self.notes),
             *(self._differences() if self.documents else ()),
         ]
@@ -93,6 +84,16 @@ class InferSummary:
             yield from [f"Branches that {verb}, from their share in training:", *map(str, changes)] if changes else ()
         if not self.grew and not self.shrank:
             yield "No branch grew or shrank by more than chance."
+
+
+def is_stale(unknown_share: float, in_training: float | None) -> bool:
+    return in_training is not None and unknown_share > in_training + _STALE_MARGIN
+
+
+def unknown_words(share: float, in_training: float | None) -> str:
+    before = "" if in_training is None else f", against {in_training:.1%} in training"
+    stale = " The model may be stale: train it on documents like these." if is_stale(share, in_training) else ""
+    return f"Unknown words are {share:.1%} of tokens{before}.{stale}"
 
 
 def infer(
@@ -157,7 +158,8 @@ def _place_all(
     ]
     files, totals = [name for task in tasks for name in task.names], Counter[str]()
     drift = DriftCounts()
-    place = partial(_place, Predictor(model.for_tasks(), pieces.kept, run.settings.documents), destination)
+    predictor = Predictor(model.for_tasks(), pieces.kept, run.settings.documents, View.of_stored(model, run))
+    place = partial(_place, predictor, destination)
     with progress.step("Placing documents", "documents", sum(piece.documents for piece in pieces.each)) as step:
         for task, (counts, own) in cluster.map(place, tasks):
             totals.update(counts)
@@ -168,6 +170,8 @@ def _place_all(
         write = partial(write_rejections, destination.draft / files[-1])
         cluster.call(write, [blocks / name for name in read.rejection_files])
         notes.append(first.first_of(read.rejected, files[-1]))
+    if missing := read.vector_lengths.get(0):
+        notes.append(WITHOUT_VECTORS.format(counted(missing[0], "document")))
     if foreign := destination.foreign_tables():
         notes.append(
             f"{destination.folder} also holds {counted(len(foreign), 'other Parquet file')}, such as {foreign[0]}."

@@ -28,7 +28,7 @@ from topictree.pipeline.ingest.splits import SplitRule
 from topictree.pipeline.ingest.term_sample import TermSample
 from topictree.pipeline.ingest.tokenising import PartResult, require_usable, tokenise_sources, write_rejections
 from topictree.pipeline.run_folder.content import record_content
-from topictree.pipeline.run_folder.corpus import SPLITS, Manifest, Shard, StoredFile
+from topictree.pipeline.run_folder.corpus import SPLITS, VECTOR_FIELD, Manifest, Shard, StoredFile
 from topictree.pipeline.run_folder.provenance import PrepareSummary, Provenance, current_summary
 from topictree.pipeline.run_folder.run import Run, fingerprint
 from topictree.pipeline.run_folder.staging import Staging
@@ -132,6 +132,7 @@ class _Build:
 
     def _shuffle(self, read: PartResult, groups: list[Group], selection: Selection) -> tuple[list[Shard], Counter[str]]:
         kept = KeptTypes.unify((block.kept_types for block in read.blocks), self._settings.all_kept_columns)
+        kept = kept.append(VECTOR_FIELD) if self._settings.has_vectors else kept
         largest_count = max(block.largest_count for block in read.blocks)
         exchange = Exchange(self._exchanges / "rows", len(groups), count_shards(read.blocks))
         shuffle = Shuffle(selection, exchange, largest_count, kept, bool(self._settings.chunk_words), self._draft)
@@ -167,6 +168,7 @@ class _Build:
             label_count=summary.label_count,
             kept_fields=self._settings.all_kept_columns,
             tokenizer=self._recipe.tokenizer.to_stored(),
+            has_vectors=self._settings.has_vectors,
             terms=self._files[TERMS].sha256 if TERMS in self._files else None,
         )
         content = f"{manifest.model_dump_json(indent=1)}\n".encode()

@@ -35,6 +35,8 @@ def model_content(model: ModelInputs, settings: ReportSettings, cluster: Cluster
     nodes, manifest, missing = model.tree.nodes, model.stored.manifest, model.missing
     metrics = dict(model.metrics or {})
     coherence = {entry["id"]: entry.get("npmi") for entry in metrics.pop("by_node", [])}
+    if labels := metrics.get("labels"):
+        metrics["labels"] = {key: value for key, value in labels.items() if key not in ("by_label", "confusions")}
     content: dict[str, Any] = {
         "name": manifest.model,
         "id": manifest.model_id,

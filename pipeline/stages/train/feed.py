@@ -4,7 +4,7 @@ import ctypes
 import io
 import sys
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, overload
 
@@ -13,7 +13,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from topictree.models.core.documents import Documents
-from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Corpus, Shard, of_split
+from topictree.pipeline.placing.view import View
+from topictree.pipeline.run_folder.corpus import Corpus, Shard, in_split
 from topictree.pipeline.storage.location import Location
 
 
@@ -75,9 +76,10 @@ class CachedBlocks(Sequence[Documents]):
         self._types: list[dict[str, np.dtype[Any]]] = []
 
     def append(self, block: Documents) -> None:
-        arrays = {field.name: getattr(block, field.name) for field in fields(Documents)}
+        arrays = {name: array for name, array in vars(block).items() if array is not None}
         for name, array in arrays.items():
-            self._cache[f"{self._name}/{len(self)}/{name}"] = array.astype(np.min_scalar_type(array.max(initial=0)))
+            narrow = array.astype(np.min_scalar_type(array.max(initial=0))) if array.dtype.kind == "i" else array
+            self._cache[f"{self._name}/{len(self)}/{name}"] = narrow
         self._types.append({name: array.dtype for name, array in arrays.items()})
 
     @overload
@@ -119,15 +121,16 @@ def stretches_of_rank(shards: Sequence[Shard], rank: int, size: int) -> Iterator
 
 
 def load_share(
-    corpus: Corpus, rank: int, size: int, cache: ArrayCache, on_shard: Callable[[], None] = lambda: None
+    corpus: Corpus, rank: int, size: int, cache: ArrayCache, view: View, on_shard: Callable[[], None] = lambda: None
 ) -> tuple[CachedBlocks, CachedBlocks]:
     """A rank's non-empty training and validation documents."""
     blocks = {split: CachedBlocks(cache, f"documents/{split}") for split in ("train", "validation")}
     for stretch in stretches_of_rank(corpus.manifest.shards, rank, size):
         on_shard()
-        rows = corpus.read_shard(stretch.shard, ["split", *BAG_COLUMNS])[stretch.start : stretch.stop]
+        rows = corpus.read_shard(stretch.shard, view.columns(corpus))[stretch.start : stretch.stop]
+        whole = view.documents(rows, stretch.first_position)
         for split, cached in blocks.items():
-            if documents := of_split(rows, split, stretch.first_position):
+            if documents := in_split(whole, rows, split):
                 cached.append(documents)
     return blocks["train"], blocks["validation"]
 

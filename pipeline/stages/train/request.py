@@ -10,6 +10,7 @@ from topictree.errors import Cure, InputError, Option
 from topictree.models.core.settings import Section
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import PLACING_RULES, TRAINING_RULES, StoredModel
 from topictree.pipeline.run_folder.run import Run, fingerprint, stored_settings
@@ -24,6 +25,7 @@ _CARRIED_SETTINGS = (
     *(f"corpus.{name}" for name in ("format", "text_field", "id_field", "keep_fields", "per_source", "include")),
     *(f"corpus.{name}" for name in ("encoding", "delimiter", "quotes", "columns", "max_document_mb")),
     *(f"corpus.{name}" for name in ("vocabulary", "index_vocabulary", "first_index", "label_delimiters")),
+    *("corpus.embedding_field", "corpus.excerpt_length", "corpus.label_path_separator", "documents.training_scores"),
     *("documents.min_weight", "documents.max_labels", "documents.outlier_above", "treelad.taxonomy"),
 )
 
@@ -58,6 +60,10 @@ class TrainingRequest:
             return self.trainer.pin_files(self.corpus, self.run.settings)
         section: Section = getattr(self.run.settings, self.name)
         return section
+
+    @cached_property
+    def view(self) -> View:
+        return View.of(self.name, self.settings.model_dump(), self.run)
 
     @cached_property
     def vectors(self) -> Vectors | None:

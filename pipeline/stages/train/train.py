@@ -21,6 +21,7 @@ from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.placing.offers import offer_edits
 from topictree.pipeline.placing.outputs import ModelWriter
 from topictree.pipeline.placing.results import Results
+from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.content import content_of
 from topictree.pipeline.run_folder.copying import publish_model, require_replaceable
 from topictree.pipeline.run_folder.corpus import Corpus
@@ -114,7 +115,8 @@ def _train_and_publish(
     identity, old = trained.identity, StoredModel.find(request.run.folder, request.name)
     same = old if old and old.manifest.model_id == identity.model_id else None
     editing, descriptions = (same.editing(), read_descriptions(same.folder)) if same else (Editing(), {})
-    results = Results(request.name, identity, staging.draft, staging.draft, corpus, settings.documents, editing)
+    placing = corpus, settings.documents, editing, request.view
+    results = Results(request.name, identity, staging.draft, staging.draft, *placing)
     entries = results.write(None, descriptions, cluster, progress, f"Placing documents in {trainer.title}")
     for name in (name for name in (EDITS, DESCRIPTIONS) if same and (same.folder / name).exists()):
         (staging.draft / name).write_bytes((staging.result / name).read_bytes())
@@ -128,6 +130,7 @@ def _train_and_publish(
         spent_ids=same.manifest.spent_ids if same else {},
         corpus_fingerprint=corpus.manifest.fingerprint,
         content=request.content,
+        target=same and same.manifest.target,
         vectors=request.vectors and request.vectors.stamp,
         training_rules=TRAINING_RULES[request.name],
         user_settings=request.carried_settings,
@@ -156,7 +159,9 @@ def _run_training(
     if unfinished.discard_other_jobs():
         progress.note("A stopped run had another corpus, seed or settings, so its checkpoints are discarded.")
     with progress.step(f"Training {trainer.title}", trainer.unit) as step:
-        task = partial(_fit_as_rank, fit, init_from, writer, unfinished, settings)
+        task = partial(
+            _fit_as_rank, fit, replace(request.view, knows_ids=True), init_from, writer, unfinished, settings
+        )
         results, summary = Gang(cluster, settings, trainer.uses_gpu, step.update, progress.note).run(task)
     assert results[0] is not None
     return results[0], summary
@@ -164,6 +169,7 @@ def _run_training(
 
 def _fit_as_rank(
     fit: Fit,
+    view: View,
     init_from: str | None,
     writer: ModelWriter,
     unfinished: Unfinished,
@@ -173,7 +179,7 @@ def _fit_as_rank(
     group, watch = member.group, member.watch
     try:
         checkpoints = StoredCheckpoints(unfinished.checkpoints, member, settings)
-        with _rank_of(member, writer.corpus, checkpoints, settings.cache_mb) as rank:
+        with _rank_of(member, writer.corpus, view, checkpoints, settings.cache_mb) as rank:
             model, history = fit(rank)
         if group.rank != 0:
             return None
@@ -187,13 +193,15 @@ def _fit_as_rank(
 
 
 @contextmanager
-def _rank_of(member: Member, corpus: Corpus, checkpoints: StoredCheckpoints, cache_mb: int) -> Iterator[Rank]:
+def _rank_of(
+    member: Member, corpus: Corpus, view: View, checkpoints: StoredCheckpoints, cache_mb: int
+) -> Iterator[Rank]:
     group = member.group
     with tempfile.TemporaryDirectory(dir=member.local_directory) as folder:
         cache = ArrayCache(Path(folder), cache_mb * 2**20)
         try:
             with member.watch.excused():
-                training, validation = load_share(corpus, group.rank, group.size, cache, member.watch.check)
+                training, validation = load_share(corpus, group.rank, group.size, cache, view, member.watch.check)
             release_freed_memory()
             yield Rank(training, validation, group, member.device, cache, member.report, checkpoints)
         finally:

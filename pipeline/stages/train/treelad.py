@@ -4,8 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import pyarrow.compute as pc
 
 from topictree.errors import Cure, InputError, Setting
+from topictree.models.core.label_rule import LabelPaths
 from topictree.models.core.rank import Rank
 from topictree.models.tree.fitted import FittedModel, History
 from topictree.models.treelad.cooccurrence import Cooccurrence
@@ -16,9 +18,11 @@ from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Corpus, Shard, of_split
 from topictree.pipeline.run_folder.run import fingerprint
 from topictree.pipeline.settings.sections import Settings
+from topictree.pipeline.sources.labels import path_parents
 from topictree.pipeline.stages.train.taxonomy import TaxonomyFile
 from topictree.pipeline.stages.train.trainer import Fit, Trainer
 from topictree.pipeline.storage.location import Location
+from topictree.pipeline.storage.stores import without_credentials
 
 _PROCESS_BYTES = 400 << 20
 """A worker with torch and numba loaded, and a shard in hand."""
@@ -26,8 +30,10 @@ _USABLE_SHARE = 0.95
 """Dask ends a worker that passes it."""
 _SAMPLER_ARRAYS = 5
 """Counts, topics and their running sum; and merged counts or, on rank 0, two copies while a checkpoint is written."""
-_MORE_FOR_THE_CLASSIFIER = 3
-"""While a fold's topics are sampled: the final ones, and finished models on their way into a checkpoint."""
+_CLASSIFIER_ARRAYS = 2.5
+"""Of words × labels: the coefficients, and those of three folds in half the precision."""
+_COPIES_OF_THE_CLASSIFIER = 3
+"""Beside the sampler: itself, and two copies while a checkpoint is written. Training it takes no more."""
 _COPIES_WHILE_STORING = 3
 _BYTES_FOR_A_PAIR_OF_LABELS = 16
 
@@ -51,11 +57,43 @@ def _read_taxonomy(corpus: Corpus, settings: Settings, note: Callable[[str], Non
     return links.resolve(settings.treelad.on_unknown_label == "skip", note)
 
 
-def _pin_taxonomy(corpus: Corpus, settings: Settings) -> TreeLADSettings:
+def _pin_files(corpus: Corpus, settings: Settings) -> TreeLADSettings:
     """Saving the same links in another form or place changes nothing."""
     taxonomy = _read_taxonomy(corpus, settings, lambda message: None)
     pinned = taxonomy and fingerprint(sorted(taxonomy.parents.items()), taxonomy.groups)
-    return settings.treelad.model_copy(update={"taxonomy": pinned})
+    encoder = settings.treelad.embeddings
+    if encoder == "auto" and settings.treelad.classifier and not corpus.manifest.has_vectors:
+        encoder = settings.ntsntm.embeddings or encoder
+    elif encoder not in (None, "auto") and corpus.manifest.has_vectors:
+        raise InputError("Give treelad.embeddings or corpus.embedding_field, not both.")
+    return settings.treelad.model_copy(
+        update={"taxonomy": pinned, "embeddings": encoder and without_credentials(encoder)}
+    )
+
+
+def _require_excerpts(corpus: Corpus) -> None:
+    if not pc.any(pc.not_equal(corpus.read_shard(corpus.manifest.shards[0], ["excerpt"])["excerpt"], "")).as_py():
+        raise InputError(
+            f"TREE-LAD's encoder reads each document's excerpt, and {corpus.folder} has none. "
+            "Prepare running text with corpus.excerpt_length above 0, or set treelad.embeddings=null."
+        )
+
+
+def _paths_of(corpus: Corpus, cooccurrence: Cooccurrence) -> LabelPaths:
+    """Only where the parent comes with the child, as it does if the label was read as a path."""
+    parents = np.array(path_parents(corpus.labels()["label"].to_pylist()))
+    is_implied = cooccurrence.pairs[np.arange(len(parents)), parents] == cooccurrence.frequencies()
+    return LabelPaths(np.where(is_implied, parents, -1))
+
+
+def _with_paths(taxonomy: Taxonomy | None, paths: LabelPaths) -> Taxonomy | None:
+    """A file's links come first. They make no cycle with the others, since it gives every parent a parent too."""
+    if not paths.links:
+        return taxonomy
+    given = taxonomy or Taxonomy({}, [])
+    tops = {parent: -1 for _, parent in paths.links if paths.parents[parent] < 0}
+    links = tops | dict(paths.links) | given.parents
+    return Taxonomy(links, given.groups)
 
 
 def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progress) -> Fit:
@@ -79,12 +117,16 @@ def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progre
         raise InputError(f"TREE-LAD needs labels, and in {corpus.folder} {cause}, or train nTSNTM, which needs none.")
     if unseen := np.count_nonzero(cooccurrence.frequencies() == 0):
         progress.warn(f"Labels that TREE-LAD leaves out, as no training document with a word has them: {unseen}.")
-    return partial(_fit, cooccurrence, taxonomy, words, settings.treelad, settings.seed)
+    if settings.treelad.classifier and _pin_files(corpus, settings).embeddings not in (None, "auto"):
+        cluster.call(_require_excerpts, corpus)
+    paths = _paths_of(corpus, cooccurrence)
+    return partial(_fit, cooccurrence, _with_paths(taxonomy, paths), paths, words, settings.treelad, settings.seed)
 
 
 def _fit(
     cooccurrence: Cooccurrence,
     taxonomy: Taxonomy | None,
+    paths: LabelPaths,
     vocabulary_size: int,
     settings: TreeLADSettings,
     seed: int,
@@ -95,19 +137,21 @@ def _fit(
 
     tree = build_tree(rank, cooccurrence, settings.tree_rule, taxonomy)
     mover = Mover(cooccurrence, settings, frozenset(taxonomy.parents if taxonomy else ()))
-    return fit(rank, tree, vocabulary_size, settings, seed, mover if settings.move_labels else None)
+    return fit(rank, tree, vocabulary_size, settings, seed, mover if settings.move_labels else None, paths)
 
 
-TRAINER = Trainer(title="TREE-LAD", unit="tokens", uses_gpu=False, plan=_plan, pin_files=_pin_taxonomy)
+TRAINER = Trainer(title="TREE-LAD", unit="tokens", uses_gpu=False, plan=_plan, pin_files=_pin_files)
 
 
 def stored_bytes(nodes: int, words: int, labels: int, classifier: bool) -> int:
-    return 4 * (nodes * words + classifier * (words + nodes) * labels)
+    return int(4 * (nodes + classifier * _CLASSIFIER_ARRAYS * labels) * words)
 
 
 def training_bytes(nodes: int, words: int, labels: int, classifier: bool) -> int:
     """The most that one worker needs, whatever their number."""
-    sampling = 4 * (_SAMPLER_ARRAYS + classifier * _MORE_FOR_THE_CLASSIFIER) * nodes * words
+    sampling = 4 * _SAMPLER_ARRAYS * nodes * words + _COPIES_OF_THE_CLASSIFIER * stored_bytes(
+        0, words, labels, classifier
+    )
     storing = _COPIES_WHILE_STORING * stored_bytes(nodes, words, labels, classifier)
     return _PROCESS_BYTES + _BYTES_FOR_A_PAIR_OF_LABELS * labels**2 + max(sampling, storing)
 

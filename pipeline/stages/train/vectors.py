@@ -13,11 +13,12 @@ from topictree.errors import Cure, InputError, Preparing, Setting
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.ingest.originals import Originals, TrainingSample, hashes_of, maker_of
-from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.placing.encoder import Encoder
+from topictree.pipeline.run_folder.corpus import VECTOR, Corpus, vectors_in
 from topictree.pipeline.run_folder.provenance import Provenance
 from topictree.pipeline.run_folder.run import Run, fingerprint, stored_settings
 from topictree.pipeline.run_folder.vectors import SampleVectors, VectorFile, VectorHeader, VectorStamp
-from topictree.pipeline.stages.train.encoder import Encoder
+from topictree.pipeline.stages.train.encoding import encode_as_gang
 
 Result = TypeVar("Result")
 
@@ -43,7 +44,11 @@ class Vectors:
             cure = Cure("Run {} again with {}.", preparing, Setting("corpus.embedding_field"))
             raise InputError(f"{corpus.folder} was not prepared with this corpus.embedding_field.", cure)
         if field is None:
-            return cls(run, corpus, maker, Encoder.named(settings.embeddings, run)) if settings.embeddings else None
+            return (
+                cls(run, corpus, maker, Encoder.named(settings.embeddings, run, "ntsntm"))
+                if settings.embeddings
+                else None
+            )
         without = "or run {} again with corpus.embedding_field=null."
         if settings.embeddings:
             cure = Cure(f"Set ntsntm.embeddings=null, {without}", preparing)
@@ -59,13 +64,16 @@ class Vectors:
         return fingerprint(self.corpus.manifest.fingerprint, made and made.inputs_fingerprint, self._encoder_version)
 
     def read(self, cluster: Cluster, progress: Progress) -> Self:
-        """From the run folder or, failing that, from the sources."""
+        """From the run folder or, failing that, from the shards or the sources."""
         self._file.require_replaceable()
         if (stored := self._file.read()) and stored.header.stamp.origin == self.origin:
             return replace(self, stamp=stored.header.stamp)
-        sample, field = cluster.call(_sample_of, self.corpus), self.maker.settings.corpus.embedding_field
-        need = "corpus.embedding_field needs the raw records" if field else "ntsntm.embeddings needs the raw text"
-        values = Originals(self.corpus, self.maker, need).read(sample, field, cluster, progress)
+        sample = cluster.call(_sample_of, self.corpus)
+        values: list[str] | list[NDArray[np.float32]]
+        if self.encoder:
+            values = Originals(self.corpus, self.maker).read(sample, cluster, progress)
+        else:
+            values = list(cluster.call(partial(_given_vectors, self.corpus), sample.positions))
         hashes = hashes_of([value.encode() if isinstance(value, str) else value.tobytes() for value in values])
         content = fingerprint(self._encoder_version, hashlib.sha256(hashes.data).hexdigest())
         unstored = _Unstored(sample.positions, hashes, values)
@@ -96,7 +104,7 @@ class Vectors:
         texts = zip(hashes, cast(list[str], self._unstored.values), strict=True)
         if new := {key: text for key, text in texts if key not in known}:
             scratch, settings = self.run.staging("ntsntm").scratch, self.run.settings.cluster
-            vectors = self.encoder.encode(list(new.values()), scratch, settings, cluster, progress)
+            vectors = encode_as_gang(self.encoder, list(new.values()), scratch, settings, cluster, progress)
             known |= dict(zip(new, vectors, strict=True))
         return np.stack([known[key] for key in hashes])
 
@@ -120,3 +128,12 @@ def _sample_of(corpus: Corpus) -> TrainingSample:
     from topictree.models.ntsntm.guided_start import SAMPLE_DOCUMENTS  # spares the client torch
 
     return TrainingSample.of(corpus, SAMPLE_DOCUMENTS)
+
+
+def _given_vectors(corpus: Corpus, positions: NDArray[np.int64]) -> NDArray[np.float32]:
+    pieces, start = [], 0
+    for shard in corpus.manifest.shards:
+        if len(rows := positions[(start <= positions) & (positions < start + shard.rows)] - start):
+            pieces.append(cast(NDArray[np.float32], vectors_in(corpus.read_shard(shard, [VECTOR]).take(rows))))
+        start += shard.rows
+    return np.concatenate(pieces)

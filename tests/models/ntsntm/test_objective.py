@@ -6,9 +6,9 @@ from scipy.special import expit
 
 from tests.models.ntsntm import dense
 from tests.models.ntsntm.helpers import WORDS, batch_of, jittered_network, noise_for, random_counts, small
+from topictree.models.core.association import Association
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone
-from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.objective import TopWords
 from topictree.models.ntsntm.step import Adam, Learner
 from topictree.models.ntsntm.word_ranges import WordRanges

@@ -49,7 +49,7 @@ def assert_sound(model, documents):
 def test_unseen_documents_get_their_labels_from_words_alone(model, unseen):
     placement = model.place(Documents.from_matrix(unseen.counts))
     assert label_ranking_average_precision_score(truth(unseen), placement.label_scores) > 0.97
-    assert f1_score(truth(unseen), placement.label_scores > placement.label_threshold, average="micro") > 0.93
+    assert f1_score(truth(unseen), placement.predicted(), average="micro") > 0.93
     misled = model.place(Documents.from_matrix(unseen.counts, unseen.labels[::-1]))
     np.testing.assert_array_equal(misled.weights, placement.weights)
 
@@ -94,7 +94,7 @@ def test_a_document_is_placed_the_same_alone_in_a_batch_and_after_reloading(mode
         alone = reloaded.place(documents.take(np.array([row])))
         np.testing.assert_array_equal(alone.weights[0], batch.weights[row])
         np.testing.assert_array_equal(alone.label_scores[0], batch.label_scores[row])
-        assert alone.label_threshold == batch.label_threshold
+        assert alone.label_rule.threshold == batch.label_rule.threshold
 
 
 def test_empty_documents_and_empty_batches_are_placed(model):
@@ -129,7 +129,9 @@ def test_history_has_a_rising_log_likelihood_for_each_sweep_and_progress_ends_wh
 
 def test_topics_are_the_average_of_the_sweeps_after_burn_in():
     def topics(sweeps, burn_in):
-        return train(Rank([plant(50).documents()]), sweeps=sweeps, burn_in=burn_in)[0].word_probabilities
+        return train(Rank([plant(50).documents()]), sweeps=sweeps, burn_in=burn_in, own_words=False)[
+            0
+        ].word_probabilities
 
     np.testing.assert_allclose(topics(4, 0.5), (topics(3, 0.9) + topics(4, 0.9)) / 2, rtol=1e-4)
     assert not np.allclose(topics(3, 0.9), topics(4, 0.9), rtol=0.01)
@@ -167,6 +169,16 @@ def test_unlabelled_documents_do_not_make_a_rare_label_likelier():
     documents = Documents.from_matrix(counts, [[0]] * 20 + [[1]] * 2 + [[]] * 78)
     model, _ = train(Rank([documents]), label_count=2)
     assert model.initial_weights[model.tree.label_nodes[1]] < 0.1
+
+
+def test_a_label_that_always_comes_with_another_shows_its_own_documents_words():
+    subjects, counts = np.arange(200) % 4, np.zeros((200, VOCABULARY_SIZE), int)
+    for row, subject in zip(counts, subjects, strict=True):
+        row[own_words(subject)] = 3
+    labels = [[subject, subject + 4] for subject in subjects.tolist()]
+    topics = train(Rank([Documents.from_matrix(counts, labels)]), label_count=8)[0].topics()
+    for label, probabilities in zip(topics.label_ids[1:], topics.word_probabilities[1:], strict=True):
+        assert set(np.argsort(-probabilities)[:8]) == set(own_words(label % 4))
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])

@@ -10,9 +10,9 @@ from tests.pipeline.gangs import run_gang
 from tests.pipeline.runs import QUICK, QUIET, prepared_run, read_json
 from tests.planted import PlantedTree, found_edges, owner
 from topictree.errors import InputError
+from topictree.models.core.association import Association
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone, Rank
-from topictree.models.ntsntm.association import Association
 from topictree.models.ntsntm.objective import Noise
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.step import Learner
