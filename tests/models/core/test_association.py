@@ -5,10 +5,10 @@ import torch
 
 from tests.models.ntsntm.helpers import WORDS, random_counts
 from tests.planted import PlantedTree
+from topictree.models.core import association as module
 from topictree.models.core.association import Association
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone
-from topictree.models.ntsntm import association as module
 
 
 def every_pair(association):

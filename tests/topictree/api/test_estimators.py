@@ -23,7 +23,8 @@ from tests.commands import command
 from tests.pipeline.runs import contents, prepared_run, write_jsonl
 from tests.topictree.api.conftest import SMALL, texts_and_labels
 from topictree import NTSNTM, InputError, NotFittedError, TreeLAD
-from topictree.api.in_memory import label_lists
+from topictree.api.targets import Target
+from topictree.pipeline.settings.corpus import CorpusSettings
 
 NEW_TEXTS, NEW_LABELS = texts_and_labels(40, seed=7)
 
@@ -158,7 +159,7 @@ def test_fitting_again_into_a_folder_reuses_it_and_forgets_old_parameters(tmp_pa
     ],
 )
 def test_labels_mean_what_they_would_in_a_file(labels):
-    assert label_lists(labels, 3, ";|") == [["7", "b"], [], ["c"]]
+    assert Target.read(labels, CorpusSettings())[1] == [["7", "b"], [], ["c"]]
 
 
 def test_its_score_is_scikit_learns_micro_f1(labelled):
