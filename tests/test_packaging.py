@@ -30,9 +30,10 @@ def normalised(requirement):
 
 def test_the_declared_dependencies_are_exactly_those_imported():
     modules = {name.partition(".")[0] for name in imports_in(*sources("models", "pipeline", "topictree"))}
-    # scikit-learn is imported only in a hook that it calls itself, and zstd is in Python from 3.14 on.
-    modules -= {*sys.stdlib_module_names, "topictree", "sklearn", "compression", "backports"}
+    # scikit-learn is imported only in a hook that it calls itself, Polars when it is asked for by name, and zstd
+    # is in Python from 3.14 on.
+    modules -= {*sys.stdlib_module_names, "topictree", "sklearn", "polars", "compression", "backports"}
     owners = packages_distributions()
     extras = (PROJECT["optional-dependencies"][name] for name in ("embeddings", "names", "plots"))
     declared = {normalised(requirement) for own in (PROJECT["dependencies"], *extras) for requirement in own}
-    assert {normalised(owners[module][0]) for module in modules} == declared - {"backports-zstd"}
+    assert {normalised(owners[module][0]) for module in modules} == declared - {"backports-zstd", "defusedxml"}  # for openpyxl

@@ -117,7 +117,7 @@ def _as_passages(rows: pa.Table) -> pa.Table:
     owners = np.repeat(np.arange(len(rows)), np.fromiter(map(len, cut), np.int64))
     keys = rows["key"].to_numpy()[owners] + (np.arange(len(owners)) - np.searchsorted(owners, owners)).astype(np.uint64)
     texts = pa.array(chain.from_iterable(cut), pa.string())
-    return rows.take(owners).set_column(2, "key", [keys]).set_column(3, "text", texts)
+    return rows.select([0, 1]).take(owners).append_column("key", [keys]).append_column("text", texts)
 
 
 def _opening(texts: pa.Array, length: int) -> pa.Array:

@@ -63,8 +63,9 @@ def fit(
                     warn(note)
             earlier = None if init_from is None else run.locate(os.fspath(init_from))
             train(run, name, cluster, progress, corpus_run, earlier)
-        if name == "treelad":
-            StoredModel.open(run.folder, name).amend(target=target and asdict(target))
+        model, kind_of_y = StoredModel.open(run.folder, name), target and asdict(target)
+        if name == "treelad" and model.manifest.target != kind_of_y:
+            model.amend(target=kind_of_y)
     for other in StoredModel.open_all(run.folder):
         if other.find_corpus(run) is None:
             warn(f"{other.folder} has lost its corpus. Give each corpus its own `out`.")

@@ -1,6 +1,7 @@
 """Label metrics against scikit-learn."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import f1_score, label_ranking_average_precision_score
 
@@ -23,10 +24,11 @@ def test_sums_over_blocks_equal_scikit_learn(label_count, decimals):
     scores = (random.normal(size=truth.shape) + truth).round(decimals).astype(np.float32)
     truth[:, -1], scores[:, -1] = False, -9  # a label that is never true and never predicted
     first, second = (
-        LabelTally.count(documents_with(truth[rows]), scores[rows], 0.5, np.arange(label_count))
+        LabelTally.count(documents_with(truth[rows]), scores[rows], scores[rows] > 0.5, np.arange(label_count))
         for rows in np.split(np.arange(200), [70])
     )
     right = np.take_along_axis(truth, np.argsort(-scores, axis=1, kind="stable"), axis=1)
+    best = pd.DataFrame({"gap": right[:, 0] - scores.max(axis=1), "tenth": (scores.max(axis=1).astype(float) * 10) // 1})
     assert (first + second).scores() == pytest.approx(
         {
             "lrap": label_ranking_average_precision_score(truth, scores),
@@ -34,6 +36,7 @@ def test_sums_over_blocks_equal_scikit_learn(label_count, decimals):
             "precision_at_5": right[:, :5].sum(axis=1).mean() / 5,
             "micro_f1": f1_score(truth, scores > 0.5, average="micro"),
             "macro_f1": f1_score(truth, scores > 0.5, average="macro", zero_division=np.nan),
+            "calibration_error": best.groupby(best["tenth"].clip(0, 9))["gap"].sum().abs().sum() / 200,
         }
     )
 
@@ -41,9 +44,10 @@ def test_sums_over_blocks_equal_scikit_learn(label_count, decimals):
 def test_unlearnt_labels_and_those_of_empty_documents_are_missed():
     truth = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 0]], bool)
     scores = np.array([[0, 0, 0], [0, 0.9, 0.1], [0, 0.9, 0.1]], np.float32)
-    tally = LabelTally.count(documents_with(truth, words=[1, 1, 0]), scores, 0.5, np.array([1, 2]))
+    tally = LabelTally.count(documents_with(truth, words=[1, 1, 0]), scores, scores > 0.5, np.array([1, 2]))
     assert tally.scores() == pytest.approx(
         {"lrap": 0.5 / 3, "precision_at_1": 1 / 3, "precision_at_5": 1 / 15, "micro_f1": 2 / 5, "macro_f1": 1 / 3}
+        | {"calibration_error": 0.1 / 3}
     )
 
 

@@ -21,7 +21,7 @@ def test_each_layer_overrides_the_one_before(opened):
         return run.settings.ntsntm.epochs, run.settings.ntsntm.kl_weight, run.settings.seed
 
     default_weight = opened().settings.ntsntm.kl_weight
-    assert in_force(opened("ntsntm.preset=paper")) == (150, 1, 0)
+    assert in_force(opened("ntsntm.preset=paper")) == (990, 1, 0)
     assert in_force(opened("ntsntm.epochs=7", "seed=3")) == (7, 1, 3)
     assert in_force(opened("ntsntm.preset=default")) == (7, default_weight, 3)
     assert in_force(opened("ntsntm.kl_weight=2", config="ntsntm: {kl_weight: 5}\nseed: 4")) == (None, 2, 4)

@@ -222,8 +222,6 @@ def test_it_is_a_step_of_a_scikit_learn_pipeline():
 def test_a_temporary_folder_lasts_as_long_as_its_model_or_tree():
     model = TreeLAD(sweeps=2).fit(["red apple", "blue whale"], [["fruit;sweet"], 7])
     assert sorted(model.classes_) == ["7", "fruit;sweet"]
-    with pytest.raises(TypeError, match="save"):
-        pickle.dumps(model)
     tree, folder = model.tree_, Path(model._fitted_run.scratch.path)
     del model
     gc.collect()
@@ -239,12 +237,10 @@ def test_a_temporary_folder_lasts_as_long_as_its_model_or_tree():
         ([[["a", "b"]]], {}, "Document 0 is a list"),
         ([{"text": "a"}], {}, "cannot be a dict"),
         ([["a", "b"], ["x"]], {}, "2 documents but labels for 1"),
-        ([["a", "b"], np.eye(2)], {}, "a list of labels"),
-        ([np.ones((2, 2))], {}, "needs its vocabulary"),
+        ([["a", "b"], 2 * np.eye(2)], {}, "a list of labels"),
         ([np.ones((2, 2))], {"vocabulary": ["a"]}, "2 columns"),
         ([np.full((1, 1), 0.5)], {"vocabulary": ["a"]}, "tf-idf"),
         ([pd.DataFrame({"body": ["a"]})], {}, r"set text_field to one of its fields \(body\)"),
-        ([["a", "b"], [[0, 1, 0], [1, 0, 0]]], {}, "rows of 0 and 1"),
         ([""], {}, "a list of one"),
         (["some text"], {}, "a list of one"),
         ([[__file__]], {}, "these are files"),

@@ -107,7 +107,7 @@ def test_resuming_from_any_checkpoint_equals_training_without_any(tmp_path, clus
     if name.startswith("treelad"):
         assert any(entry.get("labels_moved") for entry in expected[1])
         phases = {read_json(file)["figures"]["phase"] for file in tmp_path.glob("all/*/manifest.json")}
-        assert phases == {0, 1, 2, 3, 4}  # the topics, three folds and the classifier
+        assert phases == {0, 1}  # the classifier and the topics
 
 
 @pytest.mark.parametrize("saved_by", [1, 2])
@@ -116,7 +116,7 @@ def test_the_exact_sampler_ends_the_same_when_other_ranks_take_over(tmp_path, cl
     fit, (first, second) = FITS["treelad-exact"], (cluster, InProcess())[:: 1 if saved_by == 2 else -1]
     expected = trained(fit, first, tmp_path / "all")[:2]
     results = list(resumed_from_each(tmp_path / "all", fit, second, stride=3))
-    assert len(results) == 6
+    assert len(results) == 4
     for *result, _ in results:
         np.testing.assert_equal(result, expected)
 

@@ -17,6 +17,7 @@ from topictree.models.core.rank import Rank
 from topictree.models.treelad.settings import TreeLADSettings
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run
@@ -176,9 +177,10 @@ def test_a_model_too_large_for_the_workers_is_refused_with_its_size(tmp_path, cl
     assert not (tmp_path / "run/treelad").exists()
 
 
-def test_five_thousand_labels_are_accepted_in_four_gibibytes_and_not_in_two():
-    require_room(5001, 20_000, 5000, True, 4 << 30)
-    with pytest.raises(InputError, match=r"model of 858 MiB.*which has 2\.0 GiB.*treelad\.classifier=false"):
+def test_five_thousand_labels_are_accepted_in_six_gibibytes_and_not_in_two():
+    require_room(5001, 20_000, 5000, True, 6 << 30)
+    require_room(5001, 20_000, 5000, False, 3 << 30)
+    with pytest.raises(InputError, match=r"model of 1\.3 GiB.*which has 2\.0 GiB.*treelad\.classifier=false"):
         require_room(5001, 20_000, 5000, True, 2 << 30)
 
 
@@ -193,7 +195,8 @@ def test_label_scores_equal_scikit_learns_on_the_stored_documents(tmp_path, clus
     records[-1]["text"] = ""
     run = prepared(tmp_path, cluster, records, "treelad.sweeps=4", f"treelad.classifier={classifier}")
     train(run, "treelad", cluster, QUIET)
-    found = score_labels(StoredModel.open(run.folder, "treelad"), Corpus.open(run.folder), cluster, QUIET)
+    model = StoredModel.open(run.folder, "treelad")
+    found = score_labels(model, View.of_stored(model, run), Corpus.open(run.folder), cluster, QUIET)
     if split is None:
         assert found is None
         return

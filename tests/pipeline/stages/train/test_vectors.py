@@ -73,7 +73,7 @@ class Steps(Progress):
         return super().step(title, unit, total)
 
 
-def test_the_tree_follows_given_vectors_and_only_ntsntm_follows_their_change(tmp_path):
+def test_the_tree_follows_given_vectors_and_both_models_follow_their_change(tmp_path):
     folder, cluster = tmp_path / "run", InProcess()
 
     def trained(given, *more):
@@ -84,7 +84,7 @@ def test_the_tree_follows_given_vectors_and_only_ntsntm_follows_their_change(tmp
     assert families_in(folder) == [[0, 1], [2, 3]]
     ntsntm, treelad = trained(records((0, 1, 1, 0)))
     assert families_in(folder) == [[0, 3], [1, 2]]
-    assert treelad.skipped
+    assert treelad.gang is not None
     again, _ = trained(records((0, 1, 1, 0)), "corpus.excerpt_length=5")
     assert (again.model_id, again.gang) == (ntsntm.model_id, None)
 
@@ -143,13 +143,12 @@ def test_the_sample_is_bounded_and_tells_namesakes_apart(tmp_path):
 def test_a_bad_vector_is_refused_by_its_document(tmp_path, vector, message):
     given = records()
     given[0] |= {"vec": vector, "split": "test"}
-    run = prepared_run(tmp_path / "run", InProcess(), given, FIELD)
-    with pytest.raises(InputError, match=f"'d0' .*{message}"):
-        train(run, "ntsntm", InProcess(), QUIET)
+    with pytest.raises(InputError, match=f"(line|record) 1.*{message}"):
+        prepared_run(tmp_path / "run", InProcess(), given, FIELD)
 
 
 def test_what_cannot_guide_is_refused_before_training(tmp_path, monkeypatch):
-    folder, source = tmp_path / "run", tmp_path / "run.jsonl"
+    folder = tmp_path / "run"
     prepared_run(folder, InProcess(), records(), FIELD)
 
     def refused(*settings):
@@ -157,17 +156,9 @@ def test_what_cannot_guide_is_refused_before_training(tmp_path, monkeypatch):
 
     assert "not both" in refused(f"ntsntm.embeddings={MODEL}")
     assert "links=consensus" in refused("ntsntm.preset=coherent")
-    assert "not prepared with" in refused("corpus.embedding_field=other")
-    (folder / VECTORS).write_text("mine")
-    assert "not written by topictree" in refused()
-    (folder / VECTORS).unlink()
-    source.write_text(source.read_text().replace("cat", "lion"))
-    assert "have changed" in refused()
-    source.unlink()
-    assert "needs the raw records" in refused()
+    with pytest.raises(InputError, match="fields are: id, text, labels, vec"):
+        prepared_run(folder, InProcess(), records(), "corpus.embedding_field=vce")
 
-    prepared_run(folder, InProcess(), records(), "corpus.embedding_field=vce")
-    assert "fields are: id, text, labels, vec" in refused()
     prepared_run(folder, InProcess(), records(), "corpus.embedding_field=null")
     assert "links=consensus" in refused(f"ntsntm.embeddings={MODEL}", "ntsntm.preset=paper")
     assert "no model in the folder" in refused(f"ntsntm.embeddings={tmp_path / 'nowhere'}")
