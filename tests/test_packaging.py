@@ -36,4 +36,7 @@ def test_the_declared_dependencies_are_exactly_those_imported():
     owners = packages_distributions()
     extras = (PROJECT["optional-dependencies"][name] for name in ("embeddings", "names", "plots"))
     declared = {normalised(requirement) for own in (PROJECT["dependencies"], *extras) for requirement in own}
-    assert {normalised(owners[module][0]) for module in modules} == declared - {"backports-zstd", "defusedxml"}  # for openpyxl
+    assert {normalised(owners[module][0]) for module in modules} == declared - {
+        "backports-zstd",
+        "defusedxml",
+    }  # for openpyxl

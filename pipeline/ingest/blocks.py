@@ -16,6 +16,7 @@ from topictree.pipeline.ingest.bundles import read_bundle, write_bundle
 from topictree.pipeline.ingest.kept import KeptTypes, as_type, kept_column
 from topictree.pipeline.ingest.splits import draw, hint_code
 from topictree.pipeline.run_folder.corpus import PART, VECTOR, VECTOR_FIELD
+from topictree.pipeline.sources.labels import label_key
 from topictree.pipeline.sources.records import Document, Rejection
 from topictree.pipeline.sources.values import as_text, composed
 from topictree.pipeline.storage.location import Location
@@ -27,6 +28,7 @@ _COST_OF_OTHER_SCRIPTS = 3
 """A Chinese character takes three bytes and makes a token of its own."""
 _RECORD_OVERHEAD = 300
 """What holding any record costs, in characters, so that many empty ones also fill a block."""
+_SPELLINGS = pa.schema({"label": pa.large_string(), "key": pa.large_string(), "documents": pa.int64()})
 _GROUP_BYTES = 40 << 20
 _MOST_COPIED_CHARACTERS = 16 * BLOCK_CHARACTERS
 
@@ -63,6 +65,9 @@ class Block:
     `corpus.chunk_words`, also the number of its `parts`; without, each document is one part."""
     words: Bags
     labels: Bags
+    """Their keys, which all spellings of a label share."""
+    spellings: pa.Table
+    """Each `label` as it is spelt here, its `key`, and how many `documents` have it so."""
     carried: pa.Table
     """The excerpt, the kept fields, and the vectors if any document has one."""
 
@@ -97,12 +102,15 @@ class Block:
                 carried[name] = carried[name].take(owners)
         if any(document.vector is not None for document in documents):
             carried[VECTOR] = pa.array([document.vector for document in documents], VECTOR_FIELD.type).take(owners)
-        labels = Bags.of_counts([dict.fromkeys(document.labels, 1) for document in documents])
+        spelt = Counter(chain.from_iterable(document.labels for document in documents))
+        keys = {label: label_key(label) for label in spelt}
+        spellings = pa.table([list(spelt), list(keys.values()), list(spelt.values())], schema=_SPELLINGS)
+        labels = Bags.of_counts([dict.fromkeys(map(keys.__getitem__, one.labels), 1) for one in documents])
         words = _words([documents[owner] for owner in owners.tolist()], texts, tokenizer)
         whole = words.joined(starts_of(sizes)) if tokenizer.chunk_words else words
         # Documents with no token are not copies of each other.
         origins["content"] = np.where(np.diff(whole.starts) > 0, whole.hashes(), draws["order"])
-        return cls(pa.table(origins), words, labels, pa.table(carried)), KeptTypes.of(kinds)
+        return cls(pa.table(origins), words, labels, spellings, pa.table(carried)), KeptTypes.of(kinds)
 
     @property
     def has_parts(self) -> bool:
@@ -118,16 +126,24 @@ class Block:
         return np.bincount(self.owners[holds], minlength=len(self.origins)) > 0
 
     def write(self, file: Location) -> None:
-        write_bundle(file, [self.origins, *_bag_tables(self.words), *_bag_tables(self.labels), self.carried])
+        write_bundle(
+            file, [self.origins, *_bag_tables(self.words), *_bag_tables(self.labels), self.spellings, self.carried]
+        )
 
     @classmethod
     def read(cls, file: Location, carried: bool = True) -> Self:
-        tables = read_bundle(file, range(6 if carried else 5))
-        return cls(tables[0], _bags(*tables[1:3]), _bags(*tables[3:5]), tables[5] if carried else pa.table({}))
+        tables = read_bundle(file, range(7 if carried else 6))
+        return cls(
+            tables[0], _bags(*tables[1:3]), _bags(*tables[3:5]), tables[5], tables[6] if carried else pa.table({})
+        )
 
     @staticmethod
     def read_origins(file: Location) -> pa.Table:
         return read_bundle(file, range(1))[0]
+
+    @staticmethod
+    def read_spellings(file: Location) -> pa.Table:
+        return read_bundle(file, range(5, 6))[0]
 
 
 def parts_of(document: Document, tokenizer: Tokenizer) -> list[str]:
@@ -185,7 +201,10 @@ class BlockInfo(msgspec.Struct, frozen=True):
 
 
 def encode(block: Block, words: pa.Array, labels: pa.Array, kept: pa.Schema, largest_count: int) -> pa.Table:
-    """A block's rows in the shards' columns, all but the split, with integers that are narrower still."""
+    """A block's rows in the shards' columns, all but the split, with integers that are narrower still.
+
+    `labels` are their keys.
+    """
     known, unknown = block.words.under(words)
     columns = {
         "id": block.origins["id"],

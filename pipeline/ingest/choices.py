@@ -18,12 +18,12 @@ from topictree.pipeline.ingest.passages import Passages
 from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.repeats import find_repeats
 from topictree.pipeline.ingest.selection import Selection
+from topictree.pipeline.ingest.spellings import spelt_out
 from topictree.pipeline.ingest.splits import SplitRule
 from topictree.pipeline.ingest.tokenising import PartResult
 from topictree.pipeline.ingest.vocabulary import Limits
 from topictree.pipeline.settings.corpus import CorpusSettings
 from topictree.pipeline.storage.location import Location
-from topictree.pipeline.text.words import stop_word_notes
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,9 @@ class Choices:
                 if untrained < len(labels)
                 else f"{why} a label, so there can be no TREE-LAD. Check corpus.text_field, and the labelled documents."
             )
+        if len(labels):
+            labels, merged = spelt_out(labels, groups, blocks, cluster)
+            notes += merged
         return cls(selection, words, labels, untrained, _selection_notes(selection) + notes)
 
 
@@ -113,7 +116,7 @@ def _choose_words(counts: Counts, passages: Passages, recipe: Recipe, cluster: C
             spared = common.filter(passages.holding(common, cluster) <= limits.max_df)
             limits = replace(limits, spared=tuple(spared.to_pylist()))
         if len(words := counts.choose(limits, cluster)):
-            return words, stop_word_notes(words, settings)
+            return words, []
     most = training if limits.max_df is None else limits.max_df
     raise InputError(
         f"The vocabulary is empty: no word is in at least {limits.min_df:,} and at most "

@@ -19,7 +19,7 @@ from topictree.pipeline.sources.listing import Part, Source
 from topictree.pipeline.sources.side_files import read_vocabulary, read_words
 from topictree.pipeline.text.tokenizer import Tokenizer
 
-RULES_VERSION = 5
+RULES_VERSION = 6
 """Raise this when the same input and given settings come to give other blocks or shards, as a new default does."""
 _STAGE_RESULTS = ("corpus", "ntsntm", "treelad", "previous", "config.yaml", "metrics.json", "report.html", VECTORS)
 _REPLACED_FILES = ("shards/", "vocabulary.parquet", "labels.parquet", "rejected.parquet", "terms.parquet")
@@ -36,6 +36,7 @@ class Recipe:
     given_words: list[str] | None
     reading_fingerprint: str
     """Of everything but the documents' files that tokenising depends on."""
+    listed_stop_words: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name in self.inputs.reading.settings.all_kept_columns if self.tokenizer.chunk_words else ():
@@ -70,16 +71,29 @@ class Recipe:
             _code_of(tokenizer),
             inputs.side_file_versions(),
         )
-        return cls(inputs, tokenizer, words, reading)
+        return cls(inputs, tokenizer, words, reading, stop_words)
 
     @property
     def fingerprint(self) -> str:
         later = self.inputs.reading.settings.chosen(include=_APPLIED_AFTER_READING)
         return fingerprint(self.reading_fingerprint, later, [_files_hash(source) for source in self.inputs.sources])
 
-    def with_phrases(self, phrases: tuple[str, ...]) -> Self:
-        reading = fingerprint(self.reading_fingerprint, phrases)
-        return replace(self, tokenizer=replace(self.tokenizer, phrases=phrases), reading_fingerprint=reading)
+    def with_tokenizer(self, **changes: Any) -> Self:
+        return self._changed(tokenizer=replace(self.tokenizer, **changes))
+
+    def in_languages(self, detected: Sequence[str]) -> Self:
+        settings = self.inputs.reading.settings
+        return self._changed(tokenizer=Tokenizer.of(settings, self.listed_stop_words, self.given_words or (), detected))
+
+    def with_plain_labels(self, fields: frozenset[str]) -> Self:
+        return self._changed(inputs=replace(self.inputs, reading=replace(self.inputs.reading, plain_labels=fields)))
+
+    def _changed(self, **changes: Any) -> Self:
+        """Itself, if nothing differs."""
+        if (new := replace(self, **changes)) == self:
+            return self
+        learnt = new.tokenizer.to_stored(), sorted(new.inputs.reading.plain_labels)
+        return replace(new, reading_fingerprint=fingerprint(self.reading_fingerprint, learnt))
 
     def part_fingerprint(self, part: Part, *more: Any) -> str:
         return fingerprint(self.reading_fingerprint, _files_hash(part.source), repr(part.stretch), repr(more))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from topictree.models.core.arrays import scrambled
 from topictree.models.tree.terms import Terms
 from topictree.pipeline.ingest.blocks import Block, BlockInfo, parts_of
-from topictree.pipeline.ingest.bundles import read_bundle, write_bundle
+from topictree.pipeline.ingest.bundles import read_bundle
 from topictree.pipeline.ingest.splits import TRAIN, SplitRule
 from topictree.pipeline.run_folder.corpus import StoredFile
 from topictree.pipeline.run_folder.terms import Keys, as_file
@@ -53,9 +53,7 @@ def _length_for(rows: float) -> int:
     return int(_CHARACTERS / np.clip(rows, 1, SAMPLED_TEXTS))
 
 
-def set_aside(
-    file: Location, block: Block, documents: list[Document], tokenizer: Tokenizer, likely_rows: float
-) -> None:
+def texts_for_terms(block: Block, documents: list[Document], tokenizer: Tokenizer, likely_rows: float) -> pa.Table:
     owners = block.owners
     parts = np.arange(len(owners)) - np.searchsorted(owners, owners)
     keys = keys_of(block.origins["order"].to_numpy()[owners], parts, block.words.lengths())
@@ -69,7 +67,7 @@ def set_aside(
         cut[owner][part][: length + 1] for owner, part in zip(owners[rows].tolist(), parts[rows].tolist(), strict=True)
     ]
     splits = block.origins.select(["split_hint", "split_draw"]).take(owners[rows])
-    write_bundle(file, [splits.append_column("key", [keys[rows]]).append_column("text", pa.array(texts, pa.string()))])
+    return splits.append_column("key", [keys[rows]]).append_column("text", pa.array(texts, pa.string()))
 
 
 @dataclass(frozen=True)

@@ -20,14 +20,15 @@ from topictree.pipeline.ingest.bundles import read_partition, write_bundle
 from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.sample import Cutoff, find_cutoffs, in_sample
 from topictree.pipeline.ingest.splits import SPLIT_HINTS
-from topictree.pipeline.ingest.term_sample import set_aside
+from topictree.pipeline.ingest.survey import texts_for_the_survey
+from topictree.pipeline.ingest.term_sample import texts_for_terms
 from topictree.pipeline.run_folder.corpus import StoredFile
 from topictree.pipeline.settings.conditions import Condition
 from topictree.pipeline.settings.corpus import CorpusSettings, ReadingSettings
 from topictree.pipeline.sources.fields import listed
 from topictree.pipeline.sources.listing import PART_BYTES, Part
 from topictree.pipeline.sources.reader import Reading
-from topictree.pipeline.sources.records import Document, Findings, Rejection
+from topictree.pipeline.sources.records import EMPTY, Document, Findings, Rejection
 from topictree.pipeline.storage.location import Location
 from topictree.pipeline.text.tokenizer import Tokenizer
 
@@ -165,7 +166,10 @@ def tokenise_part(reading: Reading, tokenizer: Tokenizer, scratch: Location, job
             result.add(PartResult([info], documents_by_hint=hints, vector_lengths=lengths))
             if job.scale is not None:
                 likely_rows = job.scale * sum(one.rows for one in result.blocks)
-                set_aside(scratch / f"{name}.texts", block, documents, tokenizer, likely_rows)
+                likely_documents = job.scale * sum(one.documents for one in result.blocks)
+                for_terms = texts_for_terms(block, documents, tokenizer, likely_rows)
+                for_survey = texts_for_the_survey(block, documents, tokenizer, likely_documents)
+                write_bundle(scratch / f"{name}.texts", [for_terms, for_survey])
             del block
         documents.clear()  # before the next batch is read
     done.write_bytes(msgspec.json.encode(result))
@@ -186,8 +190,9 @@ def _vector_lengths(documents: list[Document]) -> dict[int, tuple[int, str]]:
 def require_usable(read: PartResult, settings: CorpusSettings) -> None:
     """Enough to train on."""
     good = require_readable(read, settings)
-    if not good:
-        raise InputError("The sources hold no documents. Check their paths, and corpus.format.")
+    if good == read.findings.remarks.get(EMPTY, (0, ""))[0]:
+        causes = "".join(f" {note}" for note in read.findings.notes()[:3])
+        raise InputError(f"The sources hold no documents.{causes} Check their paths, and corpus.format.")
     if unmet := unmet_settings(read.findings, settings):
         raise InputError(unmet[0])
     if not read.blocks:
@@ -233,9 +238,10 @@ def unmet_settings(findings: Findings, settings: CorpusSettings) -> list[str]:
 
 
 def _named_fields(reading: ReadingSettings) -> list[tuple[str, str]]:
-    named = [("text_field", field) for field in reading.text_fields if len(reading.text_fields) > 1]
-    for name in ("id_field", "label_field", "split_field", "embedding_field"):
+    named = [("text_field", field) for field in reading.text_fields if len(reading.text_fields) > 1 or "." in field]
+    for name in ("id_field", "split_field", "embedding_field"):
         if (field := getattr(reading, name)) not in (None, ReadingSettings.model_fields[name].default):
             named.append((name, field))
+    named += [("label_field", field) for field in reading.label_fields if reading.label_field != "labels"]
     named += [("keep_fields", field) for field in reading.kept_columns.values()]
     return named + [("filter", Condition.parse(text).field) for text in reading.filter]

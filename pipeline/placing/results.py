@@ -1,7 +1,7 @@
 """A model's documents and tree, written into a draft by one pass on the workers, after training or after edits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -71,7 +71,7 @@ class Results:
     corpus: Corpus
     settings: DocumentSettings
     editing: Editing
-    view: View = field(default_factory=View)
+    view: View
 
     def write(
         self, start: Start | None, descriptions: Descriptions, cluster: Cluster, progress: Progress, title: str

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
@@ -10,10 +10,12 @@ from topictree.models.core.settings import Section
 from topictree.pipeline.settings.conditions import Condition
 
 FormatName = Literal[
-    "jsonl", "json", "csv", "tsv", "parquet", "text", "lines", "svmlight", "uci", "reuters", "wikitext", "rcv1"
-]
+    "jsonl", "json", "csv", "tsv", "parquet", "arrow", "xlsx", "eml", "mbox", "ris", "pubmed", "wos",
+    "text", "lines", "svmlight", "uci", "reuters", "wikitext", "rcv1",
+]  # fmt: skip
 """The registry of formats. Each is described in the `FORMATS` of a module in `sources/formats`."""
 
+Cleaning = Literal["markup", "addresses", "line_hyphens", "boilerplate"]
 USUAL_LABEL_DELIMITERS = ";|"
 
 _RESERVED_COLUMNS = {
@@ -46,8 +48,9 @@ class ReadingSettings(Section):
     """The field that holds the text, or a list of fields to join. `a.b` is the field `b` within `a`."""
     id_field: str | None = "id"
     """The field that holds a document's id. Without it, the id is the file's path and the record's number."""
-    label_field: str | None = "labels"
-    """The field that holds a list of labels, or a string of them. `null` ignores labels, folder names included."""
+    label_field: str | list[str] | None = "labels"
+    """The field that holds a list of labels or a string of them, or a list of such fields, or of columns of 0 and 1.
+    `null` ignores labels, folder names included."""
     split_field: str | None = "split"
     """The field that says `train`, `validation` or `test`. `null` ignores given splits, file names included."""
     keep_fields: Names | dict[str, str] = Field([])
@@ -66,8 +69,8 @@ class ReadingSettings(Section):
     """The files' text encoding. By default it is detected for each file, and a byte-order mark overrides this."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     """What separates a table's columns. By default the comma, semicolon, tab or bar that the header uses."""
-    quotes: bool | None = None
-    """Whether quotes enclose a table's cells. By default they do, except for stray ones in tab-separated files."""
+    quotes: bool | Literal["single"] | None = None
+    """Whether quotes enclose a table's cells, or `single` if `'` does. By default the table's first rows decide."""
     columns: Names = Field([])
     """The column names of a table that has no header."""
     index_vocabulary: str | None = None
@@ -80,6 +83,10 @@ class ReadingSettings(Section):
     @property
     def text_fields(self) -> list[str]:
         return [self.text_field] if isinstance(self.text_field, str) else self.text_field
+
+    @property
+    def label_fields(self) -> list[str]:
+        return [self.label_field] if isinstance(self.label_field, str) else self.label_field or []
 
     @property
     def kept_columns(self) -> dict[str, str]:
@@ -116,6 +123,13 @@ class ReadingSettings(Section):
             raise ValueError("it is not a text encoding that Python knows, such as utf-8 or cp1251") from None
         return codecs.lookup(encoding).name
 
+    @field_validator("quotes", mode="before")
+    @classmethod
+    def _quote_itself(cls, quotes: Any) -> Any:
+        if quotes in ("'", '"'):
+            return "single" if quotes == "'" else True
+        return quotes
+
     @field_validator("delimiter", mode="before")
     @classmethod
     def _spelt_out_tab(cls, delimiter: Any) -> Any:
@@ -146,9 +160,11 @@ class CorpusSettings(ReadingSettings):
     """`words`; `whitespace` for text that is already tokens; or your own `module:function` from text to tokens."""
     strip_patterns: Texts = Field([])
     """Regular expressions for text to remove, from excerpts too. `^` and `$` match at each line."""
+    cleaning: Annotated[list[Cleaning], BeforeValidator(_comma_separated)] = Field(list(get_args(Cleaning)))
+    """What the `words` tokenizer removes or repairs first, in excerpts too."""
     stop_words: Names = Field(["auto"])
-    """Languages whose stop words are dropped, such as `[en, de]`, or `none`. `auto` is `en` with the `words` tokenizer,
-    and otherwise `none`."""
+    """Languages whose stop words are dropped, such as `[en, de]`, or `none`. With the `words` tokenizer `auto` is the
+    corpus's own languages, and otherwise `none`."""
     extra_stop_words: Names = Field([])
     """More words to drop."""
     stop_words_file: str | None = None

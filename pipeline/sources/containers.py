@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import IO, Any, Self
 
 from isal import igzip, isal_zlib
@@ -24,12 +25,17 @@ else:
     from backports import zstd
 
 HEAD_BYTES = 1 << 16
+_FREE_BYTES, _MOST_EXPANSION = 256 << 20, 300
+"""Text shrinks some tenfold, and a file of copies at most a hundredfold."""
 
 _DECOMPRESSORS: list[tuple[re.Pattern[bytes], Callable[[Any], Any]]] = [
     (re.compile(rb"\x1f\x8b"), lambda stream: igzip.IGzipFile(fileobj=stream, mode="rb")),  # type: ignore[no-untyped-call]
     (re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"), bz2.BZ2File),
     (re.compile(rb"\xfd7zXZ\0"), lzma.LZMAFile),
-    (re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"), zstd.ZstdFile),
+    (
+        re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+        partial(zstd.ZstdFile, options={zstd.DecompressionParameter.window_log_max: 31}),
+    ),
 ]
 _CORRUPTION: tuple[Any, ...] = (
     *(EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, lzma.LZMAError, zstd.ZstdError),
@@ -48,11 +54,19 @@ def _noticing_damage() -> Iterator[None]:
         raise Damaged(f"is truncated or damaged, and nothing after this can be read ({error})") from error
 
 
+def require_modest_expansion(stored: int, expanded: int, free_bytes: int = _FREE_BYTES) -> None:
+    if expanded > max(free_bytes, _MOST_EXPANSION * stored):
+        raise Damaged(
+            f"expands more than {_MOST_EXPANSION}-fold, to over {free_bytes / 2**20:,.0f} MiB; "
+            "if it holds real documents, unpack or convert it"
+        )
+
+
 class Stream(io.RawIOBase):
     """Bytes whose first few can be looked at before they are read."""
 
     def __init__(self, read: Callable[[int], bytes]) -> None:
-        self._read, self._damage = read, None
+        self._read, self._damage, self._taken = read, None, 0
         self.head = b""
         try:
             while len(self.head) < HEAD_BYTES and (more := self._next(HEAD_BYTES - len(self.head))):
@@ -67,7 +81,9 @@ class Stream(io.RawIOBase):
         if self._damage:
             raise self._damage
         with _noticing_damage():
-            return self._read(size)
+            content = self._read(size)
+        self._taken += len(content)
+        return content
 
     def readable(self) -> bool:
         return True
@@ -93,8 +109,19 @@ class Stream(io.RawIOBase):
         """Itself, if it is not compressed."""
         for magic, decompressor in _DECOMPRESSORS:
             if magic.match(self.head):
-                return Stream(decompressor(io.BufferedReader(self)).read1)
+                return self._expanded(decompressor(io.BufferedReader(self)).read1)
         return self
+
+    def _expanded(self, read: Callable[[int], bytes]) -> "Stream":
+        expanded = 0
+
+        def checked(size: int) -> bytes:
+            nonlocal expanded
+            require_modest_expansion(self._taken, expanded)
+            expanded += len(content := read(size))
+            return content
+
+        return Stream(checked)
 
 
 class _CheckedHeader(tarfile.TarInfo):
@@ -146,6 +173,8 @@ def zip_members(file: IO[bytes], is_seekable: bool) -> Members:
 
     whole = nullcontext(file) if is_seekable else seekable_copy(file)
     with whole as content, _noticing_damage(), zipfile.ZipFile(content) as archive:
-        for member in archive.infolist():
+        members = archive.infolist()
+        require_modest_expansion(content.seek(0, io.SEEK_END), sum(member.file_size for member in members))
+        for member in members:
             if not member.is_dir():
                 yield member.filename.replace("\\", "/"), lambda member=member: open_member(member)  # type: ignore[misc]

@@ -10,12 +10,14 @@ import pyarrow as pa
 
 from topictree.errors import Broken
 from topictree.pipeline.settings.conditions import Condition
-from topictree.pipeline.settings.corpus import USUAL_LABEL_DELIMITERS, ReadingSettings
-from topictree.pipeline.sources.labels import as_labels, with_ancestors
+from topictree.pipeline.settings.corpus import ReadingSettings
+from topictree.pipeline.sources.label_fields import LabelFields
+from topictree.pipeline.sources.labels import label_key
 from topictree.pipeline.sources.names import SPLIT_NAMES
 from topictree.pipeline.sources.open_file import OpenFile
 from topictree.pipeline.sources.records import NO_LABELS, Document, Findings, WordCounts
 from topictree.pipeline.sources.values import as_text, as_texts, as_vector, composed, plain, unboxed
+from topictree.pipeline.text.lists import Items
 
 Path = tuple[str, tuple[str, ...]]
 """A record's own key, and the names to follow within its value."""
@@ -23,7 +25,6 @@ Path = tuple[str, tuple[str, ...]]
 _OTHER_NAMES_FOR_LABELS = ("label", "category", "categories", "tags", "tag", "topics", "topic", "subjects", "class")
 _ABSENT = object()
 _MAX_REMEMBERED_LAYOUTS = 256
-_MAX_REMEMBERED_LABEL_LISTS = 10_000
 
 
 def canonical(name: str) -> str:
@@ -32,7 +33,7 @@ def canonical(name: str) -> str:
 
 
 def wanted_fields(settings: ReadingSettings) -> list[str]:
-    single = [settings.id_field, settings.label_field, settings.split_field, settings.embedding_field]
+    single = [settings.id_field, *settings.label_fields, settings.split_field, settings.embedding_field]
     conditions = [Condition.parse(text).field for text in settings.filter]
     return [*settings.text_fields, *filter(None, single), *settings.kept_columns.values(), *conditions]
 
@@ -58,6 +59,14 @@ def no_text_field(settings: ReadingSettings, keys: Iterable[str]) -> str:
     return f"has no field {wanted}; set corpus.text_field to one of its fields ({listed(keys)})"
 
 
+def point_out_labels(keys: Collection[str], file: OpenFile) -> None:
+    """Otherwise the run would end without TREE-LAD, and not say why."""
+    if file.settings.label_field != "labels" or file.settings.label_file or find_field("labels", keys):
+        return
+    if path := next(filter(None, (find_field(name, keys) for name in _OTHER_NAMES_FOR_LABELS)), None):
+        file.remark(f"{NO_LABELS} If {path[0]!r} holds them, name it in corpus.label_field.")
+
+
 def _follow(value: Any, names: tuple[str, ...], on_arrival: Callable[[], None]) -> Any:
     """Through a list, a name leads to that field of each element. Below a list or a null, it may not arrive."""
     if not names:
@@ -73,21 +82,25 @@ def _follow(value: Any, names: tuple[str, ...], on_arrival: Callable[[], None]) 
 
 
 class FieldMap:
-    def __init__(self, settings: ReadingSettings, fixed_fields: bool, findings: Findings) -> None:
+    def __init__(
+        self, settings: ReadingSettings, fixed_fields: bool, findings: Findings, plain_labels: frozenset[str]
+    ) -> None:
         """With `fixed_fields`, the format names its own fields, and settings meant for other files do no harm."""
         self._settings, self._fixed_fields, self._findings = settings, fixed_fields, findings
         self._texts, self._kept = settings.text_fields, settings.kept_columns
         self._conditions = [Condition.parse(composed(text)) for text in settings.filter]
         self._wanted = wanted_fields(settings)
         self._layouts: dict[tuple[str, ...], list[tuple[str, Path]]] = {}
-        self._label_lists: dict[Any, list[str]] = {None: []}
+        self._labels = LabelFields(settings, plain_labels)
 
     def document(self, fields: dict[str, Any], file: OpenFile, record: int, line: int) -> Document | None:
         """None if the filter turns the record away."""
         settings, values = self._settings, self._values(fields, file)
         for condition in self._conditions:
             value, field = values.get(condition.field), condition.field
-            texts = self._labels(value, file) if field == settings.label_field else as_texts(value, field)
+            texts = (
+                self._labels_for(condition, value, file) if [field] == settings.label_fields else as_texts(value, field)
+            )
             if not condition.holds([composed(text.strip()) for text in texts]):
                 return None
 
@@ -100,11 +113,7 @@ class FieldMap:
         name = values.get(settings.id_field)
         if type(name) is not str:
             name = self._single(name, settings.id_field)
-        labels = values.get(settings.label_field)
-        try:
-            labels = self._label_lists[tuple(labels) if type(labels) is list else labels]
-        except (KeyError, TypeError):
-            labels = self._labels(labels, file)
+        labels = self._labels.labels(values, file)
         split = values.get(settings.split_field)
         if split is not None:
             split = self._split(split)
@@ -115,18 +124,10 @@ class FieldMap:
         origin = file.name, record, line
         return Document(name or f"{file.name}:{record}", text, counts, labels, split, None, kept, *origin, vector)
 
-    def _labels(self, value: Any, file: OpenFile) -> list[str]:
-        """Few combinations of labels occur, so the short ones are remembered."""
-        settings = self._settings
-        if type(value) is str and "," in value and settings.label_delimiters == USUAL_LABEL_DELIMITERS:
-            file.remark("commas were taken as part of a label. If they separate labels, set corpus.label_delimiters.")
-        labels = as_labels(value, str(settings.label_field), settings.label_delimiters)
-        labels = with_ancestors(labels, settings.label_path_separator)
-        raw = value if type(value) is list else [value]
-        is_short = all(type(label) is str for label in raw) and sum(map(len, raw)) + len(raw) < 200
-        if is_short and len(self._label_lists) < _MAX_REMEMBERED_LABEL_LISTS:
-            self._label_lists[tuple(value) if type(value) is list else value] = labels
-        return labels
+    def _labels_for(self, condition: Condition, value: Any, file: OpenFile) -> list[str]:
+        """Spelt as the condition spells them."""
+        spellings = {label_key(choice): choice for choice in condition.choices}
+        return [spellings.get(label_key(label), label) for label in self._labels.in_field(condition.field, value, file)]
 
     def _values(self, fields: dict[str, Any], file: OpenFile) -> dict[str | None, Any]:
         keys = tuple(fields)
@@ -135,7 +136,8 @@ class FieldMap:
             if len(self._layouts) >= _MAX_REMEMBERED_LAYOUTS:
                 self._layouts.clear()
             layout = self._layouts[keys] = self._layout(fields)
-            self._point_out_labels(fields, file)
+            if not self._fixed_fields:
+                point_out_labels(fields, file)
         values: dict[str | None, Any] = {}
         for field, (key, inner) in layout:
             if not inner:
@@ -151,26 +153,22 @@ class FieldMap:
         self._findings.other_fields = self._findings.other_fields or list(keys)[:100]
         if self._fixed_fields:
             text_field = None if paths.keys() & self._texts else self._texts[0]
-            own = {"text": text_field, "id": settings.id_field, "labels": settings.label_field}
+            label_field = None if paths.keys() & settings.label_fields else next(iter(settings.label_fields), None)
+            own = {"text": text_field, "id": settings.id_field, "labels": label_field}
             for key, field in (own | {"split": settings.split_field}).items():
                 if field and key in keys:
                     paths.setdefault(field, (key, ()))
         return list(paths.items())
 
-    def _point_out_labels(self, keys: Collection[str], file: OpenFile) -> None:
-        """Otherwise the run would end without TREE-LAD, and not say why."""
-        settings = self._settings
-        if settings.label_field != "labels" or settings.label_file or self._fixed_fields or find_field("labels", keys):
-            return
-        if path := next(filter(None, (find_field(name, keys) for name in _OTHER_NAMES_FOR_LABELS)), None):
-            file.remark(f"{NO_LABELS} If {path[0]!r} holds them, name it in corpus.label_field.")
-
     def _joined_text(self, values: dict[str | None, Any], fields: dict[str, Any]) -> str:
         present = [field for field in self._texts if field in values]
         if not present:
             raise Broken(no_text_field(self._settings, _dotted_names(fields)))
-        texts = (" ".join(as_texts(self._decoded(unboxed(values[field]), field), field)) for field in present)
-        return "\n".join(filter(None, texts))
+        given = [unboxed(values[field]) for field in present]
+        texts = [as_texts(self._decoded(value, field), field) for value, field in zip(given, present, strict=True)]
+        if len(given) == 1 and isinstance(given[0], list):
+            return Items.of(texts[0])
+        return "\n".join(filter(None, map(" ".join, texts)))
 
     def _decoded(self, value: Any, field: str) -> Any:
         if isinstance(value, list):

@@ -1,7 +1,5 @@
 """The labels that a field's value stands for."""
 
-import ast
-import json
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -9,13 +7,15 @@ from typing import Any
 
 from topictree.errors import Broken
 from topictree.pipeline.sources.values import as_texts, composed, unboxed
+from topictree.pipeline.text.lists import list_in
 
 MAX_LABELS_PER_DOCUMENT = 1000
 MAX_LABEL_LENGTH = 1000
 PATH_JOINT = " > "
 
-_LIST_IN_TEXT = re.compile(r"""\[\s*(\]|['"\d].*\])""", re.DOTALL)
-_NUMPY_ITEM = re.compile(r"""'[^']*'|"[^"]*"|\d+""")
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0*")
+"""One gap turns pandas's integers into floats."""
+_SPACES = re.compile(r"(?<!\d)\s+|\s+(?!\d)")
 _ARROW = re.compile(r"(?<![<>])[-=]?>(?![>=])|›|»|→")
 _QUANTITY = re.compile(r"[$€£]?\d[\d.,]*\s?(\S{0,2}|years?|months?|weeks?|days?|hours?|min)")
 
@@ -23,7 +23,8 @@ _QUANTITY = re.compile(r"[$€£]?\d[\d.,]*\s?(\S{0,2}|years?|months?|weeks?|day
 def as_labels(value: Any, field: str, delimiters: str) -> list[str]:
     value = value if type(value) is list else unboxed(value)
     if type(value) is str:
-        value = _cut_labels(value.strip(), delimiters)
+        listed = list_in(value := value.strip())
+        value = listed if isinstance(listed, list) else _cut_labels(value, delimiters)
     if type(value) is list and len(value) > MAX_LABELS_PER_DOCUMENT:
         raise Broken(f"has more than {MAX_LABELS_PER_DOCUMENT:,} labels; check corpus.label_field")
     try:
@@ -32,24 +33,22 @@ def as_labels(value: Any, field: str, delimiters: str) -> list[str]:
         labels = list(map(str.strip, as_texts(value, field)))
     if labels and max(map(len, labels)) > MAX_LABEL_LENGTH:
         raise Broken(f"has a label of more than {MAX_LABEL_LENGTH:,} characters; check corpus.label_field")
-    return [label if label.isascii() else composed(label) for label in labels if label]
+    return [_plain(label) for label in labels if label]
+
+
+def _plain(label: str) -> str:
+    if label[-1] in "0." and (whole := _WHOLE_NUMBER.fullmatch(label)):
+        return whole[1]
+    return label if label.isascii() else composed(label)
 
 
 def _cut_labels(text: str, delimiters: str) -> list[Any]:
-    if len(text) < 100_000 and _LIST_IN_TEXT.fullmatch(text):  # as pandas writes a list into a table's cell
-        if not _NUMPY_ITEM.sub("", text[1:-1]).strip():  # NumPy writes no commas, and Python would join the strings
-            text = f"[{', '.join(_NUMPY_ITEM.findall(text))}]"
-        for parse in (json.loads, ast.literal_eval):
-            try:
-                return list(parse(text))
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
     return re.split(f"[{re.escape(delimiters)}]", text, maxsplit=MAX_LABELS_PER_DOCUMENT) if delimiters else [text]
 
 
 def label_key(label: str) -> str:
     """The same for spellings that differ only in case, spacing or width."""
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return _SPACES.sub("", " ".join(unicodedata.normalize("NFKC", label).casefold().split()))
 
 
 def steps_of(label: str, separator: str | None) -> list[str]:
@@ -72,5 +71,5 @@ def with_ancestors(labels: list[str], separator: str | None) -> list[str]:
 
 def path_parents(labels: Sequence[str]) -> list[int]:
     """The number of the label whose path each one's continues, or -1."""
-    numbers = {label: number for number, label in enumerate(labels)}
-    return [numbers.get(label.rpartition(PATH_JOINT)[0], -1) for label in labels]
+    numbers = {label_key(label): number for number, label in enumerate(labels)}
+    return [numbers.get(label_key(label.rpartition(PATH_JOINT)[0]), -1) for label in labels]

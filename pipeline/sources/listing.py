@@ -173,7 +173,7 @@ def _walk_local(folder: str, above: tuple[str, ...]) -> Iterator[File]:
         return
     with os.scandir(folder) as entries:
         for entry in entries:
-            if entry.name.startswith("."):
+            if entry.name.startswith(".") and not os.path.isdir(f"{entry.path}/cur"):  # a maildir's folders are so
                 continue
             if entry.is_dir():
                 yield from _walk_local(entry.path, (*above, real))

@@ -2,6 +2,10 @@
 
 import re
 from fnmatch import fnmatchcase
+from itertools import takewhile
+from urllib.parse import unquote
+
+from topictree.pipeline.sources.records import NUMBER, Numeral
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -15,6 +19,14 @@ _COMPANION = re.compile(
     r"(readme|licen[cs]e|copying|(md5|sha\d+)sums?)(\.(txt|md|rst|html))?"
     r"|vocab(ulary)?(\..*)?\.txt|.*\.(vocab|qrels|dtd|ya?ml|md5|sha\d+)"
 )
+_BOOKKEEPING = re.compile(
+    r"(^|/)((state|dataset_(infos?|dict))\.json|cache-[0-9a-f]{16}\w*\.arrow"
+    r"|dovecot[-.][^/]*|courier(imap|pop3d)[^/]*|maildir(folder|size)|subscriptions|tmp/\d{9,}\.[^/]*)$"
+)
+"""What Hugging Face's datasets and mail servers keep beside the documents."""
+_IN_A_MAILDIR = re.compile(r"(?:^|/)(?:cur|new)/(?=[^/]+$)")
+_MAIL_FOLDER = re.compile(r"(^|/)\.(?=[^/]+/(cur|new)/[^/]+$)")
+_PARTITION = re.compile(r"([^=?&]+)=(.*)")
 
 
 def suffix(name: str) -> str:
@@ -25,12 +37,33 @@ def suffix(name: str) -> str:
 
 def is_system_file(relative: str) -> bool:
     """Such as `.DS_Store`, `__MACOSX/…` or Spark's `_SUCCESS`."""
-    return _SYSTEM_FILE.search(relative) is not None
+    return _SYSTEM_FILE.search(_MAIL_FOLDER.sub(r"\1", relative)) is not None
 
 
 def is_companion(relative: str) -> bool:
-    """A file at the top of a download that describes the documents rather than holding any."""
+    """A file, usually at the top of a download, that describes the documents rather than holding any."""
+    if _BOOKKEEPING.search(relative):
+        return True
     return "/" not in relative and _COMPANION.fullmatch(_COMPRESSED.sub("", relative.lower())) is not None
+
+
+def is_in_a_maildir(path: str) -> bool:
+    return _IN_A_MAILDIR.search(path) is not None
+
+
+def without_maildir(relative: str) -> str:
+    """`Sent/1` for `.Sent/cur/1`."""
+    return _IN_A_MAILDIR.sub("/", _MAIL_FOLDER.sub(r"\1", relative)).lstrip("/")
+
+
+def partition_keys(path: str) -> dict[str, str | None]:
+    """From the folders `key=value` right above a file, as Hive, Spark and pandas write them."""
+    folders = takewhile(bool, map(_PARTITION.fullmatch, reversed(path.split("/")[:-1])))
+    pairs = [(unquote(folder[1]), unquote(folder[2])) for folder in folders if folder]
+    return {
+        key: None if value == "__HIVE_DEFAULT_PARTITION__" else Numeral(value) if NUMBER.fullmatch(value) else value
+        for key, value in pairs
+    }
 
 
 def matches(path: str, pattern: str) -> bool:

@@ -5,15 +5,17 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import IO
+from typing import IO, Any
 
 import chardet
 
 from topictree.errors import Broken, Damaged
 from topictree.pipeline.settings.corpus import ReadingSettings
-from topictree.pipeline.sources.containers import HEAD_BYTES, Stream
+from topictree.pipeline.sources.containers import HEAD_BYTES, Stream, seekable_copy
+from topictree.pipeline.sources.names import partition_keys
 from topictree.pipeline.sources.records import Findings
 
 _CHUNK = 1 << 18
@@ -83,6 +85,8 @@ class OpenFile:
     """The number of the last line that was read."""
     detected: str | None = None
     """The encoding, where none is stated, once reading has met a byte beyond ASCII."""
+    is_stretch: bool = False
+    """Whether it is only some records from the middle of a file, after its header."""
     _remarked: set[str] = field(default_factory=set)
 
     @cached_property
@@ -102,6 +106,13 @@ class OpenFile:
         encoding = self._stated or ("ascii" if head.isascii() else detect_encoding(head))
         text = head.decode(encoding, "replace").lstrip("\ufeff")
         return text.replace("\r\n", "\n").replace("\r", "\n")
+
+    @cached_property
+    def partition(self) -> dict[str, Any]:
+        return partition_keys(self.shown)
+
+    def seekable(self) -> AbstractContextManager[IO[bytes]]:
+        return nullcontext(self.random_access) if self.random_access else seekable_copy(self.stream)
 
     def remark(self, message: str) -> None:
         if message not in self._remarked:

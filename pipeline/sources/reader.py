@@ -37,11 +37,13 @@ Outcomes = Iterator[Document | Rejection]
 
 def detect_format(file: OpenFile) -> Format:
     chosen = FORMATS.get(file.settings.format)
-    marked = (kind for kind in FORMATS.values() if kind.magic and file.stream.head.startswith(kind.magic))
+    marked = (kind for kind in FORMATS.values() if file.stream.head.startswith(kind.magic))
     found = chosen or next(marked, None) or _BY_SUFFIX.get(suffix(file.name))
-    if found and found.magic:
+    if found and found.is_binary:
         return found
     if _BINARY.search(file.opening, 0, 8 if found else 512):
+        if suffix(file.name) in ("xls", "xlsb", "ods", "numbers"):
+            raise Damaged("is a workbook of a kind that is not read; save it as .xlsx")
         raise Damaged("is not text; convert it, or choose the files to read with corpus.include")
     alike = (kind for kind in FORMATS.values() if kind.recognises and kind.recognises(file))
     found = found or next(alike, FORMATS["text"])
@@ -49,7 +51,7 @@ def detect_format(file: OpenFile) -> Format:
 
 
 def is_compressed_format(name: str) -> bool:
-    return (kind := _BY_SUFFIX.get(suffix(name))) is not None and kind.magic is not None
+    return (kind := _BY_SUFFIX.get(suffix(name))) is not None and kind.is_binary
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Reading:
     settings: CorpusSettings
     side_files: Mapping[str, Location]
     is_lone_file: bool = False
+    plain_labels: frozenset[str] = frozenset()
+    """The label fields whose 0 and 1 are known to be no flags."""
 
     def documents(self, part: Part, findings: Findings) -> Outcomes:
         """In the files' order. Rejections come only with `on_error=skip`; otherwise they raise `InputError`."""
@@ -126,7 +130,7 @@ class PartReader:
             content.seek(stretch.start)
             stream = Stream(lambda size: header.read(size) or content.read(min(size, stretch.stop - content.tell())))
             file = self.open(name, shown, stream)
-        file.line = stretch.lines_skipped
+        file.line, file.is_stretch = stretch.lines_skipped, True
         return file
 
     def _merge_settings(self, patterns: tuple[str, ...]) -> ReadingSettings:
@@ -173,7 +177,8 @@ class PartReader:
             self._findings.formats[kind.name] = self._findings.formats.get(kind.name, 0) + 1
 
         settings, field_map = file.settings, self._field_map(file.settings, kind)
-        named_split, folder = names.split_and_label(file.name, whole_file=kind.name == "text")
+        relative = names.without_maildir(file.name) if kind.name == "eml" else file.name
+        named_split, folder = names.split_and_label(relative, kind.is_one_document)
         named_split = named_split if settings.split_field else None
         folder = None if folder == posixpath.basename(archive) else folder
         listed_labels = self._labels(settings.label_file) if settings.label_file else None
@@ -184,7 +189,9 @@ class PartReader:
                 try:
                     if isinstance(fields, Broken):
                         raise fields
-                    if folder:
+                    if file.partition:
+                        fields = file.partition | fields
+                    elif folder:
                         fields["labels"] = [folder]
                     document = field_map.document(fields, file, record, line)
                 except Broken as problem:
@@ -205,7 +212,7 @@ class PartReader:
     def _field_map(self, settings: ReadingSettings, kind: Format) -> FieldMap:
         key = (id(settings), not kind.names_its_fields)
         if key not in self._field_maps:
-            self._field_maps[key] = FieldMap(settings, key[1], self._findings)
+            self._field_maps[key] = FieldMap(settings, key[1], self._findings, self._reading.plain_labels)
         return self._field_maps[key]
 
     def _reject(
@@ -214,5 +221,5 @@ class PartReader:
         """Record and line are 0 where the whole file is at fault."""
         if self._settings.on_error == "skip":
             return Rejection(name, record, line, str(problem))
-        where = f", {'row' if kind and kind.magic else 'line'} {line}," if line else ""
+        where = f", {'row' if kind and kind.is_binary else 'line'} {line}," if line else ""
         raise InputError(f"{shown}{where} {problem}. To go on without it, set corpus.on_error=skip.")

@@ -1,5 +1,6 @@
 """What readers yield, and what becomes of it."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,9 +10,17 @@ from numpy.typing import NDArray
 
 from topictree.errors import Broken
 
+NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][-+]?[0-9]+)?)?")
+
 
 class Numeral(str):
     """A number as it was typed, so that the id 1.10 does not become 1.1."""
+
+    __slots__ = ()
+
+
+class Name(str):
+    """One label, whatever delimiters it holds."""
 
     __slots__ = ()
 
@@ -57,6 +66,7 @@ class Rejection(msgspec.Struct):
         return f"{self.source}, line {self.line}, {self.reason}" if self.line else f"{self.source} {self.reason}"
 
 
+EMPTY = "is empty."
 NO_LABELS = "no field is named 'labels'."
 """The start of a remark that holds only if no other record has them either."""
 
@@ -72,6 +82,9 @@ class Findings(msgspec.Struct):
     """The patterns of `corpus.per_source` that some file matches."""
     other_fields: list[str] = []
     """The fields of the first record."""
+    with_flags: set[str] = set()
+    with_names: set[str] = set()
+    """The label fields in which a value was taken for flags, and those in which one was not."""
     filtered: int = 0
     remarks: dict[str, tuple[int, str]] = {}
     """For each message, how many files it applies to, and the first of them."""
@@ -85,11 +98,17 @@ class Findings(msgspec.Struct):
         for name, count in other.formats.items():
             self.formats[name] = self.formats.get(name, 0) + count
         self.fields |= other.fields
+        self.with_flags |= other.with_flags
+        self.with_names |= other.with_names
         self.patterns |= other.patterns
         self.other_fields = self.other_fields or other.other_fields
         self.filtered += other.filtered
         for message, (count, file) in other.remarks.items():
             self.remark(message, file, count)
+
+    @property
+    def mistaken_for_flags(self) -> frozenset[str]:
+        return frozenset(self.with_flags & self.with_names)
 
     def notes(self) -> list[str]:
         return [

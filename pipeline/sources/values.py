@@ -64,7 +64,9 @@ def as_texts(value: Any, field: str) -> list[str]:
     value = unboxed(value)
     values = value if isinstance(value, list) else [value]
     if any(isinstance(inner, list | dict | tuple) for inner in values):
-        raise Broken(f"has nested values in {field!r}; name the part to use, as in {field}.name")
+        parts = dict.fromkeys(f"{field}.{key}" for inner in values if isinstance(inner, dict) for key in inner)
+        advice = f"name the part to use, one of {', '.join(list(parts)[:10])}" if parts else "make it one flat list"
+        raise Broken(f"has nested values in {field!r}; {advice}")
     return [as_text(inner) for inner in values if inner is not None and inner == inner]
 
 

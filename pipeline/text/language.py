@@ -8,8 +8,10 @@ import numpy as np
 import Stemmer
 from numpy.typing import NDArray
 
-from topictree.pipeline.text.words import COMMONEST, TELLING, best_stop_list, stop_words_of
+from topictree.pipeline.text.stop_words import known_languages, stop_words_of
 
+_COMMONEST, _TELLING = 50, 10
+"""Some lists have a few words that are also English."""
 _SLIGHT_CHARACTERS = "的了是在和与及或也都就而着被把这那们我你他她它吗呢吧啊个之其はがをにでとものへやかてただ"
 """Particles and pronouns of Chinese and Japanese. The published lists also have characters that begin many nouns."""
 _VAGUE = """
@@ -35,15 +37,16 @@ class Language:
     @classmethod
     def of(cls, commonest_first: Sequence[str], dropped: Collection[str]) -> Self:
         """The language is that whose stop words are among the commonest, or among those that the tokenizer drops."""
-        english, commonest = stop_words_of("en"), commonest_first[:COMMONEST]
-        name, _, found = best_stop_list([word for word in (*commonest, *dropped) if word not in english])
-        is_other = len(found) >= max(TELLING, len(english.intersection(commonest)))
-        own = stop_words_of(name) if is_other else set()
+        english, commonest = stop_words_of("en"), commonest_first[:_COMMONEST]
+        foreign = {*commonest, *dropped} - english
+        name = max(known_languages().values(), key=lambda name: len(foreign & stop_words_of(name)))
+        is_other = len(foreign & stop_words_of(name)) >= max(_TELLING, len(english.intersection(commonest)))
+        own = stop_words_of(name) if is_other else frozenset()
         return cls(name if is_other else "english", frozenset({*own, *dropped, *_SLIGHT_CHARACTERS}))
 
     def worths(self, terms: Sequence[str]) -> NDArray[np.float32]:
         """From 0 to 1, how well each could name a subject, going by its words alone."""
-        stop_words = self.stop_words | (stop_words_of("en") if self.name == "english" else set())
+        stop_words = self.stop_words | (stop_words_of("en") if self.name == "english" else frozenset())
         vague = stop_words.union(_VAGUE.split())
 
         def worth(term: str) -> float:

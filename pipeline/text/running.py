@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from topictree.pipeline.text.bags import starts_of
 from topictree.pipeline.text.language import Language
-from topictree.pipeline.text.words import INVISIBLE, SPACED, UNSPACED
+from topictree.pipeline.text.words import INVISIBLE, SPACED, UNSPACED, segments_of
 
 BREAK = 0
 """The form of all punctuation, addresses and ends of texts."""
@@ -121,6 +121,8 @@ def _cut(piece: str) -> list[str]:
     if piece.isascii() and piece[-1:] in ",;:)" and piece[:-1].isalnum() and len(piece) < 65:
         return [piece[:-1], ""]
     piece = unicodedata.normalize("NFC", INVISIBLE.sub("", piece))
+    if (segments := segments_of(piece))[1:]:  # a title joins words with spaces, so these make no phrases
+        return [one for segment in segments for one in (*_TOKEN.findall(segment), "")]
     if _ADDRESS.search(piece) and not any(map(_IS_UNSPACED, piece)):
         return [""]
     return [one for word in _TOKEN.findall(piece) for one in _POSSESSIVE.split(word)]

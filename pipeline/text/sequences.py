@@ -22,6 +22,8 @@ _FOLDED = {
     "words": np.array([ord(c.lower()) * c.isalnum() for c in _ASCII] + list(range(128, 256)), np.uint8),
     "whitespace": np.array([ord(c) * (not c.isspace()) for c in _ASCII] + list(range(128, 256)), np.uint8),
 }
+_FOLDED_TURKISH = _FOLDED["words"].copy()
+_FOLDED_TURKISH[list(b"I'")] = list(b"I'")
 _BYTES_IN_PYTHON = 200_000
 
 Numbered = tuple[pa.Array, NDArray[np.int64], NDArray[np.int32]]
@@ -44,7 +46,8 @@ class Sequences:
         strings = pa.array(texts, pa.large_string())
         if tokenizer.name not in _FOLDED:
             return cls(*_apply_rules(strings, tokenizer))
-        distinct, starts, pieces = _cut(strings, _FOLDED[tokenizer.name])
+        folded = _FOLDED_TURKISH if tokenizer.word_rules.is_turkish else _FOLDED[tokenizer.name]
+        distinct, starts, pieces = _cut(strings, folded, "symbols" in tokenizer.rules)
         words, word_starts, word_ids = _words_of_pieces(distinct, tokenizer)
         lengths = np.diff(word_starts)
         several = lengths > 1
@@ -74,7 +77,7 @@ class Sequences:
         return Bags(self.words, *kernels.count_words(self.ids, self.starts, len(self.words)))
 
 
-def _cut(texts: pa.Array, folded: NDArray[np.uint8]) -> Numbered:
+def _cut(texts: pa.Array, folded: NDArray[np.uint8], keeps_symbols: bool) -> Numbered:
     text_starts = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1)
     text = np.frombuffer(texts.buffers()[2], np.uint8)
     spellings = np.empty(len(text), np.uint8)
@@ -84,7 +87,7 @@ def _cut(texts: pa.Array, folded: NDArray[np.uint8]) -> Numbered:
         slots, keys = np.zeros(2 * capacity, np.int32), np.empty((capacity, 2), np.uint64)
         spelling_starts = np.zeros(capacity + 1, np.int64)
         count = kernels.number_pieces(
-            text, text_starts, folded, slots, keys, spellings, spelling_starts, pieces, starts
+            text, text_starts, folded, keeps_symbols, slots, keys, spellings, spelling_starts, pieces, starts
         )
         if count >= 0:
             break
@@ -94,10 +97,13 @@ def _cut(texts: pa.Array, folded: NDArray[np.uint8]) -> Numbered:
 
 
 def _words_of_pieces(pieces: pa.Array, tokenizer: Tokenizer) -> Numbered:
-    """An ASCII piece is one word or none."""
+    """An ASCII piece without a symbol is one word or none."""
     simple = pc.string_is_ascii(pieces).to_numpy(zero_copy_only=False) & (tokenizer.stemmer is None)
     dropped = pc.is_in(pieces, pa.array(tokenizer.stop_words, pa.large_string())).to_numpy(zero_copy_only=False)
     if tokenizer.name == "words":
+        simple &= pc.ascii_is_alnum(pieces).to_numpy(zero_copy_only=False)
+        if tokenizer.word_rules.is_turkish:
+            simple &= ~pc.match_substring(pieces, "I").to_numpy(zero_copy_only=False)
         sizes = pc.binary_length(pieces).to_numpy()
         numbers = pc.ascii_is_decimal(pieces).to_numpy(zero_copy_only=False)
         dropped = dropped | numbers | (sizes < MIN_LENGTH) | (sizes > MAX_LENGTH)

@@ -2,18 +2,28 @@
 
 import pkgutil
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import filterfalse
 from typing import Any, Self
 
 import Stemmer
 
 from topictree.errors import InputError
 from topictree.pipeline.settings.corpus import CorpusSettings
-from topictree.pipeline.text.words import cut_text, split_words, stop_words_of
+from topictree.pipeline.text.cleaning import CLEANERS
+from topictree.pipeline.text.footers import without_footers
+from topictree.pipeline.text.lists import Items, list_in
+from topictree.pipeline.text.stop_words import code_of, is_stop_word, stop_words_of
+from topictree.pipeline.text.words import WORD_RULES, WordRules, cut_text
 
 FORMAT = 2
+_LISTS = ("strip_patterns", "stop_words", "phrases", "rules", "languages", "footers")
+_FIRST_FORMAT = ("name", "strip_patterns", "stop_words", "stemmer")
+_RULES = {*CLEANERS, *WORD_RULES, "lists"}
+_SPACE_IN_A_TOKEN = "␣"
+_MOST_WORDS_IN_A_TOKEN = 5
 
 
 @dataclass(frozen=True)
@@ -26,44 +36,86 @@ class Tokenizer:
     stemmer: str | None = None
     chunk_words: int | None = None
     phrases: tuple[str, ...] = ()
+    rules: tuple[str, ...] = ()
+    """The names of those in force. A model keeps the ones that it was trained with."""
+    languages: tuple[str, ...] = ()
+    """Other than English. Some have rules of their own."""
+    footers: tuple[str, ...] = ()
+    """The hashes of the sentences that are removed."""
 
     @classmethod
-    def of(cls, settings: CorpusSettings, more_stop_words: Iterable[str] = (), wanted: Collection[str] = ()) -> Self:
-        """`wanted` words, those of a given vocabulary, are never stop words."""
-        stop_words: set[str] = set()
-        for language in settings.stop_words:
-            if language.lower() != "none" and (language != "auto" or settings.tokenizer == "words"):
-                stop_words |= stop_words_of("en" if language == "auto" else language)
+    def of(
+        cls,
+        settings: CorpusSettings,
+        more_stop_words: Iterable[str] = (),
+        wanted: Collection[str] = (),
+        detected: Sequence[str] = ("en",),
+    ) -> Self:
+        """`wanted` words, those of a given vocabulary, are never stop words. `detected` is what `auto` stands for."""
+        is_running = settings.tokenizer == "words"
+        named = (detected if is_running else () for name in settings.stop_words if name.lower() == "auto")
+        given = (code_of(name) for name in settings.stop_words if name.lower() not in ("auto", "none"))
+        languages = sorted({*given}.union(*named))
+        stop_words, split = set().union(*map(stop_words_of, languages)), WordRules.current(languages).split
         for entry in (*settings.extra_stop_words, *more_stop_words):
-            stop_words.update(split_words(entry) if settings.tokenizer == "words" else [entry])
+            stop_words.update(split(entry) if is_running else [entry])
         stop_words.difference_update(wanted)
-        lists = tuple(settings.strip_patterns), tuple(sorted(stop_words))
-        return cls(settings.tokenizer, *lists, settings.stemmer, settings.chunk_words)
+        rules = ["lists"] * (is_running or settings.tokenizer == "whitespace")
+        rules += [*(name for name in CLEANERS if name in settings.cleaning), *WORD_RULES] * is_running
+        return cls(
+            settings.tokenizer,
+            tuple(settings.strip_patterns),
+            tuple(sorted(stop_words)),
+            settings.stemmer,
+            settings.chunk_words,
+            rules=tuple(rules),
+            languages=tuple(code for code in languages if code != "en" and is_running),
+        )
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
-        if stored["format"] > FORMAT:
+        if stored["format"] > FORMAT or not _RULES.issuperset(stored.get("rules", ())):
             raise InputError("This tokenizer was stored by a later release. Upgrade topictree.")
-        lists = tuple(stored["strip_patterns"]), tuple(stored["stop_words"])
-        return cls(
-            stored["name"], *lists, stored["stemmer"], stored.get("chunk_words"), tuple(stored.get("phrases", ()))
-        )
+        lists: dict[str, Any] = {name: tuple(stored.get(name, ())) for name in _LISTS}
+        return cls(stored["name"], stemmer=stored["stemmer"], chunk_words=stored.get("chunk_words"), **lists)
 
     def to_stored(self) -> dict[str, Any]:
-        lists = {"strip_patterns": list(self.strip_patterns), "stop_words": list(self.stop_words)}
-        newer = {"chunk_words": self.chunk_words, "phrases": list(self.phrases)}
-        newer = {name: value for name, value in newer.items() if value}
-        # The oldest format that can say it, since fingerprints are made from this.
-        return {"format": FORMAT if newer else 1, "name": self.name, **lists, "stemmer": self.stemmer, **newer}
+        """In the oldest format that can say it, since fingerprints are made from this."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        own = {name: list(value) if name in _LISTS else value for name, value in values.items()}
+        own = {name: value for name, value in own.items() if value or name in _FIRST_FORMAT}
+        return {"format": FORMAT if len(own) > len(_FIRST_FORMAT) else 1, **own}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, field.name) for field in fields(self))  # not what is cached
 
     def strip(self, text: str) -> str:
         """The text that tokens and excerpts are made from."""
+        if (type(text) is Items or text.endswith(("]", ")"))) and "lists" in self.rules:
+            text = self._joined(text)
         for pattern in self.strip_patterns:
             text = re.sub(pattern, " ", text, flags=re.MULTILINE)
+        for clean in self._cleaners:
+            text = clean(text)
         return text.strip()
+
+    def _joined(self, text: str) -> str:
+        """A list's items are tokens, unless they are sentences."""
+        items = text.items if isinstance(text, Items) else list_in(text)
+        if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+            return text
+        if self.name == "whitespace" and all(len(item.split()) <= _MOST_WORDS_IN_A_TOKEN for item in items):
+            items = [_SPACE_IN_A_TOKEN.join(item.split()) for item in items]
+        return " ".join(items).encode(errors="replace").decode()
+
+    @cached_property
+    def _cleaners(self) -> list[Callable[[str], str]]:
+        footers = [partial(without_footers, hashes=frozenset(self.footers))] * bool(self.footers)
+        return [*(clean for name, clean in CLEANERS.items() if name in self.rules), *footers]
+
+    @cached_property
+    def word_rules(self) -> WordRules:
+        return WordRules(frozenset(self.rules), "tr" in self.languages)
 
     def parts(self, stripped: str) -> list[str]:
         return [stripped] if self.chunk_words is None else cut_text(stripped, self.chunk_words, self.name)
@@ -80,8 +132,7 @@ class Tokenizer:
         return {words: phrase for words, phrase in spelt if len(words) > 1}
 
     def _single_words(self, stripped: str) -> list[str]:
-        stop_words = self._stop_set
-        words = [word for word in self.splitter(stripped) if word not in stop_words]
+        words = list(filterfalse(self._is_stop_word, self.splitter(stripped)))
         return words if self.stemmer is None else self._stem(words)
 
     def _with_phrases(self, words: list[str]) -> list[str]:
@@ -101,14 +152,16 @@ class Tokenizer:
     @cached_property
     def splitter(self) -> Callable[[str], list[str]]:
         if self.name == "words":
-            return split_words
+            return self.word_rules.split
+        if self.name == "whitespace" and "lists" in self.rules:
+            return lambda text: [token.replace(_SPACE_IN_A_TOKEN, " ") for token in text.replace("\0", " ").split()]
         if self.name == "whitespace":
             return lambda text: text.replace("\0", " ").split()
         return _users_splitter(self.name)
 
     @cached_property
-    def _stop_set(self) -> frozenset[str]:
-        return frozenset(self.stop_words)
+    def _is_stop_word(self) -> Callable[[str], object]:
+        return is_stop_word(frozenset(self.stop_words), self.languages)
 
     @cached_property
     def _stem(self) -> Callable[[list[str]], list[str]]:

@@ -1,16 +1,14 @@
-"""What a word is, and which are stop words. This is the definition; the fast path in `sequences.py` must agree."""
+"""What a word is. This is the definition; the fast path in `sequences.py` must agree."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
-import pyarrow as pa
 import regex
-
-from topictree.errors import InputError
-from topictree.pipeline.settings.corpus import CorpusSettings
 
 MIN_LENGTH = 2
 MAX_LENGTH = 64
@@ -26,50 +24,93 @@ _UNSPACED_PAIR = regex.compile(rf"{UNSPACED}{{2}}", regex.V1)
 _BETWEEN_SPACES = re.compile(r"\S+")
 _RUNNING_WORD = regex.compile(rf"\S(?:(?!{UNSPACED}{{2}})\S)*+", regex.V1)
 _LETTER = regex.compile(r"\p{L}")
-# The published English lists also drop words that name topics, such as "computer", "bill", "fire" and "research".
-_ENGLISH = """
-    about above across after afterwards again against ago ain all almost alone along already also although always am
-    amid among amongst an and another any anybody anyhow anyone anything anyway anywhere are aren around as at away
-    be became because become becomes becoming been before beforehand behind being below beneath beside besides between
-    beyond both but by came can cannot come comes could couldn despite did didn do does doesn doing don done down during
-    each eg eight either else elsewhere enough especially et etc even ever every everybody everyone everything
-    everywhere except few five for four from further furthermore get gets getting go goes going gone got had hadn has
-    hasn have haven having he hence her here hereafter hereby herein hers herself him himself his how however ie if in
-    indeed instead into is isn it its itself just least less lest let like ll made make makes many may maybe me
-    meanwhile might mine more moreover most mostly much must mustn my myself namely needn neither never nevertheless
-    next nine no nobody none nonetheless nor not nothing now nowhere of off often oh ok on once one ones only onto or
-    other others otherwise ought our ours ourselves out over own per perhaps please quite rather re really
-    respectively said same say saying says seem seemed seems seven several shall shan she should shouldn since six so
-    some somebody somehow someone something sometimes somewhat somewhere still such ten than that the their theirs them
-    themselves then there thereafter thereby therefore therein thereof these they this those though three through
-    throughout thus till to together too toward towards two under unless unlike until unto up upon us use used uses
-    using ve very via was wasn we well went were weren what whatever when whenever where whereas whereby wherein
-    wherever whether which whichever while whilst who whoever whom whose why will with within without won would wouldn
-    yes yet you your yours yourself yourselves
-"""
-COMMONEST = 50
-TELLING = 10
-"""Of the commonest words. Some lists have a few that are also English."""
+
+WORD_RULES = ("symbols", "vowel_marks", "syllables", "segments")
+"""Their names in a stored tokenizer. Version 0.1.0 had none, and a changed rule needs a new name."""
+_ALPHABETIC = rf"[\p{{L}}--{UNSPACED}--\p{{Line_Break=SA}}--\p{{Hangul}}]"
+_IN_A_WORD = rf"[{_ALPHABETIC}\p{{M}}\p{{Nd}}]"
+_SYMBOL_TERM = regex.compile(
+    rf"(?<!{_IN_A_WORD})("
+    rf"{_ALPHABETIC}{_IN_A_WORD}*+\+\+(?![+a-zA-Z])|[a-zA-Z]#(?!{_IN_A_WORD})|[a-zA-Z]{{1,2}}&[a-zA-Z]{{1,2}}(?!{_IN_A_WORD})"
+    rf"|{_ALPHABETIC}(?:{_IN_A_WORD}++(?<![0-9])-[0-9]|-[0-9]{{2}}){_IN_A_WORD}*+)",
+    regex.V1,
+)
+"""C++, C#, R&D, IL-6 and F-16, but not n-1."""
+_HAS_SYMBOL = re.compile("[-+#&‐‑＋＃＆－]").search
+_PLAIN_SYMBOLS = str.maketrans("‐‑＋＃＆－", "--+#&-")
+_VOWEL_MARKS = regex.compile(r"[[\u0591-\u05c7\u0610-\u06ed]&&\p{Mn}]|\u0640", regex.V1)
+"""Of Hebrew and Arabic, and the stroke that stretches a word."""
+_TURKISH_SUFFIX = regex.compile(r"(?<=[\p{L}\p{Nd}])['’]\p{L}++")
+_IS_SYLLABLE = regex.compile(r"[가-힣]").fullmatch
+_NEEDS_A_DICTIONARY = regex.compile(r"\p{Line_Break=SA}").search
+"""Thai, Lao, Khmer and Burmese."""
 
 
-def split_words(text: str) -> list[str]:
-    """Lower-case runs of letters, marks and digits that hold a letter; character pairs for Chinese and Japanese.
+@dataclass(frozen=True)
+class WordRules:
+    names: frozenset[str]
+    is_turkish: bool = False
+    """Then I is the capital of ı, and what follows an apostrophe is a suffix."""
 
-    >>> split_words("Crème brûlée, 2 × 3D 東京都")
-    ['crème', 'brûlée', '3d', '東京', '京都']
-    """
-    # Symbols go before normalising, which would spell ™ as letters and join them to the word before.
-    text = unicodedata.normalize("NFKC", _BETWEEN_WORDS.sub(" ", INVISIBLE.sub("", text)))
-    words: list[str] = []
-    for unspaced, spaced in _RUN.findall(text):
-        if unspaced:
-            words += [unspaced[i : i + 2] for i in range(max(len(unspaced) - 1, 1))]
-        elif MIN_LENGTH <= len(word := _lower(spaced)) <= MAX_LENGTH and _LETTER.search(word):
-            words.append(word)
-    return words
+    @classmethod
+    def current(cls, languages: Sequence[str]) -> Self:
+        return cls(frozenset(WORD_RULES), "tr" in languages)
+
+    def split(self, text: str) -> list[str]:
+        """Lower-case runs of letters, marks and digits that hold a letter; character pairs for Chinese and Japanese.
+
+        >>> WordRules.current(["en"]).split("Crème brûlée, 2 × 3D 東京都 C++ IL-6")
+        ['crème', 'brûlée', '3d', '東京', '京都', 'c++', 'il-6']
+        """
+        text = text if text.isascii() else INVISIBLE.sub("", text)
+        if self.is_turkish:
+            text = _TURKISH_SUFFIX.sub(" ", unicodedata.normalize("NFC", text)).replace("I", "ı")
+        if "symbols" not in self.names or not _HAS_SYMBOL(text):
+            return self._plain(text)
+        words, plain = [], text if text.isascii() else unicodedata.normalize("NFC", text).translate(_PLAIN_SYMBOLS)
+        for place, piece in enumerate(_SYMBOL_TERM.split(plain)):
+            if place % 2 == 0:
+                words += self._plain(piece)
+            elif len(piece) <= MAX_LENGTH:
+                words.append(_lower(self._normalised(piece)))
+        return words
+
+    def _plain(self, text: str) -> list[str]:
+        words: list[str] = []
+        # Symbols go before normalising, which would spell ™ as letters and join them to the word before.
+        for unspaced, spaced in _RUN.findall(self._normalised(_BETWEEN_WORDS.sub(" ", text))) if text else ():
+            if unspaced:
+                words += [unspaced[i : i + 2] for i in range(max(len(unspaced) - 1, 1))]
+                continue
+            for word in map(_lower, self._segments(spaced)):
+                is_long_enough = len(word) >= MIN_LENGTH or ("syllables" in self.names and _IS_SYLLABLE(word))
+                if is_long_enough and len(word) <= MAX_LENGTH and _LETTER.search(word):
+                    words.append(word)
+        return words
+
+    def _normalised(self, text: str) -> str:
+        if text.isascii():
+            return text
+        text = unicodedata.normalize("NFKC", text)
+        return str(_VOWEL_MARKS.sub("", text)) if "vowel_marks" in self.names else text
+
+    def _segments(self, run: str) -> Iterable[str]:
+        return segments_of(run) if "segments" in self.names else [run]
+
+
+def segments_of(run: str) -> list[str]:
+    """By ICU's dictionaries, if it is in a script that has no spaces between its words."""
+    if run.isascii() or not _NEEDS_A_DICTIONARY(run):
+        return [run]
+    from icu4py.breakers import WordBreaker
+
+    # NFKC takes the Thai and Lao vowel am apart, and the dictionaries have it whole.
+    return list(WordBreaker(run.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3"), "th"))
 
 
 def _lower(word: str) -> str:
+    if word.isascii():
+        return word.lower()
     # Lower-casing the Turkish İ leaves its dot behind as a mark.
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", word).lower().replace("i\u0307", "i"))
 
@@ -88,52 +129,8 @@ def cut_text(text: str, most_words: int, tokenizer: str) -> list[str]:
     starts = np.fromiter((match.start() for match in word.finditer(text)), np.int32)
     count = -(-len(starts) // most_words)
     cuts = [0, *(int(starts[len(starts) * number // count]) for number in range(1, count)), len(text)]
-    # `split_words` makes pairs that overlap, so the pair across a cut is kept only if the parts overlap too.
+    # `WordRules` makes pairs that overlap, so the pair across a cut is kept only if the parts overlap too.
     return [
         text[start : end + bool(tokenizer == "words" and _UNSPACED_PAIR.match(text, end - 1))].rstrip()
         for start, end in pairwise(cuts)
     ]
-
-
-def stop_words_of(language: str) -> set[str]:
-    """For a language's English name or two-letter code, spelt as `split_words` spells them."""
-    language = language.lower()
-    if language in ("en", "english"):
-        return set(_ENGLISH.split())
-    import stop_words
-
-    try:
-        entries = stop_words.get_stop_words({"no": "nb"}.get(language, language))
-    except stop_words.StopWordError:
-        known = ", ".join(sorted(stop_words.LANGUAGE_MAPPING))
-        raise InputError(
-            f"corpus.stop_words has no list for {language!r}. Choose from {known}, "
-            "or give your own words in corpus.extra_stop_words or corpus.stop_words_file."
-        ) from None
-    # The words of a listed phrase need not be stop words on their own.
-    return {words[0] for words in map(split_words, entries) if len(words) == 1}
-
-
-def stop_word_notes(vocabulary: pa.Table, settings: CorpusSettings) -> list[str]:
-    """For a vocabulary that has its commonest words first. Whoever chose stop words is told nothing."""
-    if settings.tokenizer != "words" or list(settings.stop_words) != ["auto"] or settings.stop_words_file:
-        return []
-    language, code, found = best_stop_list(vocabulary["word"][:COMMONEST].to_pylist())
-    if len(found) < TELLING:
-        return []
-    return [
-        f"Stop words seem to be in the vocabulary: {', '.join(found[:4])} and others are on the "
-        f"{language.title()} list, and only English ones are dropped by default. Set corpus.stop_words to {code}, "
-        f"or to [en, {code}] for both languages."
-    ]
-
-
-def best_stop_list(words: Sequence[str]) -> tuple[str, str, list[str]]:
-    import stop_words
-
-    matches = []
-    for code, language in sorted(stop_words.LANGUAGE_MAPPING.items()):
-        if code != "en" and language in stop_words.AVAILABLE_LANGUAGES:
-            listed = set(stop_words.get_stop_words(language))
-            matches.append((language, code, [word for word in words if word in listed]))
-    return max(matches, key=lambda match: len(match[2]))

@@ -17,7 +17,7 @@ from tests.planted import PlantedTree
 from topictree import NTSNTM, InputError, TopicTreeWarning, TreeLAD
 from topictree.pipeline.cluster.cluster import InProcess
 from topictree.pipeline.placing import placement
-from topictree.pipeline.text.words import cut_text, split_words
+from topictree.pipeline.text.words import WordRules, cut_text
 
 
 def prepare(folder, records, **chosen):
@@ -28,6 +28,7 @@ def prepare(folder, records, **chosen):
 @given(st.lists(st.sampled_from([*"我们研究すカ。 \n", " ", "café", "x1", ","]), max_size=80), st.integers(1, 12))
 def test_cutting_loses_and_invents_no_word(pieces, most):
     text = "".join(pieces).strip()
+    split_words = WordRules.current([]).split
     assert [word for part in cut_text(text, most, "words") for word in split_words(part)] == split_words(text)
     parts = [part.split() for part in cut_text(text, most, "whitespace")]
     assert [word for part in parts for word in part] == text.split()

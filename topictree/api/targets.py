@@ -68,7 +68,9 @@ def _as_indicator(y: Any) -> NDArray[np.float64] | None:
 
 
 def _rows(y: Any) -> list[Any]:
-    if hasattr(y, "to_pylist") or not hasattr(y, "__array__"):
+    if type(y).__module__.startswith("polars") and hasattr(y, "to_list"):
+        given = y.to_list()
+    elif hasattr(y, "to_pylist") or not hasattr(y, "__array__"):
         given = y.to_pylist() if hasattr(y, "to_pylist") else list(y)
     else:
         given = list(y) if getattr(y, "ndim", None) == 1 or hasattr(y, "to_list") else list(np.asarray(y).ravel())

@@ -24,8 +24,12 @@ class Format:
     """Whether a file's opening looks like this format. It is asked if no format has the file's suffix."""
     variant: Callable[[OpenFile], FormatName] | None = None
     """Chooses among formats that share their suffixes and their opening."""
-    magic: bytes | None = None
-    """The first bytes of a format that is not text."""
+    magic: tuple[bytes, ...] = ()
+    """First bytes that only this format has."""
+    is_binary: bool = False
+    """Such a file has rows in place of lines, and is usually compressed within."""
+    is_one_document: bool = False
+    """Then the file's folder is its label."""
     names_its_fields: bool = False
     """Whether the file names its fields. Otherwise the format has fixed ones."""
     divide: Callable[[OpenFile], tuple[FirstStart, int]] | None = None

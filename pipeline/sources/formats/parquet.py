@@ -2,21 +2,18 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import islice, pairwise
-from typing import IO, Any
+from contextlib import contextmanager
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from topictree.errors import Broken, Damaged, InputError
-from topictree.pipeline.sources.containers import seekable_copy
-from topictree.pipeline.sources.fields import find_field, no_text_field, wanted_fields
+from topictree.errors import Broken
+from topictree.pipeline.sources.arrow_rows import ArrowRows, noticing_damage
 from topictree.pipeline.sources.formats import Format
 from topictree.pipeline.sources.open_file import OpenFile, too_large
-from topictree.pipeline.sources.records import Records, WordCounts
-from topictree.pipeline.sources.values import unboxed
+from topictree.pipeline.sources.records import Records
 
 _BATCH_BYTES = 16 << 20
 _MAX_BATCH_ROWS = 1024
@@ -31,80 +28,22 @@ _SUSPECT_COMPRESSION = 12
 
 @contextmanager
 def _opened(content: IO[bytes]) -> Iterator[pq.ParquetFile]:
-    try:
+    with noticing_damage("Parquet"):
         yield pq.ParquetFile(content, **_STREAMED)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        # Arrow reports damage as a bare OSError; one with a number or a subclass is the store's.
-        if isinstance(error, MemoryError | OSError) and (type(error) is not OSError or error.errno):
-            raise
-        raise Damaged(f"is not a whole, valid Parquet file ({str(error).strip().rstrip('.')})") from error
 
 
 def read_parquet(file: OpenFile) -> Records:
     settings = file.settings
-    with ExitStack() as opened:
-        content = file.random_access or opened.enter_context(seekable_copy(file.stream))
-        parquet = opened.enter_context(_opened(content))
-        names = parquet.schema_arrow.names
-        file.findings.other_fields = file.findings.other_fields or names[:100]
-
-        def columns(fields: list[str]) -> list[str]:
-            return list(dict.fromkeys(path[0] for field in fields if (path := find_field(field, names))))
-
-        if not (texts := columns(settings.text_fields)):
-            raise InputError(f"{file.shown} {no_text_field(settings, names)}.")
-        typed, wanted = columns(list(settings.kept_columns.values())), columns(wanted_fields(settings))
-        typed += [field.name for field in parquet.schema_arrow if pa.types.is_timestamp(field.type)]
-        bags = [name for name in texts if _holds_counts(parquet.schema_arrow.field(name).type)]
-        if bags and len(texts) > 1:
-            raise InputError(f"{file.shown} has word counts in {bags[0]!r}. Make it the only corpus.text_field.")
+    with file.seekable() as content, _opened(content) as parquet:
+        table = ArrowRows(file, parquet.schema_arrow)
         rows = range(parquet.metadata.num_rows) if file.rows is None else file.rows
-        for batch in _batches(content, parquet, wanted, rows, settings.max_characters):
+        for batch in _batches(content, parquet, table.wanted, rows, settings.max_characters):
             if isinstance(batch, range):
                 reason = f"is in a row group where a value or page {too_large(settings)}, or write smaller groups"
                 yield from ((row + 1, Broken(reason)) for row in batch)
                 file.line = batch.stop
-                continue
-            values = [list(batch[name]) if name in typed else batch[name].to_pylist() for name in wanted]
-            for name in bags:
-                values[wanted.index(name)] = _bags(batch[name])
-            is_large = batch.get_total_buffer_size() > settings.max_characters
-            for row in zip(*values, strict=True):
-                file.line += 1
-                fields = dict(zip(wanted, row, strict=True))
-                if bags and fields[bags[0]] is None:
-                    yield file.line, Broken("has a word count that is not from 0 to 2 billion")
-                elif is_large and sum(map(_size, row)) > settings.max_characters:
-                    yield file.line, Broken(too_large(settings))
-                else:
-                    yield file.line, fields
-
-
-def _size(value: Any) -> int:
-    value = unboxed(value)
-    if isinstance(value, list | dict):
-        return sum(map(_size, value.values() if isinstance(value, dict) else value))
-    return len(value) if isinstance(value, str | bytes) else 1
-
-
-def _holds_counts(kind: pa.DataType) -> bool:
-    is_text = pa.types.is_map(kind) and kind.key_type in (pa.string(), pa.large_string())
-    return is_text and pa.types.is_integer(kind.item_type)
-
-
-def _bags(column: pa.MapArray) -> list[WordCounts | None]:
-    """None for a row whose counts cannot be."""
-    starts = column.offsets.to_pylist()
-    words, counts = (values[starts[0] : starts[-1]] for values in (column.keys, column.items.fill_null(0)))
-    entries = zip(words.to_pylist(), counts.to_pylist(), strict=True)
-    bags: list[WordCounts | None] = []
-    for start, stop in pairwise(starts):
-        bag = WordCounts()
-        for word, count in islice(entries, stop - start):
-            if count:
-                bag[word] = bag.get(word, 0) + count
-        bags.append(bag if not bag or 0 < min(bag.values()) <= max(bag.values()) < 2**31 else None)
-    return bags
+            else:
+                yield from table.records(batch)
 
 
 def _batches(
@@ -203,5 +142,13 @@ def _row_groups(content: IO[bytes]) -> list[tuple[int, int]]:
 
 
 FORMATS = [
-    Format("parquet", read_parquet, ("parquet", "pq"), magic=b"PAR1\x15", names_its_fields=True, row_groups=_row_groups)
+    Format(
+        "parquet",
+        read_parquet,
+        ("parquet", "pq"),
+        magic=(b"PAR1\x15",),
+        is_binary=True,
+        names_its_fields=True,
+        row_groups=_row_groups,
+    )
 ]

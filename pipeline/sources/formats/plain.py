@@ -2,17 +2,13 @@
 
 import html
 import re
-from collections.abc import Callable, Iterator
 from typing import Any
 
 from topictree.errors import Broken
-from topictree.pipeline.settings.corpus import FormatName
 from topictree.pipeline.sources.formats import Format, at_any_line
 from topictree.pipeline.sources.open_file import OpenFile, too_large
-from topictree.pipeline.sources.records import Records
-
-IsStart = Callable[[str, str, str], bool]
-"""Whether a line starts a record, given the line before it, itself and the line after it."""
+from topictree.pipeline.sources.records import EMPTY, Records
+from topictree.pipeline.sources.sections import in_sections, sections
 
 _ARTICLE_TITLE = re.compile(r" ?= ([^=].*?) =\s*")
 _RCV1_RECORD = re.compile(r"\.I\s+(\S+)\s+\.W\s(.*)", re.DOTALL)
@@ -28,6 +24,8 @@ def read_text(file: OpenFile) -> Records:
             yield 1, Broken(too_large(file.settings))
             return
         chunks.append(chunk)
+    if not size:
+        file.remark(EMPTY)
     yield 1, {"id": file.name, "text": "".join(chunks), "file": file.name}
 
 
@@ -53,7 +51,7 @@ def _starts_rcv1_record(before: str, line: str, after: str) -> bool:
 
 
 def read_reuters(file: OpenFile) -> Records:
-    for line, text in _sections(file, _starts_story):
+    for line, text in sections(file, _starts_story):
         if isinstance(text, Broken):
             yield line, text
         elif text.lstrip().startswith("<REUTERS") and "</REUTERS>" in text:
@@ -91,7 +89,7 @@ def _story(sgml: str) -> dict[str, Any]:
 
 
 def read_wikitext(file: OpenFile) -> Records:
-    for line, text in _sections(file, _starts_article):
+    for line, text in sections(file, _starts_article):
         if isinstance(text, Broken):
             yield line, text
         elif title := _ARTICLE_TITLE.fullmatch(text.partition("\n")[0]):
@@ -101,7 +99,7 @@ def read_wikitext(file: OpenFile) -> Records:
 
 
 def read_rcv1(file: OpenFile) -> Records:
-    for line, text in _sections(file, _starts_rcv1_record):
+    for line, text in sections(file, _starts_rcv1_record):
         if isinstance(text, Broken):
             yield line, text
         elif record := _RCV1_RECORD.fullmatch(text + "\n"):
@@ -110,51 +108,10 @@ def read_rcv1(file: OpenFile) -> Records:
             yield line, Broken("is not a record of `.I id`, `.W` and lines of tokens")
 
 
-def _sections(file: OpenFile, is_start: IsStart) -> Iterator[tuple[int, str | Broken]]:
-    """The text from each start to the next, and any before the first, with the number of its first line."""
-    first, size = file.line + 1, 0
-    held: list[str] = []
-    problem: Broken | None = None
-    for number, before, line, after in _with_neighbours(file):
-        if isinstance(line, str) and is_start(before, line, after):
-            if problem or "".join(held).strip():
-                yield first, problem or "".join(held)
-            first, size, held, problem = number, 0, [], None
-        if isinstance(line, Broken):
-            problem = line
-        elif (size := size + len(line)) > file.settings.max_characters:
-            problem = Broken(too_large(file.settings))
-        else:
-            held.append(line)
-    if problem or "".join(held).strip():
-        yield first, problem or "".join(held)
-
-
-def _with_neighbours(file: OpenFile) -> Iterator[tuple[int, str, str | Broken, str]]:
-    def text(line: str | Broken) -> str:
-        return line if isinstance(line, str) else "unreadable"
-
-    lines = file.lines()
-    before, line = "", next(lines, None)
-    while line is not None:
-        number, after = file.line, next(lines, None)
-        yield number, before, line, text(after or "")
-        before, line = text(line), after
-
-
-def _in_sections(
-    name: FormatName, read: Callable[[OpenFile], Records], is_start: IsStart, opening: str, *suffixes: str
-) -> Format:
-    def first_start(lines: list[str]) -> int | None:
-        return next((at for at in range(1, len(lines) - 1) if is_start(*lines[at - 1 : at + 2])), None)
-
-    return Format(name, read, suffixes, lambda file: re.match(opening, file.opening), divide=lambda _: (first_start, 0))
-
-
 FORMATS = [
-    Format("text", read_text),
+    Format("text", read_text, is_one_document=True),
     Format("lines", read_lines, divide=at_any_line),
-    _in_sections("reuters", read_reuters, _starts_story, r"\s*(<!DOCTYPE lewis|<REUTERS )", "sgm"),
-    _in_sections("rcv1", read_rcv1, _starts_rcv1_record, r"\s*\.I \S+ *\n\.W *\n"),
-    _in_sections("wikitext", read_wikitext, _starts_article, r"(\s*\n)? = [^=\n].* = +\n *\n"),
+    in_sections("reuters", read_reuters, _starts_story, r"\s*(<!DOCTYPE lewis|<REUTERS )", "sgm"),
+    in_sections("rcv1", read_rcv1, _starts_rcv1_record, r"\s*\.I \S+ *\n\.W *\n"),
+    in_sections("wikitext", read_wikitext, _starts_article, r"(\s*\n)? = [^=\n].* = +\n *\n"),
 ]

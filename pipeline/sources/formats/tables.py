@@ -13,8 +13,9 @@ from topictree.errors import Broken, InputError
 from topictree.pipeline.settings.corpus import FormatName, ReadingSettings
 from topictree.pipeline.sources.fields import canonical, find_field, listed, wanted_fields
 from topictree.pipeline.sources.formats import FirstStart, Format
+from topictree.pipeline.sources.habits import extra_header_rows, has_single_quotes
 from topictree.pipeline.sources.open_file import OpenFile, too_large
-from topictree.pipeline.sources.records import Numeral, Records
+from topictree.pipeline.sources.records import NUMBER, Numeral, Records
 
 BAD_QUOTE = "has a quote that is not closed or not doubled; if quotes are text, set corpus.quotes=false"
 
@@ -27,7 +28,7 @@ _ROWS_THAT_PROVE_A_BOUNDARY = 8
 _MAX_SPARE_CELLS = 100_000
 _QUOTED = re.compile(r'"[^"]*"')
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][-+]?[0-9]+)?)?")
+_BACKSLASHED = re.compile(r'\\(["\\])')
 
 csv.field_size_limit(2**31 - 1)  # records have a limit of their own
 
@@ -40,6 +41,7 @@ class Header:
     """None where stray quotes are expected."""
     lines: int
     """How many lines precede the first row."""
+    quote: str = '"'
 
 
 def cells_of(line: str, delimiter: str) -> list[str]:
@@ -78,17 +80,17 @@ def read_table(file: OpenFile, tabs: bool) -> Records:
             if isinstance(line, Broken):
                 break  # its end may never come
     header = _find_header(file, opening, tabs)
-    _refuse_repeated_columns(file, header.names)
+    refuse_repeated_columns(file, header.names)
     settings = file.settings
     typed = {path[0] for field in settings.kept_columns.values() if (path := find_field(field, header.names))}
     first_line = file.line - len(opening) + header.lines + 1
-    for number, cells in Rows(header, chain(opening[header.lines :], lines), settings, first_line):
+    for number, cells in Rows(header, islice(chain(opening, lines), header.lines, None), settings, first_line):
         if isinstance(cells, Broken):
             yield number, cells
         elif cells != header.names:  # tables get concatenated, headers and all
             fields: dict[str, Any] = dict(zip(header.names, cells, strict=True))
             for name in typed:
-                fields[name] = Numeral(fields[name]) if _NUMBER.fullmatch(fields[name]) else fields[name] or None
+                fields[name] = Numeral(fields[name]) if NUMBER.fullmatch(fields[name]) else fields[name] or None
             yield number, fields
 
 
@@ -103,7 +105,16 @@ def _find_header(file: OpenFile, opening: list[str | Broken], tabs: bool) -> Hea
     def header(names: list[str], delimiter: str, lines: int) -> Header:
         if len(names) == 1 and not settings.delimiter:
             delimiter = _NO_DELIMITER
-        quotes = settings.quotes
+        quotes, below = settings.quotes, file.opening.split("\n")[lines:-1]
+        may_guess = quotes is None and not file.is_stretch
+        if quotes == "single" or (may_guess and has_single_quotes(names, below, delimiter)):
+            return Header([name.strip("'") for name in names], delimiter, True, lines, "'")
+        if not settings.columns:
+            rows = csv.reader(below[:_HEADER_WITHIN_LINES], delimiter=delimiter)
+            ends = [(cells, rows.line_num) for cells in islice(rows, 2)]
+            if extra := extra_header_rows(names, [cells for cells, _ in ends]):
+                file.remark("the rows below the header that describe its columns are no documents.")
+                lines += ends[extra - 1][1]
         return Header(names, delimiter, True if quotes is None and delimiter != "\t" and not tabs else quotes, lines)
 
     rows, doubt = [line for line in texts if line.strip()], ""
@@ -134,7 +145,7 @@ def _may_be_data(before: list[str], line: str, below: list[str], names: list[str
     if not (above := [other for other in before if other.strip(f" \n{_DELIMITERS}")]):
         return False
     marks = [mark for mark in settings.delimiter or _DELIMITERS if _width(cells_of(line, mark)) > 1]
-    has_number = any(map(_NUMBER.fullmatch, names))
+    has_number = any(map(NUMBER.fullmatch, names))
     wanted = {*map(canonical, wanted_fields(settings))}
     if not has_number and canonical(names[0]) in wanted and len(wanted.intersection(map(canonical, names))) > 1:
         return False  # it starts with the name of a field, and has another
@@ -163,7 +174,7 @@ def _likely_header(lines: list[str], delimiter: str) -> list[str]:
 
 def _header_in(line: str | Broken, settings: ReadingSettings, delimiters: str = "") -> tuple[list[str], str] | None:
     def names_text(cells: list[str]) -> bool:
-        return not {*map(canonical, settings.text_fields)}.isdisjoint(map(canonical, cells))
+        return not {*map(canonical, settings.text_fields)}.isdisjoint(canonical(cell.strip("'")) for cell in cells)
 
     if isinstance(line, Broken):
         return None
@@ -186,7 +197,7 @@ def _is_wider_header(line: str, settings: ReadingSettings, delimiters: str) -> b
     return found is not None and _filled(found[0]) > 1 and f"{found[1]} " not in line
 
 
-def _refuse_repeated_columns(file: OpenFile, names: list[str]) -> None:
+def refuse_repeated_columns(file: OpenFile, names: list[str]) -> None:
     for field in wanted_fields(file.settings):
         spelling = str.casefold if field in names else canonical  # databases export both `id` and `_id`
         if (path := find_field(field, names)) and sum(spelling(name) == spelling(path[0]) for name in names) > 1:
@@ -198,6 +209,8 @@ def _divide(file: OpenFile, tabs: bool) -> tuple[FirstStart, int]:
 
     def first_start(lines: list[str]) -> int | None:
         """The lines may begin within a quoted cell, so only several good rows make a start likely."""
+        if header.quote != '"' and file.settings.quotes is None:
+            return None  # a stretch could not tell
         good = 0
         for number, cells in Rows(header, lines, file.settings, first_line=0):
             if good >= _ROWS_THAT_PROVE_A_BOUNDARY:
@@ -219,7 +232,9 @@ class Rows:
         """The last is read first: the lines that a broken row has given back."""
         self._width, self._named_width = len(header.names), _width(header.names)
         self._most_cells = self._width + _MAX_SPARE_CELLS
-        self._dialect = csv.reader([], delimiter=header.delimiter, skipinitialspace=True, strict=True).dialect
+        self._dialect = csv.reader(
+            [], delimiter=header.delimiter, quotechar=header.quote, skipinitialspace=True, strict=True
+        ).dialect
 
     def __iter__(self) -> Iterator[tuple[int, list[str] | Broken]]:
         while (line := self._next()) is not None:
@@ -235,29 +250,42 @@ class Rows:
         return line
 
     def _row(self, line: str) -> list[str] | Broken:
-        delimiter, quotes = self._header.delimiter, self._header.quotes
-        if '"' not in line or quotes is False:
-            return self._fitted(line.split(delimiter, self._most_cells))
-        literal = None if quotes else self._fitted(line.split(delimiter, self._most_cells))
+        """Spark writes a quote within quotes as \\", where all others double it."""
+        header = self._header
+        if header.quote not in line or header.quotes is False:
+            return self._fitted(line.split(header.delimiter, self._most_cells))
+        literal = None if header.quotes else self._fitted(line.split(header.delimiter, self._most_cells))
+        is_escaped = '\\"' in line and line.count('"') % 2 > _doubled(line).count('"') % 2
+        cells, taken = self._parsed(line, literal, is_escaped)
+        if taken is not None and header.quote == '"' and ('\\"' in line or b'\\"' in taken):
+            other, taken = self._parsed(line, literal, not is_escaped)
+            cells = cells if isinstance(other, Broken) else other
+        return literal if isinstance(literal, list) and isinstance(cells, Broken) else cells
+
+    def _parsed(self, line: str, literal: object, is_escaped: bool) -> tuple[list[str] | Broken, bytes | None]:
+        """With the further lines that it has read and given back, if it failed and another way might not."""
         taken = io.BytesIO()  # a list of short lines would take many times their size
-        lines = self._continuation(line, taken, isinstance(literal, list))
+        lines = self._continuation(line, taken, isinstance(literal, list), _doubled if is_escaped else str)
         try:
             cells = self._fitted(next(csv.reader(lines, self._dialect)))
-            if isinstance(cells, list) or not isinstance(literal, list):
+            is_worth_another = isinstance(literal, list) or '\\"' in line or b'\\"' in taken.getvalue()
+            if isinstance(cells, list) or not is_worth_another:
                 self._number += taken.getvalue().count(b"\n")
-                return cells
+                return cells, None
         except csv.Error:
             cells = Broken(BAD_QUOTE)
         except Broken as problem:
             cells = Broken(*problem.args)  # without the traceback, which would hold the lines
         taken.seek(0)
         self._sources.append(map(bytes.decode, taken))
-        return literal if isinstance(literal, list) else cells
+        return cells, taken.getvalue()
 
-    def _continuation(self, line: str, taken: io.BytesIO, is_whole_row: bool) -> Iterator[str]:
+    def _continuation(
+        self, line: str, taken: io.BytesIO, is_whole_row: bool, rewritten: Callable[[str], str]
+    ) -> Iterator[str]:
         """The csv module holds four bytes for a character, so it gets no more until the cell may be closed."""
-        yield line
-        passed_on, room = 0, self._settings.max_characters - len(line)
+        yield rewritten(line)
+        passed_on, room, quote = 0, self._settings.max_characters - len(line), self._header.quote
         while (more := self._next()) is not None:
             if isinstance(more, Broken):
                 self._sources.append(iter([more]))
@@ -267,9 +295,9 @@ class Rows:
                 return  # two whole rows: the quote that seems to join them is a stray one
             if room < 0:
                 raise Broken(f"has a quote that is not closed, or {too_large(self._settings)}")
-            if '"' in more and more.count('"') > 2 * more.count('""'):
+            if quote in more and (more := rewritten(more)).count(quote) > 2 * more.count(2 * quote):
                 taken.seek(passed_on)
-                yield taken.read().decode()
+                yield rewritten(taken.read().decode())
                 passed_on = taken.tell()
 
     def _fitted(self, cells: list[str]) -> list[str] | Broken:
@@ -283,15 +311,22 @@ class Rows:
         )
 
 
-def _is_unicode_text(file: OpenFile) -> bool:
-    """Excel saves a table with tabs as a `.txt` file."""
-    header = file.opening.partition("\n")[0].split("\t")
-    return len(header) > 1 and any(find_field(field, header) for field in file.settings.text_fields)
+def _doubled(text: str) -> str:
+    return _BACKSLASHED.sub(lambda escaped: '""' if escaped[1] == '"' else escaped[1], text)
+
+
+def _is_table(file: OpenFile, tabs: bool) -> bool:
+    """Excel saves a table with tabs as a `.txt` file, and `corpus.columns` says that files which fit it are tables."""
+    first, width = file.opening.lstrip("\n").partition("\n")[0], len(file.settings.columns)
+    if not tabs:
+        return width > 1 and "\t" not in first and any(len(cells_of(first, mark)) >= width for mark in ";|,")
+    header = first.split("\t")
+    return len(header) > 1 and (width > 1 or any(find_field(field, header) for field in file.settings.text_fields))
 
 
 def _format(name: FormatName, suffixes: tuple[str, ...], tabs: bool) -> Format:
     read, divide = partial(read_table, tabs=tabs), partial(_divide, tabs=tabs)
-    return Format(name, read, suffixes, _is_unicode_text if tabs else None, names_its_fields=True, divide=divide)
+    return Format(name, read, suffixes, partial(_is_table, tabs=tabs), names_its_fields=True, divide=divide)
 
 
 FORMATS = [_format("csv", ("csv",), tabs=False), _format("tsv", ("tsv", "tab"), tabs=True)]

@@ -12,6 +12,7 @@ from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.placing.outputs import Identity
 from topictree.pipeline.placing.results import Results, Start
+from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import PLACING_RULES, StoredModel
 from topictree.pipeline.run_folder.run import Run, fingerprint
@@ -78,7 +79,8 @@ class Editor:
         identity = Identity(manifest.model_id, manifest.weights_sha256)
         settings = DocumentSettings.model_validate(manifest.document_settings)
         folders = self.model.folder, self.staging.draft
-        return Results(manifest.model, identity, *folders, self._corpus, settings, self.course.editing)
+        view = replace(View.of_stored(self.model, self.run), knows_ids=settings.training_scores == "folds")
+        return Results(manifest.model, identity, *folders, self._corpus, settings, self.course.editing, view)
 
     def start(self) -> Start | None:
         """None where the stored documents cannot simply follow the edits, and the model must place them again."""

@@ -107,7 +107,8 @@ class PreparedFeed:
 
     def pieces(self, scratch: Location, cluster: Cluster, progress: Progress) -> Pieces:
         manifest, corpus = self.corpus.manifest, self.corpus.for_tasks()
-        names = [name for name in dict.fromkeys([*self.tokenizer, "phrases"]) if name != "format"]
+        names = [name for name in dict.fromkeys([*self.tokenizer, *manifest.tokenizer]) if name != "format"]
+        names = [name for name in names if name in self.tokenizer or name != "chunk_words"]
         if differing := [name for name in names if manifest.tokenizer.get(name) != self.tokenizer.get(name)]:
             raise unlike_raw_text(corpus, f"was made with another tokenizer than the model's ({', '.join(differing)})")
         each = [

@@ -1,6 +1,7 @@
 """The prepare stage. Workers make four passes and exchange rows through the run folder; the client sees only totals.
 
-1. Read and tokenise each part of the input into blocks, which a stopped run finds again.
+1. Read and tokenise each part of the input into blocks, which a stopped run finds again. If a sample of the texts shows
+   another language or boilerplate, read them once more.
 2. Find repeated ids, and copies of one text.
 3. Count the training documents' words and labels, and choose among them. Keep a training document for each label.
 4. Number the words, and shuffle the documents into shards.
@@ -25,6 +26,7 @@ from topictree.pipeline.ingest.kept import KeptTypes
 from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.selection import Selection
 from topictree.pipeline.ingest.splits import SplitRule
+from topictree.pipeline.ingest.survey import Survey
 from topictree.pipeline.ingest.term_sample import TermSample
 from topictree.pipeline.ingest.tokenising import PartResult, require_usable, tokenise_sources, write_rejections
 from topictree.pipeline.run_folder.content import record_content
@@ -76,9 +78,16 @@ class _Build:
         (self._exchanges / "started").write_bytes(b"")  # a run folder that cannot be written fails before any work
         read = self._tokenise(part_bytes)
         require_usable(read, self._settings)
-        if self._settings.phrases and (phrases := self._phrases(read)):
-            self._recipe = self._recipe.with_phrases(phrases)
-            read = self._tokenise(part_bytes)
+        survey = (
+            self._cluster.call(partial(Survey.take, self._settings), self._sample(read))
+            if self._has_running_text
+            else Survey()
+        )
+        learnt = survey.applied(self._recipe).with_plain_labels(read.findings.mistaken_for_flags)
+        read = self._read_by(learnt, read, part_bytes)
+        if self._settings.phrases:
+            read = self._read_by(self._recipe.with_tokenizer(phrases=self._phrases(read)), read, part_bytes)
+        self._notes += survey.notes()
         groups = group_blocks(read.blocks, len(self._cluster.worker_addresses()))
         choices = Choices.make(self._recipe, read, groups, self._blocks, self._exchanges, self._cluster, self._progress)
         self._write_names(choices)
@@ -116,6 +125,12 @@ class _Build:
         if first := read.first_rejection:
             self._notes.append(first.first_of(read.rejected, "corpus/rejected.parquet"))
         return read
+
+    def _read_by(self, recipe: Recipe, read: PartResult, part_bytes: int) -> PartResult:
+        if recipe is self._recipe:
+            return read
+        self._recipe = recipe
+        return self._tokenise(part_bytes)
 
     def _sample(self, read: PartResult) -> TermSample:
         return TermSample(self._blocks, read.blocks, self._recipe.tokenizer)

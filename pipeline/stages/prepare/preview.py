@@ -7,20 +7,21 @@ from itertools import islice
 
 from topictree.models.core.text import counted, printable
 from topictree.pipeline.ingest.recipe import Recipe
+from topictree.pipeline.ingest.survey import Survey, ends_of
 from topictree.pipeline.ingest.tokenising import unmet_settings
 from topictree.pipeline.run_folder.provenance import current_summary
 from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.sources.fields import listed
 from topictree.pipeline.sources.listing import Part, Source
 from topictree.pipeline.sources.names import suffix
-from topictree.pipeline.sources.records import Document, Findings
+from topictree.pipeline.sources.records import Document, Findings, Rejection
 
 _KINDS_OF_FILE = 4
 _SOURCES = 8
 _DOCUMENTS = 3
 _RECORDS = 200
 _TOKENS = 30
-_CHARACTERS = 5_000
+_CHARACTERS = 50_000
 
 
 @dataclass(frozen=True)
@@ -87,14 +88,26 @@ def _one_of_each_kind(source: Source) -> list[Part]:
     return [Part(replace(source, files=[file])) for file in sorted(first.values())[:_KINDS_OF_FILE]]
 
 
+def _shortened(outcome: Document | Rejection) -> Document | Rejection:
+    if isinstance(outcome, Document) and len(outcome.text) > _CHARACTERS:
+        outcome.text = ends_of(outcome.text, _CHARACTERS)
+    return outcome
+
+
 def _preview_file(recipe: Recipe, part: Part, all_findings: Findings, notes: list[str]) -> FilePreview:
     findings, documents = Findings(), list[DocumentPreview]()
-    for outcome in islice(recipe.inputs.reading.documents(part, findings), _RECORDS):
+    outcomes = [_shortened(one) for one in islice(recipe.inputs.reading.documents(part, findings), _RECORDS)]
+    if recipe.tokenizer.name == "words":
+        texts = [recipe.tokenizer.strip(one.text) for one in outcomes if isinstance(one, Document)]
+        survey = Survey.of(texts, recipe.inputs.reading.settings, recipe.tokenizer)
+        notes += [f"Among the records seen: {note}" for note in survey.notes()]
+        recipe = survey.applied(recipe)
+    for outcome in outcomes:
         if not isinstance(outcome, Document):
             notes.append(f"{outcome.source}, line {outcome.line}, {outcome.reason}.")
             del notes[_DOCUMENTS:]
         elif len(documents) < _DOCUMENTS:
-            words = recipe.tokenizer.tokens(recipe.tokenizer.strip(outcome.text)[:_CHARACTERS])
+            words = recipe.tokenizer.tokens(recipe.tokenizer.strip(outcome.text))
             tokens = list(islice(Counter(outcome.counts).elements() if outcome.counts else words, _TOKENS))
             documents.append(DocumentPreview(outcome.id, outcome.split or outcome.named_split, outcome.labels, tokens))
     all_findings.add(findings)

@@ -16,6 +16,7 @@ from topictree.pipeline.ingest.selection import Selected, Selection
 from topictree.pipeline.ingest.splits import bucket
 from topictree.pipeline.ingest.tokenising import REJECTION_SCHEMA
 from topictree.pipeline.run_folder.corpus import SPLITS, StoredFile, document_starts, shard_schema
+from topictree.pipeline.sources.labels import label_key
 from topictree.pipeline.storage.location import Location
 
 _SHARD_DOCUMENTS = 16_384
@@ -54,7 +55,8 @@ class Shuffle:
     def scatter(self, group: Group) -> list[Location]:
         """Returns a file for each block's dropped repeats."""
         words = (self.draft / "vocabulary.parquet").read_table(["word"])["word"].combine_chunks()
-        labels = (self.draft / "labels.parquet").read_table(["label"])["label"].combine_chunks()
+        names = (self.draft / "labels.parquet").read_table(["label"])["label"].to_pylist()
+        labels = pa.array(map(label_key, names), pa.string())
         tables, dropped = list[pa.Table](), list[Location]()
         for selected in self.selection.read(group, carried=True):
             rows = encode(selected.block, words, labels, self.kept, self.largest_count)

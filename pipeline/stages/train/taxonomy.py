@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 from topictree.errors import InputError
 from topictree.models.treelad.tree_rules import Taxonomy
 from topictree.pipeline.sources.formats.tables import cells_of, sniff
+from topictree.pipeline.sources.labels import label_key
 from topictree.pipeline.sources.side_files import read_text
 from topictree.pipeline.sources.values import composed
 from topictree.pipeline.storage.location import Location
@@ -35,7 +36,11 @@ class TaxonomyFile:
     @classmethod
     def read(cls, file: Location, labels: list[str]) -> Self:
         known, links, alone = set(labels), dict[str, Link](), dict[str, Link]()
+        spellings = {label_key(label): label for label in labels}
         for line, parent, child in _pairs(file, known):
+            parent, child = (
+                name if name in known else spellings.get(label_key(name), name) for name in (parent, child)
+            )
             parent, child = (
                 name if name in known or name.casefold() not in _NO_PARENT else _ROOT for name in (parent, child)
             )
@@ -60,12 +65,7 @@ class TaxonomyFile:
         lines = {link.parent: link.line for link in reversed(self.links.values())}
         lines |= {child: link.line for child, link in self.links.items()}
         strangers = sorted(lines.keys() - ids.keys())
-        miswritten = {label.casefold() for label in self.labels if label not in lines}
-        groups = [
-            name
-            for name in strangers
-            if children[name] > (name not in self.links) and name.casefold() not in miswritten
-        ]
+        groups = [name for name in strangers if children[name] > (name not in self.links)]
         unknown = sorted(set(strangers) - set(groups), key=lines.__getitem__)
         if unknown and not skip_unknown:
             raise InputError(self._explain_unknown(unknown, lines[unknown[0]], is_parent=unknown[0] in children))

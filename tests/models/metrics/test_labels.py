@@ -28,7 +28,9 @@ def test_sums_over_blocks_equal_scikit_learn(label_count, decimals):
         for rows in np.split(np.arange(200), [70])
     )
     right = np.take_along_axis(truth, np.argsort(-scores, axis=1, kind="stable"), axis=1)
-    best = pd.DataFrame({"gap": right[:, 0] - scores.max(axis=1), "tenth": (scores.max(axis=1).astype(float) * 10) // 1})
+    best = pd.DataFrame(
+        {"gap": right[:, 0] - scores.max(axis=1), "tenth": (scores.max(axis=1).astype(float) * 10) // 1}
+    )
     assert (first + second).scores() == pytest.approx(
         {
             "lrap": label_ranking_average_precision_score(truth, scores),

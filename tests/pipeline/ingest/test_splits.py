@@ -39,7 +39,8 @@ def copy_of(record):
 def test_a_corpus_without_copies_or_stranded_labels_is_what_the_first_release_wrote(prepared):
     result = prepared(STORED / "docs.jsonl", tokenizer="whitespace", keep_fields=["year"], excerpt_length=40)
     now, then = (read_json(folder / "corpus/manifest.json") for folder in (result.folder, STORED / "version-1"))
-    assert now == then | {"format": 2, "terms": None}
+    tokenizer = then["tokenizer"] | {"format": 2, "rules": ["lists"]}
+    assert now == then | {"format": 2, "terms": None, "has_vectors": False, "tokenizer": tokenizer}
 
 
 def test_copies_share_a_split_and_other_documents_keep_theirs(prepared):

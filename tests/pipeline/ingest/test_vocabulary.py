@@ -119,14 +119,3 @@ def test_strip_patterns_and_own_stop_words(tmp_path, prepared):
 def test_users_tokenizer_runs_on_the_workers(prepared):
     result = prepared([{"id": "a", "text": "'New York' the"}], tokenizer="shlex:split")
     assert result.bags == {"a": {"New York": 1, "the": 1}}
-
-
-def test_a_note_names_the_language_whose_stop_words_were_kept(prepared):
-    german = "Der Hund und die Katze sind nicht mit dem Vogel auf das Dach, weil sie sich für ein Haus entscheiden."
-    records = [{"text": german}] * 3
-    [note] = prepared(records).summary.notes
-    assert "German list" in note
-    assert "corpus.stop_words to de" in note
-    for chosen in ("de", "en", "none"):
-        assert not prepared(records, stop_words=[chosen]).summary.notes
-    assert not prepared([{"text": "Men die in war, and a hat or a pour of tea does not help a son."}]).summary.notes

@@ -48,7 +48,13 @@ def test_neither_stubs_nor_repeats_come_first(tmp_path, cluster, shards):
     rows = typical_documents(model, corpus, cluster, QUIET, 3).to_pylist()
     assert [row["node_id"] for row in rows] == [0, 0, 0, 1, 1, 1]
     assert [row["id"] for row in rows[3:]] == ["best", "good", "long"]
-    assert rows[0] == {"node_id": 0, "id": "long", "weight": pytest.approx(0.7), "excerpt": DOCUMENTS[5][3], "title": ""}
+    assert rows[0] == {
+        "node_id": 0,
+        "id": "long",
+        "weight": pytest.approx(0.7),
+        "excerpt": DOCUMENTS[5][3],
+        "title": "",
+    }
     everything = typical_documents(model, corpus, cluster, QUIET, 9)["id"].to_pylist()
     assert everything[5:] == ["best", "good", "long", "stub", "reissue"]
 

@@ -13,10 +13,14 @@ from topictree import InputError
 from topictree.pipeline.settings.corpus import CorpusSettings
 from topictree.pipeline.text.sequences import Sequences
 from topictree.pipeline.text.tokenizer import Tokenizer
-from topictree.pipeline.text.words import split_words
+from topictree.pipeline.text.words import WordRules
 
 AWKWARD = "aAbB1 _-.<=\n\t\0\x1c\xa0\xad\u0301\u0307\u0338\u200b\u200dİıΣσςßéÅǰﬁ™²ＡकिंЖж東京はカｶﾞー한😀"
 texts = st.text(AWKWARD, max_size=40) | st.text(max_size=40) | st.text("ab ", max_size=200) | st.text("aB", max_size=70)
+texts |= st.lists(
+    st.sampled_from([*"cI1é-+#&'’‐＋ ", "++", "il", "19", "\xad", "\u0301", "\u064e", "ก", "น้ำ", "의"])
+).map("".join)
+split_words = WordRules.current(["en"]).split
 
 
 def tokenizer(**chosen) -> Tokenizer:
@@ -32,7 +36,7 @@ def in_bulk(documents, own) -> list[list[str]]:
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("Hello, WORLD! snake_case x 1987 3D covid-19", ["hello", "world", "snake", "case", "3d", "covid"]),
+        ("Hello, WORLD! snake_case x 1987 3D covid-19", ["hello", "world", "snake", "case", "3d", "covid-19"]),
         ("Cafe\u0301 CAFÉ café", ["café"] * 3),
         ("Привет, МИР", ["привет", "мир"]),
         ("हिन्दी भाषा। किताब", ["हिन्दी", "भाषा", "किताब"]),
@@ -41,12 +45,91 @@ def in_bulk(documents, own) -> list[list[str]]:
         ("iPhoneを買う コーヒー", ["iphone", "を買", "買う", "コー", "ーヒ", "ヒー"]),
         ("한국어 문서", ["한국어", "문서"]),
         ("ﬁnal ＡＢＣ Apple™ hy\xadphen don’t", ["final", "abc", "apple", "hyphen", "don"]),
+        ("C++, c#; (F#) C++17 Ｃ＋＋ R&D", ["c++", "c#", "f#", "c++", "c++", "r&d"]),
+        ("IL-6 IL‑6 GPT-4o F-16 n-1 10-20 well-known", ["il-6", "il-6", "gpt-4o", "f-16", "well", "known"]),
+        ("issue#12 #tag one+two salt&pepper", ["issue", "tag", "one", "two", "salt", "pepper"]),
+        ("用C++和COVID-19疫苗", ["用", "c++", "和", "covid-19", "疫苗"]),
+        ("مَدْرَسَة مدرســة שָׁלוֹם", ["مدرسة", "مدرسة", "שלום"]),
+        ("산 꽃 ㅋ", ["산", "꽃"]),
+        ("แมวกินน้ำ ພາສາລາວ", ["แมว", "กิน", "น้ำ", "ພາສາ", "ລາວ"]),
         (f"{'a' * 64} {'b' * 65}", ["a" * 64]),
     ],
 )
 def test_words_of_many_scripts(text, words):
     assert split_words(text) == words
-    assert in_bulk([text], Tokenizer()) == [words]
+    assert in_bulk([text], tokenizer(stop_words="none")) == [words]
+
+
+def test_a_first_releases_tokenizer_keeps_its_rules():
+    stored = {"format": 1, "name": "words", "strip_patterns": [], "stop_words": ["the"], "stemmer": None}
+    own, text = Tokenizer.from_stored(stored), "<div>The C++ COVID-19 mem-\nbrane www.ab.org 물 مَدْ แมวกิน"
+    words = ["div", "covid", "mem", "brane", "www", "ab", "org", "مَدْ", "แมวกิน"]
+    assert in_bulk([own.strip(text)], own) == [own.tokens(own.strip(text))] == [words]
+    assert own.to_stored() == stored
+    with pytest.raises(InputError, match="Upgrade"):
+        Tokenizer.from_stored(stored | {"format": 2, "rules": ["not yet invented"]})
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "words"),
+    [
+        ("tr", "IRMAK Irmak İZMİR'de Iğdır’ın ve şey", ["ırmak", "ırmak", "izmir", "ığdır"]),
+        ("fr", "Quoiqu'il voie jusqu’au bout l'église d'aujourd'hui", ["bout", "église"]),
+        ("it", "dell'acqua nell’orto", ["acqua", "orto"]),
+        ("ar", "إِلَى المدرسة", ["المدرسة"]),
+        ("ja", "これは東京", ["は東", "東京"]),
+    ],
+)
+def test_a_languages_own_rules(language, text, words):
+    assert in_bulk([text], tokenizer(stop_words=language)) == [words]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('<div class="x"><p>one</p><p>two<br>H<sub>2</sub>O</p></div>', "one two h2o"),
+        ("<style>p {color: red}</style><!-- note --><script>var x</script><jats:p>seen</jats:p>", "seen"),
+        ("&lt;p&gt;na&iuml;ve &amp;amp; caf&#xe9;&lt;/p&gt; &copy=left", "naïve café copy left"),
+        (
+            "size < limit and count > zero, left<b and right>top, List<int>",
+            "size limit and count zero left and right top list int",
+        ),
+        ("[quote=anna]said[/quote] [url=http://ab.cd]link[/url]", "said link"),
+        ("see https://ab.cd/ef?gh=ij, www.kl.mn bit.ly/Op3 or me@qr.st; node.js/react", "see or node js react"),
+        ("见https://ab.cd/ef中文", "见 中文"),
+        (
+            "con-\n  crete TREAT-\r\nMENT co\xad\noperate Anglo-\nSaxon COVID-\n19 pre-\nand post",
+            "concrete treatment cooperate anglo saxon covid-19 pre and post",
+        ),
+        ("[np.str_('ab'), np.str_('cd')]", "ab cd"),
+    ],
+)
+def test_cleaning(text, words):
+    own = tokenizer(stop_words="none")
+    assert own.tokens(own.strip(text)) == words.split()
+
+
+def test_each_cleaning_can_be_left_out():
+    text = "<p>ab-\ncd www.ef.gh"
+    assert tokenizer(cleaning="addresses").strip(text) == "<p>ab-\ncd"
+    assert tokenizer(tokenizer="whitespace").strip(text) == text
+
+
+@pytest.mark.parametrize("piece", ["<script>", "<!--", "<a b", "<a b='", "a.", "a-", "a@", "a", "-\n", " ", "[b", "'"])
+def test_no_repetition_makes_cleaning_quadratic(piece):
+    """A quadratic rule would take hours here."""
+    own = tokenizer()
+    assert own.tokens(own.strip(f"[{piece * 200_000} </p> [/b] @ ab.org/x -\n last]"))[-1].endswith("last")
+
+
+@seeded
+@given(st.lists(st.sampled_from(["oak", "elm", "c++", "il-6", "café"]), min_size=1), st.data())
+def test_markup_and_addresses_between_words_change_none(words, data):
+    noise = st.sampled_from(
+        ["<p>", "</p><br/>", "&nbsp;", ' <a href="x y">', " http://ab.cd/e?f=g ", " a@bc.de ", " < "]
+    )
+    own = tokenizer()
+    assert in_bulk([own.strip("".join(word + data.draw(noise) for word in words))], own) == [words]
 
 
 @pytest.mark.parametrize(
@@ -55,6 +138,7 @@ def test_words_of_many_scripts(text, words):
         {"extra_stop_words": ["ab"]},
         {"tokenizer": "whitespace", "extra_stop_words": ["ab"]},
         {"stemmer": "english"},
+        {"stop_words": "tr"},
         {"tokenizer": "builtins:str.split"},
     ],
     ids=str,

@@ -2,7 +2,6 @@
 
 import gc
 import json
-import pickle
 import subprocess
 import sys
 from pathlib import Path

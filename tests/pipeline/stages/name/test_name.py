@@ -143,7 +143,7 @@ def test_a_stopped_run_resumes_and_its_error_hides_the_key(run):
         ((200, {"Content-Type": "application/json"}, b"{"), 3),
         (
             lambda topics: completion(
-                json.dumps([one | {"title": "Same \ud800", "description": KEY} for one in topics])
+                json.dumps([one | {"title": "Same \ud800", "description": f"It is {KEY}"} for one in topics])
             ),
             2,
         ),

@@ -1,0 +1,84 @@
+"""What only the corpus can say of its text: its languages and its boilerplate. One worker reads a bounded sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from topictree.models.core.text import counted
+from topictree.pipeline.ingest.blocks import Block
+from topictree.pipeline.ingest.bundles import read_bundle
+from topictree.pipeline.ingest.recipe import Recipe
+from topictree.pipeline.ingest.term_sample import TermSample
+from topictree.pipeline.settings.corpus import CorpusSettings
+from topictree.pipeline.sources.records import Document
+from topictree.pipeline.text.footers import find_footers, hash_of, wording_of
+from topictree.pipeline.text.stop_words import known_languages, languages_of, stop_words_of
+from topictree.pipeline.text.tokenizer import Tokenizer
+
+_TEXTS, _CHARACTERS = 2000, 8_000_000
+_MARGIN = 4
+"""A block only guesses the size of the corpus, so it sets aside this many times what the guess calls for."""
+_SHOWN, _SHOWN_CHARACTERS = 3, 60
+
+
+def ends_of(text: str, length: int) -> str:
+    """Boilerplate is at the end more often than at the start."""
+    return text if len(text) <= length else f"{text[: length // 4]}\n{text[length // 4 - length + 1 :]}"
+
+
+def texts_for_the_survey(block: Block, documents: list[Document], tokenizer: Tokenizer, likely: float) -> pa.Table:
+    keys = block.origins["order"].to_numpy() + block.origins["content"].to_numpy()  # ids may repeat
+    is_sampled, length = _sampling(keys, likely / _MARGIN)
+    rows = [row for row in np.flatnonzero(is_sampled).tolist() if documents[row].counts is None]
+    texts = [ends_of(tokenizer.strip(documents[row].text), length) for row in rows]
+    return pa.table({"key": keys[rows], "text": pa.array(texts, pa.string())})
+
+
+def _sampling(keys: np.ndarray, documents: float) -> tuple[np.ndarray, int]:
+    """Which are in the sample of a corpus of that size, and how many characters of each."""
+    return keys / 2.0**64 <= _TEXTS / max(documents, 1), int(_CHARACTERS / np.clip(documents, 100, _TEXTS))
+
+
+@dataclass(frozen=True)
+class Survey:
+    languages: Sequence[str] = ("en",)
+    footers: Sequence[tuple[str, int]] = ()
+    texts: int = 0
+
+    @classmethod
+    def take(cls, settings: CorpusSettings, sample: TermSample) -> Self:
+        documents, rows = sum(block.documents for block in sample.blocks), []
+        for block in sample.blocks:
+            (own,) = read_bundle(sample.folder / f"{block.name}.texts", range(1, 2))
+            is_sampled, length = _sampling(own["key"].to_numpy(), documents)
+            rows += [(row["key"], ends_of(row["text"], length)) for row in own.filter(is_sampled).to_pylist()]
+        return cls.of([text for _, text in sorted(rows)[: 2 * _TEXTS]], settings, sample.tokenizer)
+
+    @classmethod
+    def of(cls, texts: list[str], settings: CorpusSettings, tokenizer: Tokenizer) -> Self:
+        languages = languages_of(texts) if "auto" in map(str.lower, settings.stop_words) else ["en"]
+        slight = set(tokenizer.stop_words).union(*map(stop_words_of, languages))
+        return cls(languages, find_footers(texts, slight) if "boilerplate" in settings.cleaning else (), len(texts))
+
+    def applied(self, recipe: Recipe) -> Recipe:
+        hashes = sorted(hash_of(wording_of(footer)) for footer, _ in self.footers)
+        return recipe.in_languages(self.languages).with_tokenizer(footers=tuple(hashes))
+
+    def notes(self) -> list[str]:
+        notes = []
+        if list(self.languages) != ["en"]:
+            names = " and ".join(known_languages()[code].title() for code in self.languages)
+            notes.append(f"The text is in {names}, whose stop words are dropped. corpus.stop_words decides.")
+        if self.footers:
+            shown = (
+                f"{footer[:_SHOWN_CHARACTERS]!r}{'…' * (len(footer) > _SHOWN_CHARACTERS)} ({count / self.texts:.1%})"
+                for footer, count in self.footers[:_SHOWN]
+            )
+            notes.append(
+                f"Removed {counted(len(self.footers), 'sentence')} that many documents repeat, such as "
+                f"{', '.join(shown)}. To keep them, take boilerplate out of corpus.cleaning."
+            )
+        return notes

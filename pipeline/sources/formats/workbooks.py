@@ -1,0 +1,147 @@
+"""Excel's workbooks, a row at a time. Only the strings that the sheets share are held whole."""
+
+import datetime
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import chain, islice
+from typing import IO, Any
+
+from topictree.errors import Broken, Damaged, InputError
+from topictree.pipeline.sources.containers import require_modest_expansion
+from topictree.pipeline.sources.fields import find_field, listed
+from topictree.pipeline.sources.formats import Format
+from topictree.pipeline.sources.formats.tables import refuse_repeated_columns
+from topictree.pipeline.sources.habits import extra_header_rows
+from topictree.pipeline.sources.open_file import OpenFile, too_large
+from topictree.pipeline.sources.records import Records
+
+Row = tuple[int, list[Any]]
+"""Its number in the sheet, and its cells up to the last that is filled."""
+
+_HEADER_WITHIN_ROWS = 100
+_FREE_BYTES = 32 << 20
+_DOCUMENTS_HELD_WHOLE = 3
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, SyntaxError, LookupError, ValueError, TypeError, RuntimeError)
+
+
+def read_workbook(file: OpenFile) -> Records:
+    passed_over: dict[str, list[str]] = {}
+    has_table = False
+    with file.seekable() as content, _opened(content, file) as book:
+        for sheet in book.worksheets:
+            rows = _rows(sheet)
+            if not (opening := list(islice(rows, _HEADER_WITHIN_ROWS))):
+                continue
+            header = _header(opening, file) if sheet.sheet_state == "visible" else None
+            if header is None:
+                passed_over[sheet.title] = _texts(max((cells for _, cells in opening[:10]), key=_filled))
+                continue
+            names, start = header
+            refuse_repeated_columns(file, names)
+            has_table = True
+            yield from _records(chain(opening[start:], rows), names, sheet.title, file)
+    if passed_over and not has_table:
+        raise InputError(
+            f"{file.shown} has no visible sheet with a column {' or '.join(map(repr, file.settings.text_fields))} "
+            f"below its titles. Set corpus.text_field to one of its columns ({listed(chain(*passed_over.values()))}), "
+            "or corpus.columns if it has no header."
+        )
+    if passed_over:
+        file.remark(f"sheets that are hidden or have no column of text were left out: {listed(passed_over)}.")
+
+
+@contextmanager
+def _noticing_damage() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of styles and extensions that it does not know
+            yield
+    except (*_DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and "workbook part" not in str(error):
+            raise
+        raise Damaged(f"is not a whole Excel workbook, or has a password ({error}); save it as .xlsx") from error
+
+
+def _opened(content: IO[bytes], file: OpenFile) -> closing[Any]:
+    import openpyxl
+
+    with _noticing_damage(), zipfile.ZipFile(content) as archive:
+        members = [member for member in archive.infolist() if member.filename.endswith((".xml", ".rels"))]
+    for member in members:
+        require_modest_expansion(member.compress_size, member.file_size, _FREE_BYTES)
+    held = sum(member.file_size for member in members if "worksheets/" not in member.filename)
+    if held > max(_DOCUMENTS_HELD_WHOLE * file.settings.max_characters, _FREE_BYTES):
+        raise Damaged(
+            f"has {held / 1e6:,.0f} MB of shared text and styles, more than {_DOCUMENTS_HELD_WHOLE} times "
+            "corpus.max_document_mb; save it as CSV, or raise the limit"
+        )
+    with _noticing_damage():
+        return closing(openpyxl.load_workbook(content, read_only=True, data_only=True, keep_links=False))
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    """Without the blank ones."""
+    sheet.reset_dimensions()  # many programs state them wrongly
+    rows = enumerate(sheet.iter_rows(values_only=True), 1)
+    while True:
+        with _noticing_damage():
+            some = [(number, _trimmed(cells)) for number, cells in islice(rows, 64)]
+        if not some:
+            return
+        if some[-1][0] > 2**20:
+            raise Damaged("has a sheet with more rows than Excel allows")
+        yield from (row for row in some if row[1])
+
+
+def _trimmed(cells: tuple[Any, ...]) -> list[Any]:
+    values = [None if cell is None else _value(cell) for cell in cells]
+    while values and values[-1] is None:
+        values.pop()
+    return values
+
+
+def _value(cell: Any) -> Any:
+    from openpyxl.utils.escape import unescape
+
+    if isinstance(cell, str):
+        return (unescape(cell).replace("\r\n", "\n") if "_x" in cell else cell).strip() or None
+    if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
+        return str(cell.date())
+    return cell if isinstance(cell, int | float) else str(cell)
+
+
+def _header(opening: list[Row], file: OpenFile) -> tuple[list[str], int] | None:
+    """The names, and where the data starts. Only narrower rows may be above it, so that no data row is taken for it."""
+    if file.settings.columns:
+        return file.settings.columns, 0
+    rows = [_texts(cells) for _, cells in opening]
+    naming = [at for at, row in enumerate(rows) if any(find_field(field, row) for field in file.settings.text_fields)]
+    # A title may be the text column's name too.
+    if (at := next((at for at in naming if _filled(rows[at]) > 1), next(iter(naming), None))) is None:
+        return None
+    is_below_a_gap = at and opening[at][0] > opening[at - 1][0] + 1
+    if at and not is_below_a_gap and max(map(_filled, rows[:at])) >= max(_filled(rows[at]), 1 + (at == 1)):
+        return None
+    return rows[at], at + 1 + extra_header_rows(rows[at], rows[at + 1 : at + 3])
+
+
+def _records(rows: Iterator[Row], names: list[str], sheet: str, file: OpenFile) -> Records:
+    for file.line, cells in rows:
+        if sum(len(cell) for cell in cells if isinstance(cell, str)) > file.settings.max_characters:
+            yield file.line, Broken(f"of sheet {sheet!r} {too_large(file.settings)}")
+        elif cells != names:
+            yield file.line, {"sheet": sheet} | dict(zip(names, [*cells, *[None] * len(names)], strict=False))
+
+
+def _texts(cells: list[Any]) -> list[str]:
+    return ["" if cell is None else str(cell) for cell in cells]
+
+
+def _filled(cells: list[Any]) -> int:
+    return sum(cell not in (None, "") for cell in cells)
+
+
+FORMATS = [Format("xlsx", read_workbook, ("xlsx", "xlsm"), is_binary=True, names_its_fields=True)]

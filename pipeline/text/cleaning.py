@@ -1,0 +1,106 @@
+"""What is taken out of a text before it is cut into words. Each rule first looks whether there is any need."""
+
+import html
+import re
+from collections.abc import Callable
+
+import regex
+
+_INLINE = "b|i|u|em|strong|sub|sup|inf|mark|small|wbr"
+_BLOCKS = "p|div|br|hr|li|ul|ol|dl|dt|dd|tr|table|h[1-6]|blockquote|pre|section|article|header|footer|title|body|html"
+_OTHERS = "a|span|font|img|td|th|tbody|thead|code|tt|center|head|meta|link|nav|figure|caption|italic|bold|cite|s|del"
+_NAME = r"[a-z][a-z0-9]*+(?:[:_-][a-z0-9]++)*+"
+_VALUE = r"""\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s"'<>]++)"""
+_TAG = re.compile(rf"<(/?)({_NAME})((?:\s++{_NAME}(?:{_VALUE})?+)*+)\s*+(/?)>", re.IGNORECASE)
+_CLOSED = re.compile(rf"</({_NAME})\s*>", re.IGNORECASE)
+_GAPS = {
+    name: gap for names, gap in ((_INLINE, ""), (_OTHERS, " "), (_BLOCKS, "\n")) for name in names.split("|")
+} | dict.fromkeys(map("h{}".format, range(1, 7)), "\n")
+# Each search ends at the next opening, so that many of them take no quadratic time.
+_UNSEEN = re.compile(
+    r"<(script|style)\b[^<>]*+>(?:(?!</?\1\b).)*+</\1\s*>|<!--(?:(?!<!--|-->).)*+-->"
+    r"|<!doctype[^<>]*+>|<\?xml[^<>]*+>|<!\[CDATA\[|\]\]>",
+    re.IGNORECASE | re.DOTALL,
+)
+_FORUM_TAG = re.compile(r"\[/?(?:b|i|u|url|img|quote|code|color|size|font|list|spoiler)(?:=[^\[\]]*+)?\]", re.I)
+_ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z][a-zA-Z0-9]{1,31});")
+_GLYPH = re.compile(r"\(cid:\d+\)")
+
+_REST = r"""[^\s<>"\u0e00-\u109f\u1780-\u17ff\u2000-\uffff]*+"""
+"""An address ends where a script without spaces begins."""
+_DOMAIN_AND_PATH = r"\.(?:com|org|edu|gov|io|co|ly|be|me|gl|tv|uk|de|fr|eu|ru|cn|jp|info)/"
+_HAS_PATH = re.compile(_DOMAIN_AND_PATH).search
+_URL = re.compile(
+    rf"(?i:(?:https?|ftp)://|\bwww\.){_REST}|(?<![a-z0-9.-])(?:\.?[a-z0-9-]++){{1,5}}?{_DOMAIN_AND_PATH}{_REST}"
+)
+_MAIL_ADDRESS = re.compile(r"(?<![\w.+%!-])[\w.+%!-]++@[\w-]++(?:\.[\w-]++)*\.[a-zA-Z]{2,}\b", re.ASCII)
+
+_BROKEN_WORD = regex.compile(
+    r"([-‐\xad])[ \t]*+\r?\n\s{0,80}+(?<=(-?)(\p{L}{1,64})\1[ \t]*\r?\n\s*)(?=([\p{L}\d]{1,64})(-?))"
+)
+_AFTER_A_HANGING_HYPHEN = {"and", "or", "to", "und", "oder", "bzw", "och", "og"}
+
+
+def without_markup(text: str) -> str:
+    """HTML, XML and forums' tags, entities, and the glyph numbers that come out of PDFs.
+
+    >>> without_markup("<p>H<sub>2</sub>O &amp; caf&eacute;</p>"), without_markup("a < b, or a<b and c>d")
+    ('\\nH2O & café\\n', 'a < b, or a<b and c>d')
+    """
+    for _ in range(2):  # feeds escape their markup once more
+        if "<" in text and ">" in text:
+            text = _without_tags(_UNSEEN.sub(" ", text))
+        if "&" not in text or not _ENTITY.search(text):
+            break
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    if "[" in text and "[/" in text:
+        text = _FORUM_TAG.sub(" ", text)
+    return _GLYPH.sub(" ", text) if ":" in text and "(cid:" in text else text
+
+
+def _without_tags(text: str) -> str:
+    """`<int>` and `<name>` are no tags, unless the text also closes them."""
+    closed = {name.lower() for name in _CLOSED.findall(text)}
+
+    def gap(tag: re.Match[str]) -> str:
+        _, name, attributes, ends = tag.groups()
+        name = name.lower()
+        is_known = name in _GAPS and (len(name) > 1 or name == "p")
+        is_tag = name in closed or ends or "=" in attributes or (is_known and not attributes)
+        return _GAPS.get(name.rpartition(":")[2], " ") if is_tag else tag[0]
+
+    return _TAG.sub(gap, text)
+
+
+def without_addresses(text: str) -> str:
+    if ("/" in text and ("://" in text or _HAS_PATH(text))) or "www." in text:
+        text = _URL.sub(" ", text)
+    return _MAIL_ADDRESS.sub(" ", text) if "@" in text else text
+
+
+def with_lines_joined(text: str) -> str:
+    """A word that is broken at a line's end becomes one. A compound keeps its hyphen.
+
+    >>> with_lines_joined("mem-\\nbrane, state-of-\\nthe-art, Anglo-\\nSaxon")
+    'membrane, state-of-the-art, Anglo-Saxon'
+    """
+    has_hyphen = "\n" in text and ("-\n" in text or "-\r" in text or "- \n" in text or not text.isascii())
+    return str(_BROKEN_WORD.sub(_joint, text)) if has_hyphen else text
+
+
+def _joint(found: regex.Match[str]) -> str:
+    hyphen, earlier_hyphen, before, after, later_hyphen = found.groups()
+    if hyphen == "\xad":
+        return ""
+    if after in _AFTER_A_HANGING_HYPHEN:
+        return str(found[0])
+    is_one_word = after[0].islower() or (before + after).isupper()
+    return "" if is_one_word and after[0].isalpha() and not earlier_hyphen and not later_hyphen else str(hyphen)
+
+
+CLEANERS: dict[str, Callable[[str], str]] = {
+    "markup": without_markup,
+    "addresses": without_addresses,
+    "line_hyphens": with_lines_joined,
+}
+"""By their names in a stored tokenizer, in their order. A changed rule needs a new name."""

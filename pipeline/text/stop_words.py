@@ -1,0 +1,126 @@
+"""Each language's stop words, and the languages of some texts."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from topictree.errors import InputError
+from topictree.pipeline.text.words import WordRules
+
+# The published English lists also drop words that name topics, such as "computer", "bill", "fire" and "research".
+_ENGLISH = """
+    about above across after afterwards again against ago ain all almost alone along already also although always am
+    amid among amongst an and another any anybody anyhow anyone anything anyway anywhere are aren around as at away
+    be became because become becomes becoming been before beforehand behind being below beneath beside besides between
+    beyond both but by came can cannot come comes could couldn despite did didn do does doesn doing don done down during
+    each eg eight either else elsewhere enough especially et etc even ever every everybody everyone everything
+    everywhere except few five for four from further furthermore get gets getting go goes going gone got had hadn has
+    hasn have haven having he hence her here hereafter hereby herein hers herself him himself his how however ie if in
+    indeed instead into is isn it its itself just least less lest let like ll made make makes many may maybe me
+    meanwhile might mine more moreover most mostly much must mustn my myself namely needn neither never nevertheless
+    next nine no nobody none nonetheless nor not nothing now nowhere of off often oh ok on once one ones only onto or
+    other others otherwise ought our ours ourselves out over own per perhaps please quite rather re really
+    respectively said same say saying says seem seemed seems seven several shall shan she should shouldn since six so
+    some somebody somehow someone something sometimes somewhat somewhere still such ten than that the their theirs them
+    themselves then there thereafter thereby therefore therein thereof these they this those though three through
+    throughout thus till to together too toward towards two under unless unlike until unto up upon us use used uses
+    using ve very via was wasn we well went were weren what whatever when whenever where whereas whereby wherein
+    wherever whether which whichever while whilst who whoever whom whose why will with within without won would wouldn
+    yes yet you your yours yourself yourselves
+"""
+_OWN = {
+    "en": _ENGLISH,
+    "th": """
+        ที่ การ ความ ของ และ ใน เป็น มี ได้ ไม่ ให้ ว่า จะ ไป มา กับ แต่ หรือ นี้ นั้น ก็ แล้ว ยัง อยู่ จาก โดย ซึ่ง เพื่อ เมื่อ ถ้า คือ ต้อง เลย
+        มาก ด้วย กัน เรา เขา ผม ฉัน คุณ มัน ครับ ค่ะ คะ นะ อะไร อย่าง ทุก เพราะ แบบ ถึง ต่อ ตาม อีก แค่ กว่า ทั้ง เคย
+    """,
+}
+_MISSING_FROM_THE_LISTS = {
+    "fr": "qu lorsqu puisqu quoiqu jusqu quelqu presqu aujourd hui un une",
+    "it": "all dall dell nell sull coll quest quell anch nessun senz tutt dov cos com un",
+    "tr": "ama ancak bir bu da değil en için ile kadar olan olarak ne sonra ve çok göre",
+    "zh": "一个 这个 那个 这些 那些 这样 没有 可以 因为 所以 但是 如果 就是 "
+    "还是 不是 也是 都是 什么 自己 已经 以及 或者 而且 对于 其中",
+}
+_SLIGHT = {"zh": re.compile("(?!目的|了解).*[的了吗呢吧啊们].*"), "ja": re.compile("[ぁ-ゖ]+")}
+"""Pairs of characters that are, or straddle, a particle. No list could hold them all."""
+_WRONG_CODE_PAGE = str.maketrans("ýþð", "ışğ")
+"""The published Turkish list was once read as Latin-1."""
+_ALEFS = "اأإآ"
+
+_CHARACTERS, _TEXTS = 400, 600
+_LEAST_SHARE, _LEAST_SHARE_OF_ENGLISH = 0.1, 0.02
+_COMMONEST, _TELLING = 50, 6
+"""So many of a language's commonest words must be on its list."""
+
+
+@cache
+def known_languages() -> dict[str, str]:
+    """Each one's English name, by its code."""
+    import stop_words
+
+    return dict(sorted((stop_words.LANGUAGE_MAPPING | {"th": "thai"}).items()))
+
+
+def code_of(language: str) -> str:
+    """From a two-letter code or an English name."""
+    if (language := language.lower()) == "en":
+        return language
+    known = known_languages()
+    codes = {"no": "nb", **{code: code for code in known}, **{name: code for code, name in known.items()}}
+    if language not in codes:
+        raise InputError(
+            f"corpus.stop_words has no list for {language!r}. Choose from {', '.join(known)}, "
+            "or give your own words in corpus.extra_stop_words or corpus.stop_words_file."
+        )
+    return codes[language]
+
+
+@cache
+def stop_words_of(language: str) -> frozenset[str]:
+    """Spelt as today's rules spell them."""
+    if (code := code_of(language)) in _OWN:
+        return frozenset(_OWN[code].split())
+    import stop_words
+
+    entries = [*stop_words.get_stop_words(code), *_MISSING_FROM_THE_LISTS.get(code, "").split()]
+    entries = [entry.translate(_WRONG_CODE_PAGE) for entry in entries] if code == "tr" else entries
+    # The words of a listed phrase need not be stop words on their own.
+    words = {own[0] for own in map(WordRules.current([code]).split, entries) if len(own) == 1}
+    return frozenset(words | {alef + word[1:] for word in words if word[0] in _ALEFS for alef in _ALEFS})
+
+
+def is_stop_word(words: frozenset[str], languages: Sequence[str]) -> Callable[[str], object]:
+    if not (patterns := [_SLIGHT[code].pattern for code in languages if code in _SLIGHT]):
+        return words.__contains__
+    is_slight = re.compile("|".join(patterns)).fullmatch
+    return lambda word: word in words or is_slight(word)
+
+
+def languages_of(texts: Sequence[str]) -> list[str]:
+    """Each that a tenth of the texts are in, the commonest first; or else English.
+
+    Neighbouring languages share many stop words, so each in turn takes all the texts that it explains nearly best.
+    """
+    split, english = WordRules.current(()).split, stop_words_of("en")
+    left = [words for text in texts[:_TEXTS] if (words := split(text[:_CHARACTERS]))]
+    if sum(4 * sum(word in english for word in words) < len(words) for words in left) <= _LEAST_SHARE * len(left):
+        return ["en"]  # without loading the other lists
+    tests = {code: is_stop_word(stop_words_of(code), [code]) for code in ("en", *known_languages())}
+    owners = {word: [code for code, test in tests.items() if test(word)] for word in set().union(*left)}
+    hits = [Counter(code for word in words for code in owners[word]) for words in left]
+    found, rows = [], {row for row, own in enumerate(hits) if own}
+    while tests and rows:
+        code = max(tests, key=lambda code: sum(hits[row][code] for row in rows))
+        test, own = tests.pop(code), {row for row in rows if hits[row][code] >= 0.6 * max(hits[row].values())}
+        counts = Counter(word for row in sorted(own) for word in left[row])
+        telling = sum(bool(test(word)) for word, _ in counts.most_common(_COMMONEST))
+        if code == "en":
+            is_there = len(own) >= _LEAST_SHARE_OF_ENGLISH * len(left) and telling >= _TELLING / 2
+        else:
+            is_there = len(own) >= _LEAST_SHARE * len(left) and telling >= _TELLING
+        if is_there:
+            found.append(code)
+            rows -= own
+    return found or ["en"]

@@ -1,0 +1,86 @@
+"""What prepare learns from a sample of the texts: their languages and their boilerplate."""
+
+import random
+
+import pytest
+
+from tests.commands import command
+from tests.pipeline.corpora import jsonl, write
+from tests.pipeline.runs import read_json
+from topictree import NTSNTM
+
+NOUNS = [f"{a}{b}{c}x" for a in "bdgk" for b in "aeiou" for c in "lmnrst"]
+FUNCTION_WORDS = {
+    "English": "the of and to in that is was for with this not",
+    "German": "der die und den von zu das mit sich des auf für",
+    "Spanish": "de la que el en los del se las por una para",
+    "Russian": "не на что он как это по но они из за от",
+    "Turkish": "ve bir bu için ile daha gibi çok ama kadar sonra her",
+}
+SIGNATURE = (
+    "\n--\nDana Whitlock\nRegional Manager, Northwind Traders\nThis is confidential. Delete it if it is not yours"
+)
+
+
+def prose(count, language="English", seed=0):
+    draw, slight = random.Random(seed), FUNCTION_WORDS[language].split()
+    sentence = lambda: " ".join(draw.choice(own) for own in [slight, NOUNS, NOUNS] * 4) + "."  # noqa: E731
+    return [f"{sentence()} {sentence()}" for _ in range(count)]
+
+
+def records(texts):
+    return [{"id": str(number), "text": text} for number, text in enumerate(texts)]
+
+
+@pytest.mark.parametrize("languages", [["German"], ["Spanish"], ["Russian"], ["Turkish"], ["English", "German"]])
+def test_a_corpus_loses_its_own_languages_stop_words(prepared, languages):
+    result = prepared(records(text for own in languages for text in prose(100, own, len(own))), max_df=1.0)
+    assert set(result.words) == set(NOUNS)
+    assert [name for name in FUNCTION_WORDS if name in " ".join(result.summary.notes)] == languages
+
+
+def test_chosen_stop_words_hold_and_a_few_foreign_words_change_nothing(prepared):
+    assert "und" in prepared(records(prose(50, "German")), stop_words="en").words
+    result = prepared(records(f"die war de la son {text}" for text in prose(60)))
+    assert {"die", "war", "son"} <= set(result.words)
+    assert not result.summary.notes
+
+
+def test_boilerplate_goes_from_the_corpus_and_from_new_documents(prepared, tmp_path):
+    clean = prose(300)
+    ends = [SIGNATURE, " © {} Harbour Press Ltd. All rights reserved.", "\n[No abstract available]", "", ""]
+    signed = [text + ends[number % 5].format(1990 + number % 30) for number, text in enumerate(clean)]
+    result = prepared(records(signed))
+    assert result.bags == prepared(records(clean)).bags
+    assert "Northwind Traders" in " ".join(result.summary.notes)
+    assert "orthwind" not in str(read_json(result.folder / "corpus/manifest.json"))
+    assert "northwind" in prepared(records(signed), cleaning=["markup"]).words
+    placed = NTSNTM(epochs=1, workers=0).fit(signed).place([clean[0], clean[0] + SIGNATURE])
+    assert placed["token_count"].tolist() == [16, 16]
+    source = write(tmp_path / "signed.jsonl", jsonl(records(signed)))
+    assert "northwind" not in command("prepare", source, "--out", tmp_path / "run", "--dry-run")
+
+
+def test_a_footer_is_found_at_the_end_of_long_texts_however_they_are_divided(prepared):
+    given = records(" ".join(prose(40, seed=number)) + SIGNATURE * (number % 4 == 0) for number in range(200))
+    result = prepared(given, part_bytes=200_000)
+    assert set(result.words) == set(NOUNS)
+    assert result.content == prepared(given[::-1]).content
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [f"Printer jam again\n{text}" for text in prose(60)],
+        [*prose(60), *["My printer is jammed again"] * 30],
+        [
+            f"{text} The printer toner is empty, {noun}. Replace the printer toner."
+            for text, noun in zip(prose(60), NOUNS, strict=False)
+        ],
+    ],
+    ids=["a title", "copies", "on the subject"],
+)
+def test_what_is_repeated_but_says_something_stays(prepared, texts):
+    result = prepared(records(texts))
+    assert "printer" in result.words
+    assert not result.summary.notes
