@@ -70,6 +70,8 @@ class Block:
     """Each `label` as it is spelt here, its `key`, and how many `documents` have it so."""
     carried: pa.Table
     """The excerpt, the kept fields, and the vectors if any document has one."""
+    texts: Sequence[list[str]] = ()
+    """Each document's parts, as they were tokenised. They are not stored."""
 
     @classmethod
     def of(
@@ -88,7 +90,7 @@ class Block:
             "record": pa.array([document.record for document in documents], pa.int64()),
             "line": pa.array([document.line for document in documents], pa.int64()),
         }
-        parts = [parts_of(document, tokenizer) for document in documents]
+        parts = [_parts_of(document, tokenizer) for document in documents]
         texts, sizes = list(chain.from_iterable(parts)), np.fromiter(map(len, parts), np.int32)
         owners = np.repeat(np.arange(len(documents)), sizes)
         if tokenizer.chunk_words:
@@ -110,7 +112,7 @@ class Block:
         whole = words.joined(starts_of(sizes)) if tokenizer.chunk_words else words
         # Documents with no token are not copies of each other.
         origins["content"] = np.where(np.diff(whole.starts) > 0, whole.hashes(), draws["order"])
-        return cls(pa.table(origins), words, labels, spellings, pa.table(carried)), KeptTypes.of(kinds)
+        return cls(pa.table(origins), words, labels, spellings, pa.table(carried), parts), KeptTypes.of(kinds)
 
     @property
     def has_parts(self) -> bool:
@@ -146,7 +148,7 @@ class Block:
         return read_bundle(file, range(5, 6))[0]
 
 
-def parts_of(document: Document, tokenizer: Tokenizer) -> list[str]:
+def _parts_of(document: Document, tokenizer: Tokenizer) -> list[str]:
     text = tokenizer.strip(document.text)
     return tokenizer.parts(text) if document.counts is None else [text]
 

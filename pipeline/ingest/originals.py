@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from topictree.errors import Cure, InputError, Preparing
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
-from topictree.pipeline.ingest.blocks import Block, batched, parts_of
+from topictree.pipeline.ingest.blocks import Block, batched
 from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.splits import draw
 from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Corpus, of_split
@@ -143,7 +143,8 @@ class _Finder:
                 "Prepare the text itself, or set ntsntm.embeddings=null."
             )
         if documents:
-            bags = Block.of(documents, self.tokenizer, 0, [])[0].words.under(words)[0]
-            rows = [(document.id, text) for document in documents for text in parts_of(document, self.tokenizer)]
+            block = Block.of(documents, self.tokenizer, 0, [])[0]
+            bags = block.words.under(words)[0]
+            rows = [(one.id, text) for one, parts in zip(documents, block.texts, strict=True) for text in parts]
             keys = _keys([name for name, _ in rows], bags.starts, bags.ids, bags.counts)
             yield from zip(keys.tolist(), (text for _, text in rows), strict=True)

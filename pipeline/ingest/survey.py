@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from topictree.models.core.text import counted
 from topictree.pipeline.ingest.blocks import Block
@@ -29,15 +30,15 @@ def ends_of(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length // 4]}\n{text[length // 4 - length + 1 :]}"
 
 
-def texts_for_the_survey(block: Block, documents: list[Document], tokenizer: Tokenizer, likely: float) -> pa.Table:
+def texts_for_the_survey(block: Block, documents: list[Document], likely: float) -> pa.Table:
     keys = block.origins["order"].to_numpy() + block.origins["content"].to_numpy()  # ids may repeat
     is_sampled, length = _sampling(keys, likely / _MARGIN)
     rows = [row for row in np.flatnonzero(is_sampled).tolist() if documents[row].counts is None]
-    texts = [ends_of(tokenizer.strip(documents[row].text), length) for row in rows]
+    texts = [ends_of(" ".join(block.texts[row]), length) for row in rows]
     return pa.table({"key": keys[rows], "text": pa.array(texts, pa.string())})
 
 
-def _sampling(keys: np.ndarray, documents: float) -> tuple[np.ndarray, int]:
+def _sampling(keys: NDArray[np.uint64], documents: float) -> tuple[NDArray[np.bool_], int]:
     """Which are in the sample of a corpus of that size, and how many characters of each."""
     return keys / 2.0**64 <= _TEXTS / max(documents, 1), int(_CHARACTERS / np.clip(documents, 100, _TEXTS))
 

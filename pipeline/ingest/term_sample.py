@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from topictree.models.core.arrays import scrambled
 from topictree.models.tree.terms import Terms
-from topictree.pipeline.ingest.blocks import Block, BlockInfo, parts_of
+from topictree.pipeline.ingest.blocks import Block, BlockInfo
 from topictree.pipeline.ingest.bundles import read_bundle
 from topictree.pipeline.ingest.splits import TRAIN, SplitRule
 from topictree.pipeline.run_folder.corpus import StoredFile
@@ -53,7 +53,7 @@ def _length_for(rows: float) -> int:
     return int(_CHARACTERS / np.clip(rows, 1, SAMPLED_TEXTS))
 
 
-def texts_for_terms(block: Block, documents: list[Document], tokenizer: Tokenizer, likely_rows: float) -> pa.Table:
+def texts_for_terms(block: Block, documents: list[Document], likely_rows: float) -> pa.Table:
     owners = block.owners
     parts = np.arange(len(owners)) - np.searchsorted(owners, owners)
     keys = keys_of(block.origins["order"].to_numpy()[owners], parts, block.words.lengths())
@@ -62,9 +62,9 @@ def texts_for_terms(block: Block, documents: list[Document], tokenizer: Tokenize
         np.flatnonzero(has_text & is_sampled(keys, likely_rows / _MARGIN)),
         _length_for(likely_rows / _MARGIN),
     )
-    cut = {owner: parts_of(documents[owner], tokenizer) for owner in set(owners[rows].tolist())}
     texts = [
-        cut[owner][part][: length + 1] for owner, part in zip(owners[rows].tolist(), parts[rows].tolist(), strict=True)
+        block.texts[owner][part][: length + 1]
+        for owner, part in zip(owners[rows].tolist(), parts[rows].tolist(), strict=True)
     ]
     splits = block.origins.select(["split_hint", "split_draw"]).take(owners[rows])
     return splits.append_column("key", [keys[rows]]).append_column("text", pa.array(texts, pa.string()))

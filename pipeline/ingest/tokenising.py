@@ -167,8 +167,8 @@ def tokenise_part(reading: Reading, tokenizer: Tokenizer, scratch: Location, job
             if job.scale is not None:
                 likely_rows = job.scale * sum(one.rows for one in result.blocks)
                 likely_documents = job.scale * sum(one.documents for one in result.blocks)
-                for_terms = texts_for_terms(block, documents, tokenizer, likely_rows)
-                for_survey = texts_for_the_survey(block, documents, tokenizer, likely_documents)
+                for_terms = texts_for_terms(block, documents, likely_rows)
+                for_survey = texts_for_the_survey(block, documents, likely_documents)
                 write_bundle(scratch / f"{name}.texts", [for_terms, for_survey])
             del block
         documents.clear()  # before the next batch is read

@@ -48,7 +48,7 @@ class LabelFields:
             value = listed
         if isinstance(value, dict) and all(flag is None or _is_bit(flag) for flag in value.values()):
             return as_labels([name for name, flag in value.items() if float(flag or 0)], field, delimiters)
-        is_row = isinstance(value, list) and len(value) > 1 and all(_is_bit(flag) for flag in value)
+        is_row = isinstance(value, list) and len(value) > 1 and all(map(_is_bit, value))
         if is_row and (len(set(value)) < len(value) or type(value[0]) is bool or self._may_be_flags(field, file)):
             return [str(place) for place, flag in enumerate(value) if float(flag)]
         labels = as_labels(value, field, delimiters)

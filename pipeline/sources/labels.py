@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from topictree.errors import Broken
@@ -65,8 +66,13 @@ def _is_quantity(step: str) -> bool:
 
 
 def with_ancestors(labels: list[str], separator: str | None) -> list[str]:
-    paths = (steps_of(label, separator) for label in labels)
-    return list(dict.fromkeys(PATH_JOINT.join(steps[: depth + 1]) for steps in paths for depth in range(len(steps))))
+    return list(dict.fromkeys(own for label in labels for own in _lineage(label, separator)))
+
+
+@lru_cache(maxsize=4096)
+def _lineage(label: str, separator: str | None) -> tuple[str, ...]:
+    steps = steps_of(label, separator)
+    return tuple(PATH_JOINT.join(steps[: depth + 1]) for depth in range(len(steps)))
 
 
 def path_parents(labels: Sequence[str]) -> list[int]:

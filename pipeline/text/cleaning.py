@@ -28,8 +28,9 @@ _GLYPH = re.compile(r"\(cid:\d+\)")
 
 _REST = r"""[^\s<>"\u0e00-\u109f\u1780-\u17ff\u2000-\uffff]*+"""
 """An address ends where a script without spaces begins."""
-_DOMAIN_AND_PATH = r"\.(?:com|org|edu|gov|io|co|ly|be|me|gl|tv|uk|de|fr|eu|ru|cn|jp|info)/"
-_HAS_PATH = re.compile(_DOMAIN_AND_PATH).search
+_DOMAINS = ("com", "org", "edu", "gov", "info", "io", "co", "ly", "be", "me", "gl", "tv", "uk", "de", "fr", "eu", "ru")
+_DOMAIN_AND_PATH = rf"\.(?:{'|'.join(_DOMAINS)})/"
+_BEFORE_A_URLS_SLASH = (":", *(f".{domain}" for domain in _DOMAINS))
 _URL = re.compile(
     rf"(?i:(?:https?|ftp)://|\bwww\.){_REST}|(?<![a-z0-9.-])(?:\.?[a-z0-9-]++){{1,5}}?{_DOMAIN_AND_PATH}{_REST}"
 )
@@ -38,6 +39,7 @@ _MAIL_ADDRESS = re.compile(r"(?<![\w.+%!-])[\w.+%!-]++@[\w-]++(?:\.[\w-]++)*\.[a
 _BROKEN_WORD = regex.compile(
     r"([-‐\xad])[ \t]*+\r?\n\s{0,80}+(?<=(-?)(\p{L}{1,64})\1[ \t]*\r?\n\s*)(?=([\p{L}\d]{1,64})(-?))"
 )
+_ENDS_IN_A_HYPHEN = re.compile(r"-[ \t\r]*+\n").search
 _AFTER_A_HANGING_HYPHEN = {"and", "or", "to", "und", "oder", "bzw", "och", "og"}
 
 
@@ -55,7 +57,7 @@ def without_markup(text: str) -> str:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     if "[" in text and "[/" in text:
         text = _FORUM_TAG.sub(" ", text)
-    return _GLYPH.sub(" ", text) if ":" in text and "(cid:" in text else text
+    return _GLYPH.sub(" ", text) if "(" in text and ":" in text and "(cid:" in text else text
 
 
 def _without_tags(text: str) -> str:
@@ -73,9 +75,23 @@ def _without_tags(text: str) -> str:
 
 
 def without_addresses(text: str) -> str:
-    if ("/" in text and ("://" in text or _HAS_PATH(text))) or "www." in text:
-        text = _URL.sub(" ", text)
-    return _MAIL_ADDRESS.sub(" ", text) if "@" in text else text
+    if "/" in text:
+        text = _removed_around(text, "/", _URL, _BEFORE_A_URLS_SLASH)
+    if "www." in text:
+        text = _removed_around(text, "www.", _URL)
+    return _removed_around(text, "@", _MAIL_ADDRESS) if "@" in text else text
+
+
+def _removed_around(text: str, mark: str, pattern: re.Pattern[str], after: tuple[str, ...] = ("",)) -> str:
+    """The pattern is slow, so it sees only what lies between the spaces around each mark."""
+    pieces, done, at = [], 0, text.find(mark)
+    while at >= 0:
+        if text.endswith(after, 0, at):
+            start, end = max(text.rfind(" ", done, at), done), text.find(" ", at) % (len(text) + 1)
+            pieces += text[done:start], pattern.sub(" ", text[start:end])
+            done = at = end
+        at = text.find(mark, at + 1)
+    return "".join([*pieces, text[done:]]) if pieces else text
 
 
 def with_lines_joined(text: str) -> str:
@@ -84,7 +100,7 @@ def with_lines_joined(text: str) -> str:
     >>> with_lines_joined("mem-\\nbrane, state-of-\\nthe-art, Anglo-\\nSaxon")
     'membrane, state-of-the-art, Anglo-Saxon'
     """
-    has_hyphen = "\n" in text and ("-\n" in text or "-\r" in text or "- \n" in text or not text.isascii())
+    has_hyphen = "\n" in text and (_ENDS_IN_A_HYPHEN(text) or "\xad" in text or "‐" in text)
     return str(_BROKEN_WORD.sub(_joint, text)) if has_hyphen else text
 
 

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
 _SENTENCE = re.compile(r"\S(?:[^\n.!?。©]++|[.!?](?!\s))*+[.!?。]?")
-_LETTERS = re.compile(r"[^\W\d_]+")
+_WORDS = re.compile(r"\b(?:(?:19|20)\d\d|page \d+(?: of \d+)?)\b|(\w+)")
+_MARKS_AS_SPACES = {code: code if chr(code).isalnum() or chr(code) == "_" else ord(" ") for code in range(128)}
 _LEAST_TEXTS, _LEAST_SHARE = 5, 0.0025
 _LEAST_WORDS_AT_THE_END, _LEAST_AT_THE_START, _LEAST_WITHIN = 3, 8, 15
 """Of a run of repeated sentences. A short one at the start is usually a title."""
@@ -17,8 +18,11 @@ _LEAST_SHARE_OF_WORDS = 0.003
 
 
 def wording_of(sentence: str) -> str:
-    """Without case, marks and numbers, since a notice differs only in its year."""
-    return " ".join(_LETTERS.findall(sentence.lower()))
+    """Without case, marks, years and page numbers, in which notices differ. Other numbers may be all that is said."""
+    lower = sentence.lower()
+    if lower.isascii() and (plain := lower.translate(_MARKS_AS_SPACES)).replace(" ", "").isalpha():
+        return " ".join(plain.split())  # the same, several times as fast
+    return " ".join(filter(None, _WORDS.findall(lower)))
 
 
 def hash_of(wording: str) -> str:

@@ -1,5 +1,6 @@
 """Texts as people wrote them: a stream of words with their capitals and hyphens, broken where no phrase goes on."""
 
+import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ _TOKEN = regex.compile(
 )
 """Markup, then a word, then any other mark."""
 _ADDRESS = regex.compile(r"@|://|^www\.|\w_\w|\w\.(?:com|org|edu|net|gov)\b|.{65}")
+_PLAIN_WORD = re.compile(r"([(\"]*)((?![A-Z]\.)[a-zA-Z0-9]+(?:-[a-zA-Z0-9]+)*)([,;:)\".?!]*)").fullmatch
+"""With the marks around it. Most pieces are such, and the rules would give the same more slowly."""
 _POSSESSIVE = regex.compile(r"['’]s$", regex.I)
 _IS_UNSPACED = regex.compile(UNSPACED, regex.V1).fullmatch
 _WORDS = regex.compile(r"\w*\p{L}\w*").findall
@@ -118,8 +121,8 @@ def _cut(piece: str) -> list[str]:
     """Its words, with an empty one for each break."""
     if piece.isascii() and piece.isalnum() and len(piece) < 65:
         return [piece]
-    if piece.isascii() and piece[-1:] in ",;:)" and piece[:-1].isalnum() and len(piece) < 65:
-        return [piece[:-1], ""]
+    if len(piece) < 65 and (plain := _PLAIN_WORD(piece)):
+        return [""] * len(plain[1]) + [plain[2]] + [""] * len(plain[3])
     piece = unicodedata.normalize("NFC", INVISIBLE.sub("", piece))
     if (segments := segments_of(piece))[1:]:  # a title joins words with spaces, so these make no phrases
         return [one for segment in segments for one in (*_TOKEN.findall(segment), "")]

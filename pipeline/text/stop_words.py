@@ -49,7 +49,7 @@ _WRONG_CODE_PAGE = str.maketrans("ýþð", "ışğ")
 """The published Turkish list was once read as Latin-1."""
 _ALEFS = "اأإآ"
 
-_CHARACTERS, _TEXTS = 400, 600
+_CHARACTERS, _TEXTS = 300, 500
 _LEAST_SHARE, _LEAST_SHARE_OF_ENGLISH = 0.1, 0.02
 _COMMONEST, _TELLING = 50, 6
 """So many of a language's commonest words must be on its list."""
@@ -105,7 +105,7 @@ def languages_of(texts: Sequence[str]) -> list[str]:
     """
     split, english = WordRules.current(()).split, stop_words_of("en")
     left = [words for text in texts[:_TEXTS] if (words := split(text[:_CHARACTERS]))]
-    if sum(4 * sum(word in english for word in words) < len(words) for words in left) <= _LEAST_SHARE * len(left):
+    if sum(6 * sum(word in english for word in words) < len(words) for words in left) <= _LEAST_SHARE * len(left):
         return ["en"]  # without loading the other lists
     tests = {code: is_stop_word(stop_words_of(code), [code]) for code in ("en", *known_languages())}
     owners = {word: [code for code, test in tests.items() if test(word)] for word in set().union(*left)}

@@ -72,13 +72,14 @@ def test_a_footer_is_found_at_the_end_of_long_texts_however_they_are_divided(pre
     "texts",
     [
         [f"Printer jam again\n{text}" for text in prose(60)],
+        [f"{text}\nprinter sales {number} against {number * 7} units" for number, text in enumerate(prose(60))],
         [*prose(60), *["My printer is jammed again"] * 30],
         [
             f"{text} The printer toner is empty, {noun}. Replace the printer toner."
             for text, noun in zip(prose(60), NOUNS, strict=False)
         ],
     ],
-    ids=["a title", "copies", "on the subject"],
+    ids=["a title", "figures", "copies", "on the subject"],
 )
 def test_what_is_repeated_but_says_something_stays(prepared, texts):
     result = prepared(records(texts))
