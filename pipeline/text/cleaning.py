@@ -84,7 +84,7 @@ def without_addresses(text: str) -> str:
 
 def _removed_around(text: str, mark: str, pattern: re.Pattern[str], after: tuple[str, ...] = ("",)) -> str:
     """The pattern is slow, so it sees only what lies between the spaces around each mark."""
-    pieces, done, at = [], 0, text.find(mark)
+    pieces, done, at = list[str](), 0, text.find(mark)
     while at >= 0:
         if text.endswith(after, 0, at):
             start, end = max(text.rfind(" ", done, at), done), text.find(" ", at) % (len(text) + 1)

@@ -111,17 +111,17 @@ def test_chinese_titles_are_words_and_not_pairs_of_characters(tmp_path, monkeypa
 
 def test_relatives_differ_and_a_parent_speaks_for_its_small_child():
     subjects = {
-        "dog": ["puppy", "leash", "kennel", "bark", "collar", "petted"],
-        "fish": ["aquarium", "petted"],
+        "dog": ["puppy", "leash", "kennel", "bark", "collar", "petcare"],
+        "fish": ["aquarium", "petcare"],
         "car": ["engine", "wheel"],
     }
     frame = write(subjects, ["the", "of"], nonsense("bcdfgklmnprt", 6), count=200).drop(range(240, 400))
     frame["labels"] = [[label] if label == "car" else ["animal", label] for label in frame["labels"]]
     titles = title_terms(TreeLAD(sweeps=10).fit(frame, max_df=1.0).tree_)
-    assert titles["animal"][0] == "petted"
+    assert titles["animal"][0] == "petcare"
     assert "aquarium" in titles["animal"]
     assert len({own[0] for own in titles.values()}) == 4
-    assert "petted" not in titles["dog"] + titles["fish"]
+    assert "petcare" not in titles["dog"] + titles["fish"]
 
 
 def test_counts_and_a_first_releases_corpus_get_titles_of_single_words(tmp_path):

@@ -20,6 +20,8 @@ corpus:
   - year
   filter: []
   label_delimiters: ;|
+  label_path_separator: '>'
+  embedding_field: null
   label_file: null
   encoding: null
   delimiter: null
@@ -36,9 +38,13 @@ corpus:
   repeated_ids: all
   validation_share: 0.05
   test_share: 0.1
-  embedding_field: null
   tokenizer: words
   strip_patterns: []
+  cleaning:
+  - markup
+  - addresses
+  - line_hyphens
+  - boilerplate
   stop_words:
   - auto
   extra_stop_words: []
@@ -98,7 +104,10 @@ treelad:
   placement_concentration: 0.1
   root_smoothing: 0.1
   parent_strength: 200.0
+  own_words: true
   classifier: true
+  learn_from_unlabelled: true
+  embeddings: auto
   classifier_cost: 0.5
   classifier_documents: 250000
   classifier_passes: null
@@ -106,6 +115,7 @@ documents:
   min_weight: 0.001
   outlier_above: 0.95
   max_labels: 50
+  training_scores: folds
 evaluate:
   reference: []
   split: all

@@ -274,5 +274,5 @@ def test_a_script_needs_no_main_guard_and_small_work_no_dask(tmp_path):
 
 def test_a_quiet_fit_warns_of_another_languages_stop_words():
     french = "Le chat et la souris sont dans une maison avec les enfants qui ne dorment pas pour nous."
-    with pytest.warns(UserWarning, match="French list"):
+    with pytest.warns(UserWarning, match="is in French"):
         TreeLAD(sweeps=2).fit([french, "Il pleut sur la ville."], ["animaux", "temps"])

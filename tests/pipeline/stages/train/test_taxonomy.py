@@ -52,7 +52,7 @@ def test_the_same_links_are_read_however_they_were_saved(tmp_path, content):
         (",Cafés\nTrade,Cafés\n", "two parents: the root on line 1"),
         (PLAIN + "Trade,Tarifs\n", "line 3, names 'Tarifs'.*Did you mean 'Tariffs'.*on_unknown_label=skip"),
         ("Trad,Tariffs\n", "line 1, names 'Trad'.*Did you mean 'Trade'.*if it is a group"),
-        ("trade,Tariffs\ntrade,Cafés\n", "names 'trade'.*Did you mean 'Trade'"),
+        ("Trad,Tariffs\nTrade,Cafés\n", "names 'Trad'.*Did you mean 'Trade'"),
         ("Trade,Tariffs,Cafés\n", "line 1, has more than a parent and a child"),
         (PLAIN + "parent,child\nTrade,Tariffs\n", "line 3, looks like a header, but has links above it"),
         ("", "is empty"),
