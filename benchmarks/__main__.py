@@ -31,7 +31,7 @@ def main() -> None:
         ],
         ["benchmarks.editing", *data],
         *([f"benchmarks.{name}", *data] for name in ("ntsntm_speed", "treelad_quality", "treelad_speed")),
-        ["benchmarks.learning_curves", *data],
+        *([f"benchmarks.{name}", *data] for name in ("learning_curves", "suspects")),
         ["benchmarks.treelad_size", "--work", work],
         *(["benchmarks.evaluate_speed", *data, "--topics", topics] for topics in (10, 50)),
         *([f"benchmarks.{name}", *data] for name in ("evaluate_scale", "scale")),

@@ -43,8 +43,9 @@ def read_mailbox(file: OpenFile) -> Records:
 
 def _messages(file: OpenFile) -> Iterator[tuple[int, bytes]]:
     """Of one that is too large, only enough to show it."""
-    lines, held, first, is_whole = io.BufferedReader(file.stream), bytearray(), file.line + 1, True
-    while line := lines.readline(_CHUNK):
+    lines = io.TextIOWrapper(io.BufferedReader(file.stream), "latin-1")  # for any line ends; it keeps every byte
+    held, first, is_whole = bytearray(), file.line + 1, True
+    while line := lines.readline(_CHUNK).encode("latin-1"):
         if is_whole and _SEPARATOR.fullmatch(line):
             yield first, bytes(held) if len(held) <= file.settings.max_characters else b""
             held, first = bytearray(), file.line + 1
@@ -89,7 +90,9 @@ def _body(message: EmailMessage, file: OpenFile) -> str:
     """The plain version if there is one, and no attachment."""
     for kind in ("plain", "html"):
         part = message.get_body((kind,))
-        content = part and part.get_payload(decode=True)
+        if part is not None and (transfer := part.get("content-transfer-encoding")):
+            part.replace_header("content-transfer-encoding", transfer.strip())  # or it would not be decoded
+        content = None if part is None else part.get_payload(decode=True)
         if part is not None and isinstance(content, bytes) and content.strip():
             text = _decoded(content, part.get_content_charset() or file.settings.encoding).replace("\r\n", "\n")
             return (without_markup(text) if kind == "html" else text).strip()

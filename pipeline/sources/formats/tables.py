@@ -111,10 +111,12 @@ def _find_header(file: OpenFile, opening: list[str | Broken], tabs: bool) -> Hea
             return Header([name.strip("'") for name in names], delimiter, True, lines, "'")
         if not settings.columns:
             rows = csv.reader(below[:_HEADER_WITHIN_LINES], delimiter=delimiter)
-            ends = [(cells, rows.line_num) for cells in islice(rows, 2)]
-            if extra := extra_header_rows(names, [cells for cells, _ in ends]):
-                file.remark("the rows below the header that describe its columns are no documents.")
-                lines += ends[extra - 1][1]
+            ends = [(cells, rows.line_num) for cells in islice(rows, _HEADER_BELOW_TITLE_LINES)]
+            for own in (ends, [end for end in ends if "".join(end[0]).strip()]):  # Orange's last may be blank
+                if extra := extra_header_rows(names, [cells for cells, _ in own]):
+                    file.remark("the rows below the header that describe its columns are no documents.")
+                    lines += own[extra - 1][1]
+                    break
         return Header(names, delimiter, True if quotes is None and delimiter != "\t" and not tabs else quotes, lines)
 
     rows, doubt = [line for line in texts if line.strip()], ""

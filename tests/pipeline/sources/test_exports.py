@@ -146,7 +146,10 @@ MAIL_TEXTS = ["Café\nCrème\nFrom here on\n\nFrom there", "Привет\nмир
 def test_mail_gives_its_subject_its_decoded_body_and_its_headers(tmp_path, kind):
     if kind == "eml":
         for number, mail in enumerate(mails()):
-            write(tmp_path / "Work" / f"{number}.eml", mail.as_bytes().replace(b"\n", b"\r\n"))
+            write(
+                tmp_path / "Work" / f"{number}.eml",
+                mail.as_bytes().replace(b"able\n", b"able \n").replace(b"\n", b"\r\n"),
+            )
     else:
         box = mailbox.mbox(tmp_path / "Inbox") if kind == "mbox" else mailbox.Maildir(tmp_path / "m").add_folder("Work")
         list(map(box.add, mails()))
@@ -198,6 +201,7 @@ def test_a_mailbox_is_divided_among_workers(tmp_path, cluster):
     divided = read(tmp_path / "a.mbox", cluster=cluster, part_bytes=4000)
     assert divided.texts == MAIL_TEXTS * 20
     assert divided.documents == read(tmp_path / "a.mbox").documents
+    assert read(write(tmp_path / "b", (tmp_path / "a.mbox").read_bytes().replace(b"\n", b"\r"))).texts == divided.texts
 
 
 def test_a_partitions_keys_are_labels_kept_fields_and_filters(prepared, tmp_path):
@@ -249,7 +253,7 @@ def test_single_quotes(tmp_path, quoting):
     ("name", "header"),
     [
         ("a.csv", 'labels,text\nGroup,"What did\nyou like?"\n"{""ImportId"":""QID2""}","{""ImportId"":""QID1""}"\n'),
-        ("a.csv", "labels,text\n,Open-Ended Response\n"),
+        ("a.csv", "labels,text\n,\n,Open-Ended Response\n"),
         ("a.tab", "labels\ttext\nd\tstring\nclass\tmeta include=True\n"),
     ],
     ids=["Qualtrics", "SurveyMonkey", "Orange"],
