@@ -149,7 +149,8 @@ class PartitionedSampler(Sampler):
 
 def report_partitions(corpus: Labelled, seed: int) -> None:
     documents = corpus.loaded.splits["train"]
-    schedule, alone = Schedule.of(DEFAULT, len(documents)), corpus.perplexity(trained(corpus, DEFAULT, seed))
+    as_sampled = DEFAULT.model_copy(update={"own_words": False})
+    schedule, alone = Schedule.of(DEFAULT, len(documents)), corpus.perplexity(trained(corpus, as_sampled, seed))
     print(f"{corpus.name}, 1 partition: perplexity {alone:.1f}")
     for partitions in (2, 8, 32):
         rank = Rank([documents.take(rows) for rows in np.array_split(np.arange(len(documents)), partitions)])

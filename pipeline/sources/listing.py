@@ -61,12 +61,13 @@ def well_formed(name: str) -> str:
     return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def is_wanted(relative: str, shown: str, include: Sequence[str], findings: Findings) -> bool:
-    """Whether to read a file that was found in a folder or an archive."""
+def is_wanted(relative: str, shown: str, include: Sequence[str], findings: Findings, left_out: set[str]) -> bool:
+    """Whether to read a file that was found in a folder or an archive. `left_out` grows with those that are not."""
     if include:
         return any(matches(relative, pattern) for pattern in include) and not re.search(r"(^|/)\.", relative)
-    if is_companion(relative) or is_system_file(relative):
+    if is_companion(relative, left_out) or is_system_file(relative):
         if not re.search(r"(^|/)(\.|__MACOSX/|_SUCCESS$)", relative):
+            left_out.add(relative)
             findings.remark("left out, as the name is not a document's. corpus.include chooses the files.", shown)
         return False
     return True
@@ -113,10 +114,10 @@ def _list(location: Location, include: Sequence[str], avoided: tuple[str, ...], 
         base, found = path, _walk(location, path)
 
     avoided = tuple(prefix for prefix in avoided if not f"{base}/".startswith(prefix))
-    source = Source(location, base, [])
+    source, left_out = Source(location, base, []), set[str]()
     for file in sorted(found):
         name = source.name(file)
-        if not f"{file.path}/".startswith(avoided) and is_wanted(name, name, include, findings):
+        if not f"{file.path}/".startswith(avoided) and is_wanted(name, name, include, findings, left_out):
             source.files.append(file)
     if not source.files:
         advice = "Check it and corpus.include." if include else location.path_advice

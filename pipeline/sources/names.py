@@ -1,6 +1,7 @@
 """What the names of files and folders say."""
 
 import re
+from collections.abc import Container
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from urllib.parse import unquote
@@ -20,10 +21,12 @@ _COMPANION = re.compile(
     r"|vocab(ulary)?(\..*)?\.txt|.*\.(vocab|qrels|dtd|ya?ml|md5|sha\d+)"
 )
 _BOOKKEEPING = re.compile(
-    r"(^|/)((state|dataset_(infos?|dict))\.json|cache-[0-9a-f]{16}\w*\.arrow"
-    r"|dovecot[-.][^/]*|courier(imap|pop3d)[^/]*|maildir(folder|size)|subscriptions|tmp/\d{9,}\.[^/]*)$"
+    r"(^|/)(dataset_(infos?|dict)\.json|cache-[0-9a-f]{16}\w*\.arrow|maildir(folder|size)|courier(imap|pop3d)[a-z]+"
+    r"|dovecot(-uid|-keywords|(\.list)?\.index|\.mailbox\.log)[^/]*|tmp/\d{9,}\.M\d[^/]*)$"
 )
 """What Hugging Face's datasets and mail servers keep beside the documents."""
+_ONLY_BESIDE = {"state.json": "dataset_info.json", "subscriptions": "dovecot-uidlist"}
+"""Documents may have these names too."""
 _IN_A_MAILDIR = re.compile(r"(?:^|/)(?:cur|new)/(?=[^/]+$)")
 _MAIL_FOLDER = re.compile(r"(^|/)\.(?=[^/]+/(cur|new)/[^/]+$)")
 _PARTITION = re.compile(r"([^=?&]+)=(.*)")
@@ -40,9 +43,13 @@ def is_system_file(relative: str) -> bool:
     return _SYSTEM_FILE.search(_MAIL_FOLDER.sub(r"\1", relative)) is not None
 
 
-def is_companion(relative: str) -> bool:
-    """A file, usually at the top of a download, that describes the documents rather than holding any."""
-    if _BOOKKEEPING.search(relative):
+def is_companion(relative: str, earlier: Container[str]) -> bool:
+    """A file, usually at the top of a download, that describes the documents rather than holding any.
+
+    `earlier` are the companions that came before it.
+    """
+    folder, slash, name = relative.rpartition("/")
+    if _BOOKKEEPING.search(relative) or f"{folder}{slash}{_ONLY_BESIDE.get(name)}" in earlier:
         return True
     return "/" not in relative and _COMPANION.fullmatch(_COMPRESSED.sub("", relative.lower())) is not None
 

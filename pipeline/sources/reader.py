@@ -138,6 +138,7 @@ class PartReader:
         return self._settings.reading({name: value for own in overrides for name, value in own.items()})
 
     def _read_archive(self, name: str, shown: str, members: Members) -> Outcomes:
+        left_out = set[str]()
         for member, open_member in members:
             member = well_formed(posixpath.normpath(member).lstrip("/"))
             # What describes a download sits at its top, or in its one top folder.
@@ -147,6 +148,7 @@ class PartReader:
                 f"{name}/{member}",
                 self._settings.include,
                 self._findings,
+                left_out,
             ):
                 continue
             try:

@@ -91,6 +91,7 @@ def test_a_saved_dataset_gives_its_classes_names(tmp_path, name):
     assert [one.labels for one in read(tmp_path, label_field="label").documents] == [["elm"], ["oak; old"], []]
     assert [one.labels for one in read(tmp_path, label_field="tags").documents] == [["oak; old", "elm"], [], ["elm"]]
     assert "If 'label' holds them" in read(tmp_path).notes
+    assert read(write(tmp_path / "places/state.json", jsonl(RECORDS)).parent).records == RECORDS
 
 
 def test_a_workbook_with_titles_and_several_sheets(prepared, tmp_path):
