@@ -1,4 +1,4 @@
-"""Measure every figure of docs/benchmarks.md afresh, one benchmark after another. It takes over an hour."""
+"""Measure every figure of docs/benchmarks.md afresh, one benchmark after another. It takes several hours."""
 
 import shutil
 import subprocess

@@ -112,7 +112,7 @@ def remembered(file: Path, compute: Callable[[], Figures]) -> Figures:
 def main() -> None:
     parser = folder_arguments(__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3, 4, 5])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     for name, variant, chosen in (entry for part in arguments.parts for entry in PARTS[part]):
