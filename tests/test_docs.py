@@ -86,7 +86,8 @@ def test_getting_started_leads_from_a_csv_to_a_named_tree(cluster, tmp_path, mon
     fields = "  fields: id, package, body; used: body, id, package\n"
     assert fields in before
     assert fields in follow(before)
-    Path("runs/scipy/ntsntm/names.csv").write_text(names)
+    ids = iter("123")  # a smaller tree has other top branches
+    Path("runs/scipy/ntsntm/names.csv").write_text(re.sub(r"\d+", lambda _: next(ids), names))
     assert "] Signal processing (" in follow(after)
     assert "Signal processing" in Path("tree.csv").read_text(encoding="utf-8")
     assert "Signal processing" in Path("runs/scipy/report.html").read_text(encoding="utf-8")
