@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from topictree.api.tree import Tree
     from topictree.models.tree.comparison import Comparison
     from topictree.models.tree.tree import Node
+    from topictree.pipeline.stages.explain.explain import Explanation
 
 __version__ = "0.2.0"
 __all__ = [
     "NTSNTM",
     "Comparison",
+    "Explanation",
     "InputError",
     "Node",
     "NotFittedError",
@@ -25,7 +27,12 @@ __all__ = [
     "TreeLAD",
 ]
 
-_ON_FIRST_USE = {"Comparison": "models.tree.comparison", "Node": "models.tree.tree", "Tree": "api.tree"}
+_ON_FIRST_USE = {
+    "Comparison": "models.tree.comparison",
+    "Node": "models.tree.tree",
+    "Tree": "api.tree",
+    "Explanation": "pipeline.stages.explain.explain",
+}
 """They need NumPy, which `topictree --help` should not wait for."""
 
 

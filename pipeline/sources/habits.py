@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from topictree.pipeline.sources.fields import canonical
 
 _ORANGE_TYPES = {"string", "text", "s"}
-_ORANGE_FLAGS = re.compile(r"((class|meta|ignore|weight|[cmiw]|\S+=\S+)\s*)*")
+_ORANGE_FLAGS = {"class", "meta", "ignore", "weight", "c", "m", "i", "w"}
 _ROWS = 200
 
 
@@ -16,7 +16,7 @@ def extra_header_rows(names: Sequence[str], below: Sequence[Sequence[str]]) -> i
     second, third = (below[row] if row < len(below) else () for row in range(2))
     if any(cell.startswith('{"ImportId":') for cell in third):
         return 2  # Qualtrics
-    has_flags = below[1:] and all(map(_ORANGE_FLAGS.fullmatch, third))
+    has_flags = below[1:] and all(flag in _ORANGE_FLAGS or "=" in flag[1:-1] for flag in " ".join(third).split())
     if has_flags and _ORANGE_TYPES & set(second) and (any(third) or {"discrete", "continuous"} & set(second)):
         return 2
     # The questions, from Qualtrics's older files and its workbooks, and from SurveyMonkey.

@@ -122,8 +122,9 @@ def _header(opening: list[Row], file: OpenFile) -> tuple[list[str], int] | None:
     # A title may be the text column's name too.
     if (at := next((at for at in naming if _filled(rows[at]) > 1), next(iter(naming), None))) is None:
         return None
-    is_below_a_gap = at and opening[at][0] > opening[at - 1][0] + 1
-    if at and not is_below_a_gap and max(map(_filled, rows[:at])) >= max(_filled(rows[at]), 1 + (at == 1)):
+    # In a table of one column, a title is as wide as the header, and only its place sets it apart.
+    is_apart = at == 1 or opening[at][0] > opening[at - 1][0] + 1
+    if at and max(map(_filled, rows[:at])) >= max(_filled(rows[at]), 1 + is_apart):
         return None
     return rows[at], at + 1 + extra_header_rows(rows[at], rows[at + 1 : at + 3])
 

@@ -107,6 +107,8 @@ def test_a_workbook_with_titles_and_several_sheets(prepared, tmp_path):
     assert "left out: notes" in result.summary.notes[0]
     with pytest.raises(InputError, match="no visible sheet with a column 'text'"):
         read(write(tmp_path / "a.xlsx", workbook(data=[["body", "medium"], ["oak", "text"], ["elm", "film"]])))
+    with pytest.raises(InputError, match="no visible sheet with a column 'text'"):
+        read(write(tmp_path / "a.xlsx", workbook(data=[["body", "medium"], [], ["oak", "text"], ["elm", "film"]])))
     with pytest.raises(InputError, match=r"save it as \.xlsx"):
         read(write(tmp_path / "a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0"))
 
@@ -266,6 +268,11 @@ def test_rows_that_describe_the_columns_are_no_documents(tmp_path, cluster, name
     assert result.texts == [f"oak {n}" for n in range(500)]
     assert result.documents[0].line == header.count("\n") + 1
     assert read(file, cluster=cluster, part_bytes=1500).documents == result.documents
+
+
+def test_a_cell_with_many_equals_signs_is_not_searched_for_ever_for_oranges_flags(tmp_path):
+    text = "&".join(["key=value"] * 100) + " is the query"
+    assert read(write(tmp_path / "a.csv", f"id,text\n1,oak\n2,{text}\n")).texts == ["oak", text]
 
 
 def test_columns_make_tables_of_text_files(tmp_path):
