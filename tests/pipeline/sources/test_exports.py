@@ -272,7 +272,7 @@ def test_rows_that_describe_the_columns_are_no_documents(tmp_path, cluster, name
 
 def test_a_cell_with_many_equals_signs_is_not_searched_for_ever_for_oranges_flags(tmp_path):
     text = "&".join(["key=value"] * 100) + " is the query"
-    assert read(write(tmp_path / "a.csv", f"id,text\n1,oak\n2,{text}\n")).texts == ["oak", text]
+    assert read(write(tmp_path / "a.csv", f"text,id\noak,1\n{text},2\n")).texts == ["oak", text]
 
 
 def test_columns_make_tables_of_text_files(tmp_path):
