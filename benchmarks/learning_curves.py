@@ -114,7 +114,7 @@ def labelled_corpus(data: Path, work: Path, name: str) -> tuple[Documents, Truth
     if name in ("bills", "reuters-modapte"):
         run = prepared(data, work, name)
         documents, corpus = Loaded.of(run).splits["train"], Corpus.open(run.folder)
-        truth = documents.label_matrix(corpus.manifest.label_count).toarray() > 0
+        truth = documents.has_label(corpus.manifest.label_count)
     else:
         run = Run.open(str(work / f"{name}-classes"), overrides=["corpus.keep_fields=gold", "corpus.label_field=null"])
         prepare(run, [str(data / "gold" / f"{name}.jsonl.gz")], InProcess(), Progress(quiet=True))

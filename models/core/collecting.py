@@ -6,7 +6,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from topictree.models.core.documents import Documents, starts_from
+from topictree.models.core.documents import Documents, starts_of
 from topictree.models.core.rank import Arrays, Group, from_first_rank
 
 
@@ -27,10 +27,10 @@ def gathered(own: NDArray[Any], group: Group) -> NDArray[Any]:
 def gathered_documents(own: Documents, group: Group, vector_size: int = 0) -> Documents:
     """Every rank's, in the corpus's order, and without their ids."""
     return Documents(
-        starts_from(gathered(np.diff(own.word_starts), group)),
+        starts_of(gathered(np.diff(own.word_starts), group)),
         gathered(own.word_ids, group),
         gathered(own.counts, group),
-        starts_from(gathered(np.diff(own.label_starts), group)),
+        starts_of(gathered(np.diff(own.label_starts), group)),
         gathered(own.label_ids, group),
         gathered(own.positions, group),
         vectors=gathered(own.vectors_of(vector_size), group) if vector_size else None,

@@ -1,6 +1,6 @@
 """A block of documents as bags of words: what both models read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -45,7 +45,7 @@ class Documents:
             word_starts=rows.indptr.astype(np.int64),
             word_ids=rows.indices.astype(np.int32),
             counts=rows.data.astype(np.int32),
-            label_starts=starts_from(np.array([len(own) for own in labels], np.int64)),
+            label_starts=starts_of([len(own) for own in labels]),
             label_ids=np.array([label for own in labels for label in own], np.int32),
             positions=np.arange(rows.shape[0], dtype=np.int64),
         )
@@ -55,10 +55,10 @@ class Documents:
         if len(blocks) < 2:
             return blocks[0] if blocks else cls.from_matrix(np.zeros((0, 1)))
         return cls(
-            word_starts=starts_from(np.concatenate([np.diff(block.word_starts) for block in blocks])),
+            word_starts=starts_of(np.concatenate([np.diff(block.word_starts) for block in blocks])),
             word_ids=np.concatenate([block.word_ids for block in blocks]),
             counts=np.concatenate([block.counts for block in blocks]),
-            label_starts=starts_from(np.concatenate([np.diff(block.label_starts) for block in blocks])),
+            label_starts=starts_of(np.concatenate([np.diff(block.label_starts) for block in blocks])),
             label_ids=np.concatenate([block.label_ids for block in blocks]),
             positions=np.concatenate([block.positions for block in blocks]),
             ids=_joined([block.ids for block in blocks]),
@@ -69,7 +69,7 @@ class Documents:
         return len(self.positions)
 
     def token_counts(self) -> NDArray[np.int64]:
-        return np.diff(starts_from(self.counts)[self.word_starts])
+        return np.diff(starts_of(self.counts)[self.word_starts])
 
     def hashes(self) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
         """Of each one's words, and of its words and labels. Stored models rely on these values."""
@@ -92,6 +92,10 @@ class Documents:
         ones = np.ones(len(self.label_ids), np.float32)
         return csr_array((ones, self.label_ids, self.label_starts), (len(self), label_count))
 
+    def has_label(self, label_count: int) -> NDArray[np.bool_]:
+        """Documents × labels."""
+        return np.asarray(self.label_matrix(label_count).astype(np.bool_).toarray())
+
     def vectors_of(self, size: int) -> NDArray[np.float32]:
         """With zeros where none were given."""
         return np.zeros((len(self), size), np.float32) if self.vectors is None else self.vectors
@@ -99,7 +103,7 @@ class Documents:
     def with_labels(self, has_label: NDArray[np.bool_]) -> Self:
         """From documents × labels, in place of their own."""
         label_ids = has_label.nonzero()[1].astype(np.int32)
-        return replace(self, label_starts=starts_from(has_label.sum(axis=1)), label_ids=label_ids)
+        return replace(self, label_starts=starts_of(has_label.sum(axis=1)), label_ids=label_ids)
 
     def in_blocks(self, size: int) -> Iterator[Self]:
         for start in range(0, len(self), size):
@@ -133,7 +137,7 @@ def _hashed_rows(values: NDArray[np.uint64], starts: NDArray[np.int64]) -> NDArr
     return np.diff(np.concatenate([np.zeros(1, np.uint64), scrambled(values).cumsum()])[starts])
 
 
-def starts_from(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+def starts_of(lengths: Sequence[int] | NDArray[np.integer]) -> NDArray[np.int64]:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
@@ -142,5 +146,5 @@ def starts_from(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
 def _gather(starts: NDArray[np.int64], rows: NDArray[np.integer]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The starts of the chosen rows of a ragged array, and the index of each of their entries."""
     lengths = starts[rows + 1] - starts[rows]
-    new_starts = starts_from(lengths)
+    new_starts = starts_of(lengths)
     return new_starts, np.repeat(starts[rows] - new_starts[:-1], lengths) + np.arange(new_starts[-1])

@@ -39,7 +39,7 @@ class LabelTally:
 
         Any other true label is missed, and earns nothing from the place that a tie would give it.
         """
-        truth = documents.label_matrix(scores.shape[1]).toarray() > 0
+        truth = documents.has_label(scores.shape[1])
         places, ranked = best_first(scores[:, learnt], len(learnt))
         labels, has_words = learnt[places], np.diff(documents.word_starts)[:, None] > 0
         right, predicted = has_words & np.take_along_axis(truth, labels, axis=1), has_words & chosen

@@ -31,7 +31,7 @@ class Completed(Sequence[Documents]):
         for index, block in enumerate(rank.training):
             pieces = [csr_array((0, labels), dtype=np.bool_)]
             for documents in block.in_blocks(_CELLS_AT_ONCE // labels):
-                has_label = documents.label_matrix(labels).astype(np.bool_).toarray()
+                has_label = documents.has_label(labels)
                 rows = np.flatnonzero(np.diff(documents.label_starts) == 0)
                 has_label[rows] = classifier.rule.chosen(classifier.scores(documents.take(rows)))
                 pieces.append(csr_array(has_label))

@@ -126,6 +126,6 @@ def _tally(model: FittedTreeLAD, blocks: Iterable[Documents], on_block: Callable
     for block in blocks:
         for labelled in block.take(np.flatnonzero(np.diff(block.label_starts))).in_blocks(_DOCUMENTS_AT_ONCE):
             scores = model.label_scores(model.label_weights(labelled))
-            tally += tally_scores(scores, labelled.label_matrix(scores.shape[1]).toarray() > 0)
+            tally += tally_scores(scores, labelled.has_label(scores.shape[1]))
             on_block()
     return tally

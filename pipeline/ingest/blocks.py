@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from topictree.errors import InputError
+from topictree.models.core.documents import starts_of
 from topictree.pipeline.ingest.bundles import read_bundle, write_bundle
 from topictree.pipeline.ingest.kept import KeptTypes, as_type, kept_column
 from topictree.pipeline.ingest.splits import draw, hint_code
@@ -20,7 +21,7 @@ from topictree.pipeline.sources.labels import label_key
 from topictree.pipeline.sources.records import Document, Rejection
 from topictree.pipeline.sources.values import as_text, composed
 from topictree.pipeline.storage.location import Location
-from topictree.pipeline.text.bags import Bags, starts_of
+from topictree.pipeline.text.bags import Bags
 from topictree.pipeline.text.tokenizer import Tokenizer
 
 BLOCK_CHARACTERS = 16_000_000

@@ -23,7 +23,7 @@ from topictree.pipeline.text.tokenizer import Tokenizer
 
 SAMPLED_TEXTS = 20_000
 _CHARACTERS = 14_000_000
-_MARGIN = 4
+MARGIN = 4
 """A block only guesses the size of the corpus, so it sets aside this many times what the guess calls for."""
 _PASSAGE_LENGTH = 1200
 _PASSAGE = re.compile(rf".{{1,{_PASSAGE_LENGTH}}}[^.\n。]{{0,300}}", re.DOTALL)
@@ -59,8 +59,8 @@ def texts_for_terms(block: Block, documents: list[Document], likely_rows: float)
     keys = keys_of(block.origins["order"].to_numpy()[owners], parts, block.words.lengths())
     has_text = np.array([document.counts is None for document in documents])[owners]
     rows, length = (
-        np.flatnonzero(has_text & is_sampled(keys, likely_rows / _MARGIN)),
-        _length_for(likely_rows / _MARGIN),
+        np.flatnonzero(has_text & is_sampled(keys, likely_rows / MARGIN)),
+        _length_for(likely_rows / MARGIN),
     )
     texts = [
         block.texts[owner][part][: length + 1]

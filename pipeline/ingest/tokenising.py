@@ -20,8 +20,8 @@ from topictree.pipeline.ingest.bundles import read_partition, write_bundle
 from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.sample import Cutoff, find_cutoffs, in_sample
 from topictree.pipeline.ingest.splits import SPLIT_HINTS
-from topictree.pipeline.ingest.survey import texts_for_the_survey
 from topictree.pipeline.ingest.term_sample import texts_for_terms
+from topictree.pipeline.ingest.text_profile import texts_for_the_profile
 from topictree.pipeline.run_folder.corpus import StoredFile
 from topictree.pipeline.settings.conditions import Condition
 from topictree.pipeline.settings.corpus import CorpusSettings, ReadingSettings
@@ -168,8 +168,8 @@ def tokenise_part(reading: Reading, tokenizer: Tokenizer, scratch: Location, job
                 likely_rows = job.scale * sum(one.rows for one in result.blocks)
                 likely_documents = job.scale * sum(one.documents for one in result.blocks)
                 for_terms = texts_for_terms(block, documents, likely_rows)
-                for_survey = texts_for_the_survey(block, documents, likely_documents)
-                write_bundle(scratch / f"{name}.texts", [for_terms, for_survey])
+                for_profile = texts_for_the_profile(block, documents, likely_documents)
+                write_bundle(scratch / f"{name}.texts", [for_terms, for_profile])
             del block
         documents.clear()  # before the next batch is read
     done.write_bytes(msgspec.json.encode(result))

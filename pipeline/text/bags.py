@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from topictree.models.core.documents import starts_of
+
 
 @dataclass(frozen=True)
 class Bags:
@@ -89,9 +91,3 @@ class Bags:
         ids, counts, starts = self.ids.view(), self.counts.view(), self.starts.view()
         ids.flags.writeable = counts.flags.writeable = starts.flags.writeable = False
         return ids, counts, starts
-
-
-def starts_of(lengths: Sequence[int] | NDArray[np.integer]) -> NDArray[np.int64]:
-    starts = np.zeros(len(lengths) + 1, np.int64)
-    starts[1:] = np.cumsum(lengths)
-    return starts

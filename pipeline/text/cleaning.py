@@ -7,7 +7,7 @@ from collections.abc import Callable
 import regex
 
 _INLINE = "b|i|u|em|strong|sub|sup|inf|mark|small|wbr"
-_BLOCKS = "p|div|br|hr|li|ul|ol|dl|dt|dd|tr|table|h[1-6]|blockquote|pre|section|article|header|footer|title|body|html"
+_BLOCKS = "p|div|br|hr|li|ul|ol|dl|dt|dd|tr|table|blockquote|pre|section|article|header|footer|title|body|html"
 _OTHERS = "a|span|font|img|td|th|tbody|thead|code|tt|center|head|meta|link|nav|figure|caption|italic|bold|cite|s|del"
 _NAME = r"[a-z][a-z0-9]*+(?:[:_-][a-z0-9]++)*+"
 _VALUE = r"""\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s"'<>]++)"""

@@ -5,18 +5,16 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import regex
 import Stemmer
 from numpy.typing import NDArray
 
 from topictree.pipeline.text.stop_words import known_languages, stop_words_of
-from topictree.pipeline.text.words import UNSPACED
+from topictree.pipeline.text.words import is_one_unspaced
 
 _COMMONEST, _TELLING = 50, 10
 """Some lists have a few words that are also English."""
 _SLIGHT_CHARACTERS = "的了是在和与及或也都就而着被把这那们我你他她它吗呢吧啊个之其はがをにでとものへやかてただ"
 """Particles and pronouns of Chinese and Japanese. The published lists also have characters that begin many nouns."""
-_IS_ONE_CHARACTER = regex.compile(UNSPACED, regex.V1).fullmatch
 _VAGUE = """
     able actually additional approach approaches article available bad based believe best better big called certain
     compared comprehensive consider demonstrate demonstrates different effective effectiveness enables example existing
@@ -41,12 +39,13 @@ class Language:
     def of(cls, commonest_first: Sequence[str], dropped: Collection[str]) -> Self:
         """The language is that whose stop words are among the commonest, or among those that the tokenizer drops."""
         english, commonest = stop_words_of("en"), commonest_first[:_COMMONEST]
-        foreign = {*commonest, *dropped} - english
-        name = max(known_languages().values(), key=lambda name: len(foreign & stop_words_of(name)))
-        is_other = len(foreign & stop_words_of(name)) >= max(_TELLING, len(english.intersection(commonest)))
-        own = stop_words_of(name) if is_other else frozenset()
-        words = (word for word in (*own, *dropped) if not _IS_ONE_CHARACTER(word))
-        return cls(name if is_other else "english", frozenset({*words, *_SLIGHT_CHARACTERS}))
+        foreign, needed = {*commonest, *dropped} - english, max(_TELLING, len(english.intersection(commonest)))
+        others = known_languages().values() if len(foreign) >= needed else ()  # loading every list takes time
+        found = {name: len(foreign & stop_words_of(name)) for name in others}
+        name = max((name for name in found if found[name] >= needed), key=found.__getitem__, default="english")
+        own = () if name == "english" else stop_words_of(name)
+        words = (word for word in (*own, *dropped) if not is_one_unspaced(word))
+        return cls(name, frozenset({*words, *_SLIGHT_CHARACTERS}))
 
     def worths(self, terms: Sequence[str]) -> NDArray[np.float32]:
         """From 0 to 1, how well each could name a subject, going by its words alone."""

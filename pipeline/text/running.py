@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 import regex
 from numpy.typing import NDArray
 
-from topictree.pipeline.text.bags import starts_of
+from topictree.models.core.documents import starts_of
 from topictree.pipeline.text.language import Language
-from topictree.pipeline.text.words import INVISIBLE, SPACED, UNSPACED, segments_of
+from topictree.pipeline.text.words import INVISIBLE, SPACED, UNSPACED, is_one_unspaced, segments_of
 
 BREAK = 0
 """The form of all punctuation, addresses and ends of texts."""
@@ -30,7 +30,6 @@ _ADDRESS = regex.compile(r"@|://|^www\.|\w_\w|\w\.(?:com|org|edu|net|gov)\b|.{65
 _PLAIN_WORD = re.compile(r"([(\"]*)((?![A-Z]\.)[a-zA-Z0-9]+(?:-[a-zA-Z0-9]+)*)([,;:)\".?!]*)").fullmatch
 """With the marks around it. Most pieces are such, and the rules would give the same more slowly."""
 _POSSESSIVE = regex.compile(r"['’]s$", regex.I)
-_IS_UNSPACED = regex.compile(UNSPACED, regex.V1).fullmatch
 _WORDS = regex.compile(r"\w*\p{L}\w*").findall
 
 
@@ -87,7 +86,7 @@ class RunningText:
     @cached_property
     def is_unspaced(self) -> NDArray[np.bool_]:
         """For each form, whether it is one character of Chinese or Japanese."""
-        return np.array([len(word) == 1 and bool(_IS_UNSPACED(word)) for word in self.words])
+        return np.array([len(word) == 1 and bool(is_one_unspaced(word)) for word in self.words])
 
     @cached_property
     def is_slight(self) -> NDArray[np.bool_]:
@@ -126,7 +125,7 @@ def _cut(piece: str) -> list[str]:
     piece = unicodedata.normalize("NFC", INVISIBLE.sub("", piece))
     if (segments := segments_of(piece))[1:]:  # a title joins words with spaces, so these make no phrases
         return [one for segment in segments for one in (*_TOKEN.findall(segment), "")]
-    if _ADDRESS.search(piece) and not any(map(_IS_UNSPACED, piece)):
+    if _ADDRESS.search(piece) and not any(map(is_one_unspaced, piece)):
         return [""]
     return [one for word in _TOKEN.findall(piece) for one in _POSSESSIVE.split(word)]
 

@@ -43,7 +43,7 @@ _MISSING_FROM_THE_LISTS = {
     "zh": "一个 这个 那个 这些 那些 这样 没有 可以 因为 所以 但是 如果 就是 "
     "还是 不是 也是 都是 什么 自己 已经 以及 或者 而且 对于 其中",
 }
-_SLIGHT = {"zh": re.compile("(?!目的|了解).*[的了吗呢吧啊们].*"), "ja": re.compile("[ぁ-ゖ]+")}
+_SLIGHT = {"zh": "(?!目的|了解).*[的了吗呢吧啊们].*", "ja": "[ぁ-ゖ]+"}
 """Pairs of characters that are, or straddle, a particle. No list could hold them all."""
 _WRONG_CODE_PAGE = str.maketrans("ýþð", "ışğ")
 """The published Turkish list was once read as Latin-1."""
@@ -92,7 +92,7 @@ def stop_words_of(language: str) -> frozenset[str]:
 
 
 def is_stop_word(words: frozenset[str], languages: Sequence[str]) -> Callable[[str], object]:
-    if not (patterns := [_SLIGHT[code].pattern for code in languages if code in _SLIGHT]):
+    if not (patterns := [_SLIGHT[code] for code in languages if code in _SLIGHT]):
         return words.__contains__
     is_slight = re.compile("|".join(patterns)).fullmatch
     return lambda word: word in words or is_slight(word)

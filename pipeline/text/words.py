@@ -20,6 +20,7 @@ _BETWEEN_WORDS = regex.compile(r"[^\p{L}\p{M}\p{Nd}]+\p{M}*")
 UNSPACED = r"[[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}]&&\p{L}]"
 SPACED = rf"[[\p{{L}}\p{{Nd}}]--{UNSPACED}]"
 _RUN = regex.compile(rf"({UNSPACED}+)|({SPACED}[{SPACED}\p{{M}}]*)", regex.V1)
+is_one_unspaced = regex.compile(UNSPACED, regex.V1).fullmatch
 _UNSPACED_PAIR = regex.compile(rf"{UNSPACED}{{2}}", regex.V1)
 _BETWEEN_SPACES = re.compile(r"\S+")
 _RUNNING_WORD = regex.compile(rf"\S(?:(?!{UNSPACED}{{2}})\S)*+", regex.V1)

@@ -66,6 +66,13 @@ class _Census:
         return Features(idf.astype(np.float32), self.centre)
 
 
+@dataclass(frozen=True, eq=False)
+class _Guesses:
+    documents: Documents
+    labels: NDArray[np.bool_]
+    """Heads × documents × labels. Only the first rank's are filled."""
+
+
 def fit_classifier(
     rank: Rank,
     words: int,
@@ -95,25 +102,25 @@ class _Training:
         self._features = census.features(len(self._roster.keys) / len(self._roster))
         counts = np.zeros((2, self._labels), np.int64)
         for documents, _ in self._examples():
-            truth = self._truth(documents)
+            truth = documents.has_label(self._labels)
             counts += truth.sum(axis=0), paths.deepest(truth).sum(axis=0)
         rank.group.sum_in_place(counts)
         self._is_exclusive = bool(counts[1].sum() == len(self._roster))
         self._frequencies = counts[int(self._is_exclusive)]
 
-    def guesses(self) -> Arrays:
-        """The teacher's, for each head, and on the first rank the documents. None if they would add little."""
+    def guesses(self) -> _Guesses | None:
+        """The teacher's. None if they would add little."""
         most = min(_UNLABELLED_AMONG, _SAMPLE_CELLS // self._labels)
         if len(self._roster) > _MOST_LABELLED_TO_TEACH or not self._settings.learn_from_unlabelled:
-            return {}
+            return None
         unlabelled = self._gathered(
             block.take(np.flatnonzero((np.diff(block.label_starts) == 0) & (block.positions < most)))
             for block in self._rank.training
         )
         unlabelled = unlabelled.take(np.sort(np.unique(unlabelled.hashes()[0], return_index=True)[1]))
         if len(unlabelled) < max(_LEAST_UNLABELLED, len(self._roster) / 2) or len(set(self._roster.folds)) < FOLDS:
-            return {}
-        labelled, self._unlabelled = self._gathered(documents for documents, _ in self._examples()), unlabelled
+            return None
+        labelled = self._gathered(documents for documents, _ in self._examples())
         guesses = np.zeros((_HEADS, len(unlabelled), self._labels), np.bool_)
         if self._rank.group.rank == 0:
             from topictree.models.core.adam import own_torch
@@ -124,24 +131,24 @@ class _Training:
                 for head in range(_HEADS):
                     seen = self._roster.example_folds != head
                     guesses[head] = teacher.guesses(self._targets(labelled), seen, self._is_exclusive)
-        return {"guesses": guesses}
+        return _Guesses(unlabelled, guesses)
 
     def solved(
-        self, guesses: Arrays | None, on_progress: Callable[[float], None], journal: Journal | None
+        self, guesses: _Guesses | None, on_progress: Callable[[float], None], journal: Journal | None
     ) -> NDArray[np.float32]:
         """Heads × features × labels."""
         given, examples = len(self._roster), Examples(self._rank, len(self._features), self._labels)
-        guessed = 0 if guesses is None else _HEADS * len(self._unlabelled)
+        guessed = 0 if guesses is None else _HEADS * len(guesses.documents)
         slots = np.random.default_rng(self._seed).permutation(given + guessed) if guessed else np.arange(given)
         for documents, numbers in self._examples():
             uses = 2**_HEADS - 1 - (1 << self._roster.example_folds[numbers].astype(np.int64))
             examples.add(slots[numbers], self._features.of(documents), csr_array(self._targets(documents)), uses)
         if guesses and self._rank.group.rank == 0:
-            features = self._features.of(self._unlabelled)
+            features = self._features.of(guesses.documents)
             for head, own in enumerate(np.split(slots[given:], _HEADS)):
-                rows = np.flatnonzero(guesses["guesses"][head].any(axis=1))
+                rows = np.flatnonzero(guesses.labels[head].any(axis=1))
                 uses = np.full(len(rows), GUESSED | 1 << head)
-                examples.add(own[rows], features[rows], csr_array(guesses["guesses"][head][rows]), uses)
+                examples.add(own[rows], features[rows], csr_array(guesses.labels[head][rows]), uses)
         # A rare label asks more of its few documents, or common labels would outrank it even there.
         targets = np.asarray(1 + _MARGIN_FOR_RARITY * np.log((given + 1) / (self._frequencies + 1)), np.float32)
         work = _HEADS, self._settings.classifier_cost, self._passes, self._seed, on_progress, journal
@@ -184,7 +191,8 @@ class _Training:
             for fold in range(FOLDS):
                 rows = np.flatnonzero((numbers < size) & (self._roster.example_folds[numbers] == fold))
                 features = self._features.of(own := documents.take(rows))
-                found[:, places[numbers[rows]]] = [self._truth(own), *(features @ heads[fold] for heads in candidates)]
+                truth = own.has_label(self._labels)
+                found[:, places[numbers[rows]]] = [truth, *(features @ heads[fold] for heads in candidates)]
         self._rank.group.sum_in_place(found)
         return found[0] > 0, list(found[1:])
 
@@ -195,11 +203,8 @@ class _Training:
     def _gathered(self, blocks: Iterator[Documents]) -> Documents:
         return gathered_documents(Documents.concatenate(list(blocks)), self._rank.group, len(self._features.centre))
 
-    def _truth(self, documents: Documents) -> NDArray[np.bool_]:
-        return np.asarray(documents.label_matrix(self._labels).astype(np.bool_).toarray())
-
     def _targets(self, documents: Documents) -> NDArray[np.bool_]:
-        truth = self._truth(documents)
+        truth = documents.has_label(self._labels)
         return self._paths.deepest(truth) if self._is_exclusive else truth
 
 

@@ -31,14 +31,15 @@ _CHUNK = 1 << 16
 def read_message(file: OpenFile) -> Records:
     content = io.BufferedReader(file.stream).read(file.settings.max_characters + 1)
     if content.strip():
-        fields = _fields(content, file)
+        fields = _fields(content, file, _wanted(file))
         yield 1, fields if isinstance(fields, Broken) else fields | {"id": file.name}
 
 
 def read_mailbox(file: OpenFile) -> Records:
+    wanted = _wanted(file)
     for line, content in _messages(file):
         if content.strip():
-            yield line, _fields(_ESCAPED_SEPARATOR.sub(rb"\1", content), file)
+            yield line, _fields(_ESCAPED_SEPARATOR.sub(rb"\1", content), file, wanted)
 
 
 def _messages(file: OpenFile) -> Iterator[tuple[int, bytes]]:
@@ -57,7 +58,11 @@ def _messages(file: OpenFile) -> Iterator[tuple[int, bytes]]:
     yield first, bytes(held) if len(held) <= file.settings.max_characters else b""
 
 
-def _fields(content: bytes, file: OpenFile) -> dict[str, Any] | Broken:
+def _wanted(file: OpenFile) -> set[str]:
+    return set(map(canonical, wanted_fields(file.settings)))
+
+
+def _fields(content: bytes, file: OpenFile, wanted: set[str]) -> dict[str, Any] | Broken:
     if len(content) > file.settings.max_characters:
         return Broken(too_large(file.settings))
     content = content.removeprefix(codecs.BOM_UTF8).lstrip()
@@ -65,7 +70,6 @@ def _fields(content: bytes, file: OpenFile) -> dict[str, Any] | Broken:
         return Broken(f"has more than {_MOST_HEADER_BYTES >> 10} KiB of headers")
     if content.lower().count(b"\ncontent-type:") > _MOST_PARTS:
         return Broken(f"has more than {_MOST_PARTS:,} parts")
-    wanted = {canonical(field) for field in wanted_fields(file.settings)}
     try:
         message = email.message_from_bytes(content, policy=email.policy.default)
         if not message.keys():

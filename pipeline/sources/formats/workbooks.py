@@ -104,10 +104,12 @@ def _trimmed(cells: tuple[Any, ...]) -> list[Any]:
 
 
 def _value(cell: Any) -> Any:
-    from openpyxl.utils.escape import unescape
-
     if isinstance(cell, str):
-        return (unescape(cell).replace("\r\n", "\n") if "_x" in cell else cell).strip() or None
+        if "_x" in cell:
+            from openpyxl.utils.escape import unescape
+
+            cell = unescape(cell).replace("\r\n", "\n")
+        return cell.strip() or None
     if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
         return str(cell.date())
     return cell if isinstance(cell, int | float) else str(cell)

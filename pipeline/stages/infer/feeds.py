@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from topictree.models.core.documents import starts_of
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.ingest.blocks import Block
@@ -23,7 +24,7 @@ from topictree.pipeline.run_folder.run import Run, fingerprint, stored_settings
 from topictree.pipeline.settings.configuration import resolve
 from topictree.pipeline.sources.inputs import Inputs
 from topictree.pipeline.storage.location import Location
-from topictree.pipeline.text.bags import Bags, starts_of
+from topictree.pipeline.text.bags import Bags
 
 _UNUSED: dict[str, Any] = dict.fromkeys(("label_field", "label_file", "split_field", "vocabulary", "stop_words_file"))
 """Results hold no excerpt, given label or split, and the model brings its own words."""

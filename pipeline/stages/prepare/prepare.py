@@ -26,8 +26,8 @@ from topictree.pipeline.ingest.kept import KeptTypes
 from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.selection import Selection
 from topictree.pipeline.ingest.splits import SplitRule
-from topictree.pipeline.ingest.survey import Survey
 from topictree.pipeline.ingest.term_sample import TermSample
+from topictree.pipeline.ingest.text_profile import TextProfile
 from topictree.pipeline.ingest.tokenising import PartResult, require_usable, tokenise_sources, write_rejections
 from topictree.pipeline.run_folder.content import record_content
 from topictree.pipeline.run_folder.corpus import SPLITS, VECTOR_FIELD, Manifest, Shard, StoredFile
@@ -78,16 +78,16 @@ class _Build:
         (self._exchanges / "started").write_bytes(b"")  # a run folder that cannot be written fails before any work
         read = self._tokenise(part_bytes)
         require_usable(read, self._settings)
-        survey = (
-            self._cluster.call(partial(Survey.take, self._settings), self._sample(read))
+        profile = (
+            self._cluster.call(partial(TextProfile.take, self._settings), self._sample(read))
             if self._has_running_text
-            else Survey()
+            else TextProfile()
         )
-        learnt = survey.applied(self._recipe).with_plain_labels(read.findings.mistaken_for_flags)
+        learnt = profile.applied(self._recipe).with_plain_labels(read.findings.mistaken_for_flags)
         read = self._read_by(learnt, read, part_bytes)
         if self._settings.phrases:
             read = self._read_by(self._recipe.with_tokenizer(phrases=self._phrases(read)), read, part_bytes)
-        self._notes += survey.notes()
+        self._notes += profile.notes()
         groups = group_blocks(read.blocks, len(self._cluster.worker_addresses()))
         choices = Choices.make(self._recipe, read, groups, self._blocks, self._exchanges, self._cluster, self._progress)
         self._write_names(choices)

@@ -7,7 +7,7 @@ from itertools import islice
 
 from topictree.models.core.text import counted, printable
 from topictree.pipeline.ingest.recipe import Recipe
-from topictree.pipeline.ingest.survey import Survey, ends_of
+from topictree.pipeline.ingest.text_profile import TextProfile, ends_of
 from topictree.pipeline.ingest.tokenising import unmet_settings
 from topictree.pipeline.run_folder.provenance import current_summary
 from topictree.pipeline.run_folder.run import Run
@@ -99,9 +99,9 @@ def _preview_file(recipe: Recipe, part: Part, all_findings: Findings, notes: lis
     outcomes = [_shortened(one) for one in islice(recipe.inputs.reading.documents(part, findings), _RECORDS)]
     if recipe.tokenizer.name == "words":
         texts = [recipe.tokenizer.strip(one.text) for one in outcomes if isinstance(one, Document)]
-        survey = Survey.of(texts, recipe.inputs.reading.settings, recipe.tokenizer)
-        notes += [f"Among the records seen: {note}" for note in survey.notes()]
-        recipe = survey.applied(recipe)
+        profile = TextProfile.of(texts, recipe.inputs.reading.settings, recipe.tokenizer)
+        notes += [f"Among the records seen: {note}" for note in profile.notes()]
+        recipe = profile.applied(recipe)
     for outcome in outcomes:
         if not isinstance(outcome, Document):
             notes.append(f"{outcome.source}, line {outcome.line}, {outcome.reason}.")

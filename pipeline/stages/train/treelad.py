@@ -61,14 +61,19 @@ def _pin_files(corpus: Corpus, settings: Settings) -> TreeLADSettings:
     """Saving the same links in another form or place changes nothing."""
     taxonomy = _read_taxonomy(corpus, settings, lambda message: None)
     pinned = taxonomy and fingerprint(sorted(taxonomy.parents.items()), taxonomy.groups)
+    encoder = _encoder_of(corpus, settings)
+    return settings.treelad.model_copy(
+        update={"taxonomy": pinned, "embeddings": encoder and without_credentials(encoder)}
+    )
+
+
+def _encoder_of(corpus: Corpus, settings: Settings) -> str | None:
     encoder = settings.treelad.embeddings
     if encoder == "auto" and settings.treelad.classifier and not corpus.manifest.has_vectors:
         encoder = settings.ntsntm.embeddings or encoder
     elif encoder not in (None, "auto") and corpus.manifest.has_vectors:
         raise InputError("Give treelad.embeddings or corpus.embedding_field, not both.")
-    return settings.treelad.model_copy(
-        update={"taxonomy": pinned, "embeddings": encoder and without_credentials(encoder)}
-    )
+    return encoder
 
 
 def _require_excerpts(corpus: Corpus) -> None:
@@ -117,7 +122,7 @@ def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progre
         raise InputError(f"TREE-LAD needs labels, and in {corpus.folder} {cause}, or train nTSNTM, which needs none.")
     if unseen := np.count_nonzero(cooccurrence.frequencies() == 0):
         progress.warn(f"Labels that TREE-LAD leaves out, as no training document with a word has them: {unseen}.")
-    if settings.treelad.classifier and _pin_files(corpus, settings).embeddings not in (None, "auto"):
+    if settings.treelad.classifier and _encoder_of(corpus, settings) not in (None, "auto"):
         cluster.call(_require_excerpts, corpus)
     paths = _paths_of(corpus, cooccurrence)
     return partial(_fit, cooccurrence, _with_paths(taxonomy, paths), paths, words, settings.treelad, settings.seed)

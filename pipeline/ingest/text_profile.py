@@ -12,7 +12,7 @@ from topictree.models.core.text import counted
 from topictree.pipeline.ingest.blocks import Block
 from topictree.pipeline.ingest.bundles import read_bundle
 from topictree.pipeline.ingest.recipe import Recipe
-from topictree.pipeline.ingest.term_sample import TermSample
+from topictree.pipeline.ingest.term_sample import MARGIN, TermSample
 from topictree.pipeline.settings.corpus import CorpusSettings
 from topictree.pipeline.sources.records import Document
 from topictree.pipeline.text.footers import find_footers, hash_of, wording_of
@@ -20,8 +20,6 @@ from topictree.pipeline.text.stop_words import known_languages, languages_of, st
 from topictree.pipeline.text.tokenizer import Tokenizer
 
 _TEXTS, _CHARACTERS = 2000, 8_000_000
-_MARGIN = 4
-"""A block only guesses the size of the corpus, so it sets aside this many times what the guess calls for."""
 _SHOWN, _SHOWN_CHARACTERS = 3, 60
 
 
@@ -30,9 +28,9 @@ def ends_of(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length // 4]}\n{text[length // 4 - length + 1 :]}"
 
 
-def texts_for_the_survey(block: Block, documents: list[Document], likely: float) -> pa.Table:
+def texts_for_the_profile(block: Block, documents: list[Document], likely: float) -> pa.Table:
     keys = block.origins["order"].to_numpy() + block.origins["content"].to_numpy()  # ids may repeat
-    is_sampled, length = _sampling(keys, likely / _MARGIN)
+    is_sampled, length = _sampling(keys, likely / MARGIN)
     rows = [row for row in np.flatnonzero(is_sampled).tolist() if documents[row].counts is None]
     texts = [ends_of(" ".join(block.texts[row]), length) for row in rows]
     return pa.table({"key": keys[rows], "text": pa.array(texts, pa.string())})
@@ -44,7 +42,7 @@ def _sampling(keys: NDArray[np.uint64], documents: float) -> tuple[NDArray[np.bo
 
 
 @dataclass(frozen=True)
-class Survey:
+class TextProfile:
     languages: Sequence[str] = ("en",)
     footers: Sequence[tuple[str, int]] = ()
     texts: int = 0
