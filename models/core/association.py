@@ -10,14 +10,14 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from topictree.models.core.collecting import gathered
 from topictree.models.core.compiling import compiled
-from topictree.models.core.documents import Documents
+from topictree.models.core.documents import Documents, starts_of
 from topictree.models.core.rank import Group
 
 _CONTEXT_WORDS = 10_000
 _PAIRS_KEPT = 3_000_000
 _PARTNER_RANGE = (64, 1000)
-_COUNTS_AT_ONCE = 4_000_000
 _PRIOR_DOCUMENTS = 2
 """A pair seen together n times keeps n / (n + this) of its NPMI: rare words reach a high one by chance."""
 
@@ -25,38 +25,33 @@ _PRIOR_DOCUMENTS = 2
 @dataclass(frozen=True)
 class Association:
     partners: Tensor
-    """Words × a fixed number of word ids, ascending in each row."""
+    """A fixed number for each word, ascending in each row. A short row is filled with the last word, at a strength of 0."""
     strengths: Tensor
     """The positive NPMI of each word with each of its partners."""
 
     @classmethod
     def count(cls, documents: Documents, vocabulary_size: int, group: Group) -> Self:
         """From every rank's `documents`. Partners are sought among the most frequent words."""
-        ones = np.ones(len(documents.word_ids), np.int8)
-        holds = csr_array((ones, documents.word_ids, documents.word_starts), shape=(len(documents), vocabulary_size))
-        totals = np.append(np.bincount(documents.word_ids, minlength=vocabulary_size), len(documents))
-        group.sum_in_place(totals)
-        contexts = np.sort(np.argsort(-totals[:-1], kind="stable")[:_CONTEXT_WORDS])
-        by_word, in_context = holds.T.tocsr(), _pattern(holds[:, contexts])
-        log_shares = torch.from_numpy(np.log(np.maximum(totals[:-1], 1) / totals[-1])).float()
-        context_ids = torch.from_numpy(contexts)
+        starts, word_ids = (
+            starts_of(gathered(np.diff(documents.word_starts), group)),
+            gathered(documents.word_ids, group),
+        )
+        holds = csr_array((np.ones(len(word_ids), np.int8), word_ids, starts), shape=(len(starts) - 1, vocabulary_size))
+        totals = np.bincount(word_ids, minlength=vocabulary_size)
+        contexts = np.sort(np.argsort(-totals, kind="stable")[:_CONTEXT_WORDS])
+        log_shares = np.log(np.maximum(totals, 1) / holds.shape[0])
+        uses = np.arange(totals.max() + 1)
+        log_joints = np.log(np.maximum(uses, 1) / holds.shape[0]).clip(max=-1e-6)
 
         kept = min(len(contexts), int(np.clip(_PAIRS_KEPT // vocabulary_size, *_PARTNER_RANGE)))
-        partners, strengths = torch.zeros(vocabulary_size, kept, dtype=torch.int32), torch.zeros(vocabulary_size, kept)
-        for words in torch.arange(vocabulary_size).split(_COUNTS_AT_ONCE // len(contexts)):
-            together, holders = np.zeros((len(words), len(contexts)), np.int32), by_word[words.numpy()]
-            _count_together(*_pattern(holders), *in_context, together)
-            group.sum_in_place(together)
-            own = slice(group.rank, None, group.size)  # the ranks share the ranking too
-            counts = torch.from_numpy(together[own]).float()
-            log_joint = (counts.clamp(min=1) / totals[-1]).log_().clamp_(max=-1e-6)
-            npmi = (log_shares[words[own], None] + log_shares[context_ids]).div_(log_joint).sub_(1)  # equation 15
-            npmi.clamp_(0, 1).mul_(counts / (counts + _PRIOR_DOCUMENTS)).mul_(words[own, None] != context_ids)
-            columns = npmi.topk(kept, dim=1, sorted=False).indices.sort(dim=1).values
-            partners[words[own]], strengths[words[own]] = context_ids[columns].int(), npmi.gather(1, columns)
+        partners, strengths = (np.zeros((vocabulary_size, kept), kind) for kind in (np.int32, np.float32))
+        own = np.arange(group.rank, vocabulary_size, group.size)
+        patterns = *_pattern(holds.T.tocsr()), *_pattern(holds[:, contexts])
+        factors = log_shares, 1 / log_joints, uses / (uses + _PRIOR_DOCUMENTS)
+        _find_partners(own, contexts, *patterns, *factors, partners, strengths)
         group.sum_in_place(partners)
         group.sum_in_place(strengths)
-        return cls(partners, strengths)
+        return cls(torch.from_numpy(partners), torch.from_numpy(strengths))
 
     def to(self, device: torch.device) -> Self:
         return type(self)(self.partners.to(device), self.strengths.to(device))
@@ -94,19 +89,44 @@ def _pattern(matrix: csr_array) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
 
 
 @compiled()
-def _count_together(
+def _find_partners(
+    words: NDArray[np.int64],
+    context_ids: NDArray[np.int64],
     holder_starts: NDArray[np.int64],
     holders: NDArray[np.uint32],
     context_starts: NDArray[np.int64],
     contexts: NDArray[np.uint32],
-    together: NDArray[np.int32],
+    log_shares: NDArray[np.float64],
+    inverse_log_joints: NDArray[np.float64],
+    trust: NDArray[np.float64],
+    partners: NDArray[np.int32],
+    strengths: NDArray[np.float32],
 ) -> None:
-    """The product of two patterns, straight into a dense array. scipy's sparse product takes ten times as long."""
-    for word in range(len(together)):
-        row = together[word]
+    """Fills the rows of `words`. `inverse_log_joints` and `trust` go by the number of documents that have a pair."""
+    together, kept = np.zeros(len(context_ids), np.uint32), partners.shape[1]
+    met, found = np.empty(len(context_ids) + 1, np.uint32), np.empty(len(context_ids) + 1, np.float32)
+    for word in words:
         for document in holders[holder_starts[word] : holder_starts[word + 1]]:
             for context in contexts[context_starts[document] : context_starts[document + 1]]:
-                row[context] += 1
+                together[context] += 1
+        seen, positive = np.uint64(0), np.uint64(0)
+        for context in range(len(together)):
+            met[seen] = context
+            seen += np.uint64(together[context] > 0)
+        for context in met[:seen]:
+            other, count, together[context] = np.uint32(context_ids[context]), together[context], 0
+            npmi = (log_shares[word] + log_shares[other]) * inverse_log_joints[count] - 1  # equation 15
+            met[positive], found[positive] = other, min(npmi, 1) * trust[count]
+            positive += np.uint64((npmi > 1e-6) & (other != word))
+        spare = np.int64(positive) - kept
+        least = np.partition(found[:positive], spare)[spare] if spare > 0 else np.float32(0)
+        ties, filled = kept - np.sum(found[:positive] > least), 0
+        for at in range(positive):
+            ties -= found[at] == least
+            if found[at] > least or (found[at] == least and ties >= 0):
+                partners[word, filled], strengths[word, filled] = met[at], found[at]
+                filled += 1
+        partners[word, filled:] = len(partners) - 1
 
 
 def sparse_times(matrix: csr_array, dense: Tensor) -> Tensor:

@@ -9,19 +9,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from topictree.errors import InputError
-from topictree.models.ntsntm.network import LINK_TEMPERATURE, Network, Posterior
+from topictree.models.ntsntm.network import LINK_TEMPERATURE, Network
 from topictree.models.ntsntm.sparse import Batch, sampled_product
+from topictree.models.ntsntm.sticks import break_sticks
 from topictree.models.tree.division import SHARPNESS
 from topictree.models.tree.fitted import Topics
 
 FORMAT = 1
 _ROOT_SHARE, _LEAF_SHARE = 0.25, 0.55
 """Of a usual document's words. The middle levels have the rest."""
-_LEVEL_PULL = 0.5
-_STICK_RANGE = (1e-3, 1e6)
+INVERSE_SHAPE_RANGE = (1e-6, 1e3)
 _REFINING_STEPS = 4
 _PRIOR_TOKENS = 10
 """How many tokens the encoder's level weights are worth beside a document's own."""
@@ -42,35 +41,28 @@ class GuidedNetwork(Network):
         arrays = {f"tree.{name}": np.asarray(array) for name, array in own.items()}
         return super().structure() | arrays | {"tree.guide_format": np.array([FORMAT])}
 
-    def encode(self, batch: Batch, visible: Tensor | None = None) -> Posterior:
-        """The encoder sharpens or softens the guide's odds. Free to reorder the leaves, it would follow the seed.
+    def sharpness(self, hidden: Tensor) -> Tensor:
+        """The encoder sharpens or softens the guide's odds. Free to reorder the leaves, it would follow the seed."""
+        return self.linear("sharpness", hidden).tanh().exp()
 
-        Stick k is Kumaraswamy(1, b), whose mean is 1 / (1 + b), so b = P(a later leaf) / P(leaf k) gives those odds.
-        """
-        hidden, presence = self._hidden(batch, visible), batch.counts.log1p().to(self._evidence.dtype)
-        guided = guide_odds(batch, presence, self._evidence)
-        odds = (guided * self._linear("sharpness", hidden).tanh().exp()).log_softmax(1)
-        later = odds.flip(1).logcumsumexp(1).flip(1)[:, 1:]
-        b = (later - odds[:, :-1]).clamp(*np.log(_STICK_RANGE)).exp()
-        drift = (guided.exp() * (guided - odds)).sum(1)
-        return Posterior(
-            torch.ones_like(b), b, self._linear("mean", hidden), self._linear("log_deviation", hidden), drift
-        )
+    def guided(self, batch: Batch) -> Tensor:
+        return guide_odds(batch, batch.counts.log1p().to(self._evidence.dtype), self._evidence)
 
-    def level_weights(self, gaussian: Tensor) -> Tensor:
-        """η of equation 12, around the usual shares. `drift` keeps the levels alive, so it needs no sigmoid."""
-        return (
-            self._usual_levels.log() + self._linear("level", self._linear("level_hidden", gaussian).tanh())
-        ).softmax(1)
+    def expected_weights(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        hidden = self.hidden(batch, None)
+        odds = (self.guided(batch) * self.sharpness(hidden)).softmax(1, torch.float64)
+        inverse_b = inverse_shapes(odds, later_sums(odds)).clamp(*INVERSE_SHAPE_RANGE)
+        log_rest = -inverse_b.log1p()
+        paths = break_sticks(inverse_b.log() + log_rest, log_rest).to(hidden.dtype)
+        return paths, self.level_logits(self.linear("mean", hidden)).softmax(1)
 
-    def drift(self, posterior: Posterior, level_weights: Tensor) -> Tensor:
-        """The KL divergences of π from the guide's odds, and of η from the usual shares."""
-        assert posterior.drift is not None
-        return posterior.drift + _LEVEL_PULL * (self._usual_levels / level_weights).log() @ self._usual_levels
+    def level_logits(self, gaussian: Tensor) -> Tensor:
+        """η of equation 12 is their softmax. Training pulls it to the usual shares, so it needs no sigmoid."""
+        return self.usual_levels.log() + self.linear("level", self.linear("level_hidden", gaussian).tanh())
 
     def node_weights(self, paths: Tensor, level_weights: Tensor, temperature: float = LINK_TEMPERATURE) -> Tensor:
         """θ of equation 13."""
-        return (level_weights[:, :, None] * paths[:, None, :]).flatten(1) @ self._nodes
+        return (paths @ self.nodes_of_leaves) * (level_weights @ self.nodes_of_levels)
 
     def refined_weights(self, batch: Batch) -> Tensor:
         """θ after a few steps of EM on each document's own words, in which the encoder's π and η act as priors."""
@@ -99,18 +91,39 @@ class GuidedNetwork(Network):
         return torch.tensor(self.evidence).to(self.weights["word_vectors"])
 
     @cached_property
-    def _nodes(self) -> Tensor:
-        """(Levels · leaves) × nodes."""
-        return one_hot(torch.tensor(self.lineage).ravel()).to(self.weights["word_vectors"])
+    def nodes_of_leaves(self) -> Tensor:
+        """Leaves × nodes: 1 on each one's path."""
+        return self._marks(self.lineage.T)
 
     @cached_property
-    def _usual_levels(self) -> Tensor:
+    def nodes_of_levels(self) -> Tensor:
+        return self._marks(self.lineage)
+
+    @cached_property
+    def usual_levels(self) -> Tensor:
         return torch.tensor(usual_levels(len(self.lineage))).to(self.weights["word_vectors"])
+
+    def _marks(self, nodes: NDArray[np.int64]) -> Tensor:
+        marks = torch.zeros(len(nodes), len(self.weights["topic_vectors"]))
+        return marks.scatter_(1, torch.tensor(nodes), 1).to(self.weights["word_vectors"])
+
+
+def later_sums(values: Tensor) -> Tensor:
+    """For each stick, the sum over the leaves that follow it."""
+    return values[..., 1:].flip(-1).cumsum(-1).flip(-1)
+
+
+def inverse_shapes(odds: Tensor, later: Tensor) -> Tensor:
+    """Stick k is Kumaraswamy(1, b), whose mean is 1 / (1 + b), so 1 / b = P(leaf k) / P(a later leaf) gives these odds.
+
+    They need double precision, since both can be far below 1e-38.
+    """
+    return odds[:, :-1] / later.clamp(min=1e-300)
 
 
 def guide_odds(batch: Batch, presence: Tensor, evidence: Tensor) -> Tensor:
     """Documents × leaves, as log probabilities."""
-    return (SHARPNESS * batch.times(presence, evidence) / (batch.sums(presence)[:, None] + 1).sqrt()).log_softmax(1)
+    return (batch.times(presence, evidence) * (SHARPNESS * (batch.sums(presence)[:, None] + 1).rsqrt())).log_softmax(1)
 
 
 def usual_levels(count: int) -> list[float]:

@@ -25,8 +25,6 @@ class Posterior:
     b: Tensor
     mean: Tensor
     log_deviation: Tensor
-    drift: Tensor | None = None
-    """With a guide: for each document, how far its weights over the leaves are from the guide's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,22 +57,22 @@ class Network:
 
     def encode(self, batch: Batch, visible: Tensor | None = None) -> Posterior:
         """Equations 8 and 11. `visible` says which of the batch's entries the encoder may see."""
-        hidden = self._hidden(batch, visible)
-        a, b = (softplus(self._linear(head, hidden)).clamp(*SHAPE_RANGE) for head in ("stick_a", "stick_b"))
-        return Posterior(a, b, self._linear("mean", hidden), self._linear("log_deviation", hidden))
+        hidden = self.hidden(batch, visible)
+        a, b = (softplus(self.linear(head, hidden)).clamp(*SHAPE_RANGE) for head in ("stick_a", "stick_b"))
+        return Posterior(a, b, self.linear("mean", hidden), self.linear("log_deviation", hidden))
 
-    def _hidden(self, batch: Batch, visible: Tensor | None) -> Tensor:
+    def hidden(self, batch: Batch, visible: Tensor | None) -> Tensor:
         word_vectors = self.weights["word_vectors"]
         counts = (batch.counts if visible is None else batch.counts * visible).to(word_vectors.dtype)
         if "counts.weight" in self.weights:
             return (sparse_linear(batch, counts, self.weights["counts.weight"]) + self.weights["counts.bias"]).sigmoid()
         # With no matrix of its own as long as the vocabulary, the encoder has little to all-reduce or overfit.
         direction = normalize(batch.times(counts.log1p(), word_vectors), dim=1)
-        return softplus(self._linear("hidden", direction * word_vectors.shape[1] ** 0.5))
+        return softplus(self.linear("hidden", direction * word_vectors.shape[1] ** 0.5))
 
     def level_weights(self, gaussian: Tensor) -> Tensor:
         """η of equation 12. As in the authors' code, a sigmoid keeps levels within a factor e, so none can die."""
-        return self._linear("level", self._linear("level_hidden", gaussian).sigmoid()).sigmoid().softmax(1)
+        return self.linear("level", self.linear("level_hidden", gaussian).sigmoid()).sigmoid().softmax(1)
 
     def node_weights(self, paths: Tensor, level_weights: Tensor, temperature: float = LINK_TEMPERATURE) -> Tensor:
         """θ of equation 13, from π and η."""
@@ -88,10 +86,6 @@ class Network:
         posterior = self.encode(batch)
         paths = break_sticks(*mean_fractions(posterior.a, posterior.b)).to(posterior.a.dtype)
         return paths, self.level_weights(posterior.mean)
-
-    def drift(self, posterior: Posterior, level_weights: Tensor) -> Tensor:
-        """For each document, how far it is from a guide's opinion. Only a guided network has one."""
-        return level_weights.new_zeros(len(level_weights))
 
     def structure(self) -> dict[str, NDArray[Any]]:
         """All but the weights, as it is stored."""
@@ -113,7 +107,7 @@ class Network:
         ]
         return torch.cat([likeliest[0].new_full((1,), -1), *likeliest])
 
-    def _linear(self, layer: str, inputs: Tensor) -> Tensor:
+    def linear(self, layer: str, inputs: Tensor) -> Tensor:
         return torch.addmm(self.weights[f"{layer}.bias"], inputs, self.weights[f"{layer}.weight"])
 
     def _dependency(self, level: int, temperature: float) -> Tensor:

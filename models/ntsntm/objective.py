@@ -1,4 +1,4 @@
-"""What training optimises: the bound of equation 14, and the default preset's reward for coherent, unshared words."""
+"""What training optimises: the bound of equation 14."""
 
 import math
 from dataclasses import dataclass
@@ -6,9 +6,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from topictree.models.core.association import Association
 from topictree.models.core.rank import Rank
 from topictree.models.metrics.completion import split_tokens
 from topictree.models.ntsntm.network import LINK_TEMPERATURE, Network
@@ -18,15 +16,6 @@ from topictree.models.ntsntm.sticks import break_sticks, draw_fractions, series_
 
 _UNIFORM_MARGIN = 0.01
 _SMALLEST_PROBABILITY = 1e-20
-_CANDIDATES = 30
-_CUT = slice(5, 14)
-"""A candidate counts as a top word to the degree that its logit exceeds the mean of those at these ranks."""
-_SOFTNESS = 0.3
-_SMALLEST_WORD_PROBABILITY = 1e-30
-_FAMILY_COHERENCE = 0.7
-"""The weight of a parent's coherence with its child, against a topic's with itself."""
-_FAMILY_OVERLAP = 7.0
-"""Likewise for shared words."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +45,29 @@ class Noise:
         )
 
 
-def bound_terms(
-    network: Network, phi: Tensor, batch: Batch, noise: Noise, settings: NTSNTMSettings, annealing: float
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The log-likelihood, the two KL terms together, and each token's drift from any guide, summed over the batch."""
+@dataclass(frozen=True)
+class Slopes:
+    """A batch's terms of the bound, and the gradient of the loss that is made from them."""
+
+    likelihood: Tensor
+    divergence: Tensor
+    """Both KL terms together."""
+    of_phi: Tensor
+    of_encoder: tuple[Tensor, ...]
+    """For each of the weights that were asked for."""
+
+
+def slopes(
+    network: Network,
+    encoder: list[Tensor],
+    phi: Tensor,
+    batch: Batch,
+    noise: Noise,
+    settings: NTSNTMSettings,
+    annealing: float,
+    scale: float,
+) -> Slopes:
+    """The loss is `scale` times the weighted KL terms less the log-likelihood. φ is words × nodes."""
     posterior = network.encode(batch, noise.visible)
     a, b = posterior.a, posterior.b
     log_v, log_rest = draw_fractions(a, b, noise.uniform)
@@ -74,49 +82,22 @@ def bound_terms(
     )
     sticks = stick_divergence(a, b, prior, expected_log_rest)
     levels = (posterior.mean.square() + deviation.square() - 1) / 2 - posterior.log_deviation
-    drift = network.drift(posterior, level_weights) @ batch.sums(batch.counts).to(a.dtype)
-    return log_likelihood(batch, node_weights, phi), sticks.sum() + levels.sum(), drift
+    divergence = sticks.sum() + levels.sum()
+    likelihood, of_nodes, of_phi = likelihood_slopes(batch, node_weights.detach(), phi, scale)
+    outputs = [node_weights, divergence * (scale * annealing * settings.kl_weight)]
+    of_encoder = torch.autograd.grad(outputs, encoder, [of_nodes, None], materialize_grads=True)
+    return Slopes(likelihood, divergence.detach(), of_phi, of_encoder)
 
 
-def log_likelihood(batch: Batch, node_weights: Tensor, phi: Tensor) -> Tensor:
-    """Σ x · log(θ·φ) over the batch, for φ as words × nodes."""
-    probabilities = sampled_product(batch, node_weights, phi)
-    return (batch.counts * (probabilities + _SMALLEST_PROBABILITY).log()).sum()
+def likelihood_slopes(batch: Batch, node_weights: Tensor, phi: Tensor, scale: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Σ x · log(θ·φ) over the batch, and the gradients of -`scale` times that for θ and for φ."""
+    probabilities, counts = _probabilities(batch, node_weights, phi), batch.counts.to(phi.dtype)
+    ratios = (counts / probabilities).mul_(-scale)
+    return counts @ probabilities.log(), batch.times(ratios, phi), batch.transposed_times(ratios, node_weights)
 
 
-class TopWords:
-    """The topics' likeliest words at one moment. They change slowly, so several steps can share them."""
-
-    def __init__(self, phi: Tensor, parents: Tensor | None, association: Association) -> None:
-        """φ is words × nodes. `parents` is None while the tree has no shape worth holding its nodes to."""
-        self._words = phi.detach().T.contiguous().topk(min(_CANDIDATES, len(phi)), dim=1).indices
-        self._cut = _CUT if self._words.shape[1] > _CUT.start else slice(None)
-        self._within = association.between(self._words, self._words)
-        self._parents = None if parents is None else parents[1:]
-        if self._parents is not None:
-            own, inherited = self._words[1:], self._words[self._parents]
-            self._across = association.between(own, inherited)
-            self._shared = (own[:, :, None] == inherited[:, None, :]).float()
-
-    def penalty(self, phi: Tensor, settings: NTSNTMSettings) -> Tensor:
-        """In nats a token, like the bound to which it is added."""
-        logits = (phi.gather(0, self._words.T).T + _SMALLEST_WORD_PROBABILITY).log()
-        # Only words near the cut feel a pull, so a topic swaps a weak word instead of abandoning its documents.
-        membership = ((logits - logits[:, self._cut].mean(1, keepdim=True)) / _SOFTNESS).sigmoid()
-        shares, directions = normalize(membership, p=1, dim=1), normalize(membership, dim=1)
-        coherence = _pair_sum(shares, self._within, shares).mean()
-        # Each topic's cosines with all the others, summed by way of one total for each word.
-        totals = phi.new_zeros(len(phi)).index_put((self._words,), directions, accumulate=True)
-        overlap = totals.square().sum() / len(directions) - 1
-        if self._parents is not None:
-            coherence += _FAMILY_COHERENCE * _pair_sum(shares[1:], self._across, shares[self._parents]).mean()
-            overlap += _FAMILY_OVERLAP * _pair_sum(directions[1:], self._shared, directions[self._parents]).mean()
-        return settings.overlap_weight * overlap - settings.coherence_weight * coherence
-
-
-def _pair_sum(first: Tensor, pairs: Tensor, second: Tensor) -> Tensor:
-    """As an einsum, on CPUs, it would be a loop of tiny products."""
-    return ((pairs * second[:, None, :]).sum(2) * first).sum(1)
+def _probabilities(batch: Batch, node_weights: Tensor, phi: Tensor) -> Tensor:
+    return sampled_product(batch, node_weights, phi) + _SMALLEST_PROBABILITY
 
 
 @torch.no_grad()
@@ -126,7 +107,8 @@ def validation_perplexity(network: Network, rank: Rank) -> float | None:
     phi = network.topic_logits().softmax(1).T.contiguous()
     for block in rank.validation:
         seen, hidden = (Batch.of(half, network.vocabulary_size).to(network.device) for half in split_tokens(block))
-        totals[0] += log_likelihood(hidden, network.node_weights(*network.expected_weights(seen)), phi)
+        node_weights = network.node_weights(*network.expected_weights(seen))
+        totals[0] += (hidden.counts * _probabilities(hidden, node_weights, phi).log()).sum()
         totals[1] += hidden.counts.sum()
     rank.group.sum_in_place(totals)
     likelihood, tokens = totals.tolist()

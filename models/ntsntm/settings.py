@@ -96,7 +96,7 @@ class NTSNTMSettings(Section):
     guide_weight: float = Field(1.0, ge=0)
     """With `links=consensus`, how firmly training holds a document to the leaves and levels that the guide suggests."""
     stick_kl: Literal["sampled", "series"] = "sampled"
-    """The stick-breaking KL's last term is estimated from the drawn sample, or by a series cut at ten terms."""
+    """The sticks' KL ends in a sampled term, or in a series. That has ten terms, or all if `links` is `consensus`."""
     kl_weight: float = Field(0.002, ge=0)
     """The final weight of both KL terms; 1 gives the variational bound."""
     word_dropout: float = Field(0.5, ge=0, lt=1)

@@ -66,8 +66,9 @@ def sparse_linear(batch: Batch, values: Tensor, weight: Tensor) -> Tensor:
 
 def sampled_product(batch: Batch, document_rows: Tensor, word_rows: Tensor) -> Tensor:
     """The entries of `document_rows` · `word_rows`ᵀ at which the batch is non-zero."""
-    entries: Tensor = _SampledProduct.apply(document_rows, word_rows, batch)  # type: ignore[no-untyped-call]
-    return entries
+    zeros, shape = word_rows.new_zeros(len(batch.word_ids)), (len(batch), len(word_rows))
+    pattern = torch.sparse_csr_tensor(batch.document_starts, batch.word_ids, zeros, shape, check_invariants=False)
+    return torch.sparse.sampled_addmm(pattern, document_rows, word_rows.T).values()  # type: ignore[no-any-return]
 
 
 def _weighted_sums(indices: Tensor, starts: Tensor, values: Tensor, rows: Tensor) -> Tensor:
@@ -85,20 +86,3 @@ class _SparseLinear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return ctx.batch.transposed_times(ctx.values, gradient), None, None
-
-
-class _SampledProduct(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, document_rows: Tensor, word_rows: Tensor, batch: Batch) -> Tensor:
-        ctx.batch = batch
-        ctx.save_for_backward(document_rows, word_rows)
-        zeros = word_rows.new_zeros(len(batch.word_ids))
-        shape = (len(batch), len(word_rows))
-        pattern = torch.sparse_csr_tensor(batch.document_starts, batch.word_ids, zeros, shape, check_invariants=False)
-        return torch.sparse.sampled_addmm(pattern, document_rows, word_rows.T).values()  # type: ignore[no-any-return]
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        document_rows, word_rows = ctx.saved_tensors
-        gradient = gradient.contiguous()
-        return ctx.batch.times(gradient, word_rows), ctx.batch.transposed_times(gradient, document_rows), None

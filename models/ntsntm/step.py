@@ -8,10 +8,13 @@ from torch import Tensor
 from topictree.models.core.adam import Adam
 from topictree.models.core.association import Association
 from topictree.models.core.rank import Alone, Arrays, Group
+from topictree.models.ntsntm.guided import GuidedNetwork
+from topictree.models.ntsntm.guided_objective import guided_slopes
 from topictree.models.ntsntm.network import Network
-from topictree.models.ntsntm.objective import Noise, TopWords, bound_terms
+from topictree.models.ntsntm.objective import Noise, slopes
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.sparse import Batch
+from topictree.models.ntsntm.top_words import TopWords
 from topictree.models.ntsntm.word_ranges import WordRanges
 
 _STEPS_BETWEEN_RANKINGS = 5
@@ -33,16 +36,18 @@ class Learner:
         self.network = network
         self.steps = 0
         self._settings, self._group, self._tokens_per_step = settings, group, tokens_per_step
-        self._association = association if settings.coherence_weight or settings.overlap_weight else None
+        self._association = association
         self._top_words: TopWords | None = None
         # On GPUs φ is cheap to repeat, and one all-reduce is quicker than several exchanges.
         is_divided = network.device.type == "cpu" and network.vocabulary_size >= group.size
         self._ranges = WordRanges(group if is_divided else Alone())
         self._weights = {
-            name: (self._ranges.own(weight) if name in _BY_WORD else weight).detach().requires_grad_()
+            name: (self._ranges.own(weight) if name in _BY_WORD else weight).detach()
             for name, weight in network.weights.items()
         }
         """What this rank's Adam updates. They share the network's memory."""
+        for name in self._weights.keys() - {"topic_vectors", *_BY_WORD}:  # φ's gradients are worked out by hand
+            self._weights[name].requires_grad_()
         self._tracked = replace(network, weights=self._weights | {"word_vectors": network.weights["word_vectors"]})
         self._owned = [name for name in _BY_WORD if name in self._weights and self._ranges.group.size == group.size]
         # The authors' ε is for a loss summed over the batch. A larger one would freeze the leaves of late sticks.
@@ -51,39 +56,42 @@ class Learner:
     def gradient(self, batch: Batch, noise: Noise, annealing: float) -> tuple[dict[str, Tensor], Tensor]:
         """The global batch's gradient of each of this rank's weights, and its log-likelihood, KL and squared norm."""
         network, settings, weights = self._tracked, self._settings, self._weights
-        phi = self._ranges.word_probabilities(
-            weights["topic_vectors"], weights["word_vectors"], weights.get("word_bias"), network.vocabulary_size
-        )
-        likelihood, divergence, drift = bound_terms(network, phi, batch, noise, settings, annealing)
-        penalties = annealing * settings.kl_weight * divergence + settings.guide_weight * drift
-        loss = (penalties - likelihood) / self._tokens_per_step
-        if self._association is not None:
+        topics, vectors = weights["topic_vectors"], weights["word_vectors"]
+        phi = self._ranges.word_probabilities(topics, vectors, weights.get("word_bias"), network.vocabulary_size)
+        encoder = {name: weight for name, weight in weights.items() if weight.requires_grad}
+        work = list(encoder.values()), phi, batch, noise, settings, annealing, 1 / self._tokens_per_step
+        found = guided_slopes(network, *work) if isinstance(network, GuidedNetwork) else slopes(network, *work)
+        if settings.coherence_weight or settings.overlap_weight:
             if self._top_words is None or self.steps % _STEPS_BETWEEN_RANKINGS == 0:
                 is_shaped = len(network.widths) == settings.depth or settings.links == "consensus"
-                self._top_words = TopWords(phi, network.parents() if is_shaped else None, self._association)
-            loss = loss + annealing * self._top_words.penalty(phi, settings) / self._group.size
-        found = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
-        gradients = dict(zip(weights, found, strict=True))
+                self._top_words = TopWords(phi, network.parents() if is_shaped else None, settings, self._association)
+            self._top_words.add_slopes(phi, found.of_phi, annealing / self._group.size)
+        of_logits = self._ranges.slopes_of_logits(phi, found.of_phi)
+        gradients = dict(zip(encoder, found.of_encoder, strict=True))
+        gradients |= {"topic_vectors": of_logits.T @ vectors, "word_vectors": of_logits @ topics}
+        if "word_bias" in weights:
+            gradients["word_bias"] = of_logits.sum(1)
 
         shared = [name for name in weights if name not in self._owned]
-        own_square = sum((_square(gradients[name]) for name in self._owned), torch.zeros_like(loss))
-        parts = [*(gradients[name] for name in shared), likelihood, divergence, own_square]
-        message = torch.cat([part.detach().reshape(-1) for part in parts])
+        own_square = sum((_square(gradients[name]) for name in self._owned), phi.new_zeros(()))
+        parts = [*(gradients[name] for name in shared), found.likelihood, found.divergence, own_square]
+        message = torch.cat([part.reshape(-1) for part in parts])
         self._group.sum_in_place(message)
         *summed, terms = message.split([*(weights[name].numel() for name in shared), 3])
-        terms[2] += _square(message[:-3])
+        terms[2].add_(_square(message[:-3]))
         return gradients | {name: part.view_as(weights[name]) for name, part in zip(shared, summed, strict=True)}, terms
 
     def step(self, batch: Batch, noise: Noise, annealing: float = 1.0, step_size: float = 1.0) -> Tensor:
         """Returns the global batch's log-likelihood, its KL and 0; or 0, 0 and 1 if the step was not finite."""
         gradients, terms = self.gradient(batch, noise, annealing)
         # The norm also overflows where Adam's squares would. Every rank sees the same one, so all skip together.
-        is_bad = ~terms.sum().isfinite()
+        is_bad = terms.sum().mul_(0).isnan()
         self._adam.step(gradients, step_size * self._settings.learning_rate, is_bad)
         self.steps += 1
         if self.is_at_rest:
             self.share_words()
-        return torch.cat([torch.where(is_bad, 0, terms[:2]), is_bad.to(terms.dtype)[None]])
+        terms.masked_fill_(is_bad, 0)[2] = is_bad
+        return terms
 
     def share_words(self) -> None:
         """Bring other ranks' words in `network` up to date. All ranks must ask together.

@@ -101,7 +101,8 @@ def nearest_leaves(profiles: Floats, newcomers: int) -> Indices:
 
 def directions(profiles: Floats) -> Floats:
     """Unit vectors from the mean profile, after the square root that makes Euclidean distance Hellinger's."""
-    centred = np.sqrt(profiles) - np.sqrt(profiles).mean(axis=0)
+    centred = np.sqrt(profiles)
+    centred -= centred.mean(axis=0)
     return np.asarray(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12))
 
 

@@ -66,12 +66,12 @@ class _Training:
         self._rng = np.random.default_rng([seed, rank.group.rank, len(history)])
         self._generator = torch.Generator(rank.device).manual_seed(int(self._rng.integers(2**63)))
 
-        is_rewarded = settings.coherence_weight or settings.overlap_weight
+        is_rewarded = settings.coherence_weight > 0
         is_respelt = earlier is not None and earlier.old_word_ids is not None
         association, is_guided = None, settings.links == "consensus" and (earlier is None or is_respelt)
         if is_rewarded or (saved is None and (is_respelt or is_guided or settings.start == "cooccurrence")):
             association = Association.count(census.sample, vocabulary_size, rank.group)
-        self._association = None if association is None else association.to(torch.device(rank.device))
+        self._association = association.to(torch.device(rank.device)) if association and is_rewarded else None
         self._shaper = Shaper(settings, census.sample, rank.group, earlier.model.network.widths[-1] if earlier else 0)
         if saved is None:
             if is_guided and association:

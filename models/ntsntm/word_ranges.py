@@ -4,11 +4,12 @@ Computing φ, its gradient and Adam's update of the word vectors costs the same 
 rank, it would be the part of a step that more workers cannot shorten.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from topictree.models.core.rank import Group
 
@@ -27,63 +28,50 @@ class WordRanges:
         """Fill in every other rank's range with what that rank holds there."""
         self.group.exchange([self.own(rows)] * self.group.size, self.ranges(rows))
 
-    def word_probabilities(
-        self, topic_vectors: Tensor, own_vectors: Tensor, own_bias: Tensor | None, words: int
-    ) -> Tensor:
-        """φ as words × nodes. Backwards, the owned weights get all ranks' gradient, and the topics this rank's part."""
-        phi: Tensor = _Softmax.apply(topic_vectors, own_vectors, own_bias, words, self)  # type: ignore[no-untyped-call]
+    def word_probabilities(self, topics: Tensor, vectors: Tensor, bias: Tensor | None, words: int) -> Tensor:
+        """φ as words × nodes: over all ranks' words, the softmax of word vectors · topic vectorsᵀ + bias.
+
+        Ranks wait for the slowest whenever they meet, so the sums over words travel as extra rows of one message.
+        """
+        message = topics.new_empty(len(vectors) + 2, len(topics))
+        # Some BLAS libraries take nearly twice as long over a product whose width is no multiple of eight.
+        products = (vectors @ pad(topics, (0, 0, 0, -len(topics) % 8)).T)[:, : len(topics)]
+        own = torch.add(products, 0 if bias is None else bias[:, None], out=message[:-2])
+        totals = own.sub_(peak := own.amax(0)).exp_().sum(0)
+        if self.group.size == 1:
+            return own.div_(totals)
+        message[-2], message[-1] = peak, totals.log() + peak
+
+        phi = topics.new_empty(words, len(topics))
+        targets = self.ranges(phi)
+        parts = self._exchanged([message] * len(targets), [(len(rows) + 2, len(topics)) for rows in targets])
+        peaks, log_totals = torch.stack([part[-2:] for part in parts], dim=1)
+        for part, scale, target in zip(parts, (peaks - log_totals.logsumexp(0)).exp(), targets, strict=True):
+            torch.mul(part[:-2], scale, out=target)
         return phi
+
+    def slopes_of_logits(self, phi: Tensor, of_phi: Tensor) -> Tensor:
+        """For this rank's words, from every rank's gradient of φ, which is spent."""
+        if self.group.size == 1:
+            return of_phi.addcmul_(phi, of_phi.mul_(phi).sum(0), value=-1)
+        messages, total = [], phi.new_zeros(phi.shape[1])
+        for slopes, rows in zip(self.ranges(of_phi), self.ranges(phi), strict=True):
+            messages.append(phi.new_empty(len(rows) + 1, phi.shape[1]))
+            total += torch.mul(slopes, rows, out=messages[-1][:-1]).sum(0)
+        for message in messages:
+            message[-1] = total
+        summed, *others = self._exchanged(messages, [messages[self.group.rank].shape] * len(messages))
+        for part in others:
+            summed += part
+        return summed[:-1].addcmul_(self.own(phi), summed[-1].clone(), value=-1)
 
     def ranges(self, rows: Tensor) -> list[Tensor]:
         """Views, by rank."""
         return list(rows.tensor_split(self.group.size))
 
-    def exchanged(self, outgoing: list[Tensor], shapes: list[tuple[int, int]]) -> list[Tensor]:
+    def _exchanged(self, outgoing: list[Tensor], shapes: Sequence[Sequence[int]]) -> list[Tensor]:
         """What each rank has for this one."""
         own = outgoing[self.group.rank]
         incoming = [own if rank == self.group.rank else own.new_empty(shape) for rank, shape in enumerate(shapes)]
         self.group.exchange(outgoing, incoming)
         return incoming
-
-
-class _Softmax(torch.autograd.Function):
-    """Over the words, of word vectors · topic vectorsᵀ + bias. It is laid out as the sparse products read it.
-
-    Ranks wait for the slowest whenever they meet, so the sums over words travel as extra rows, in the same message.
-    """
-
-    @staticmethod
-    def forward(
-        ctx: Any, topics: Tensor, vectors: Tensor, bias: Tensor | None, words: int, ranges: WordRanges
-    ) -> Tensor:
-        message = topics.new_empty(len(vectors) + 2, len(topics))
-        own = torch.mm(vectors, topics.T, out=message[:-2])
-        if bias is not None:
-            own += bias[:, None]
-        message[-2] = peak = own.amax(0)
-        message[-1] = own.sub_(peak).exp_().sum(0).log() + peak
-
-        phi = topics.new_empty(words, len(topics))
-        targets = ranges.ranges(phi)
-        parts = ranges.exchanged([message] * len(targets), [(len(rows) + 2, len(topics)) for rows in targets])
-        peaks, log_totals = torch.stack([part[-2:] for part in parts], dim=1)
-        for part, scale, target in zip(parts, (peaks - log_totals.logsumexp(0)).exp(), targets, strict=True):
-            torch.mul(part[:-2], scale, out=target)
-        ctx.ranges, ctx.has_bias = ranges, bias is not None
-        ctx.save_for_backward(topics, vectors, phi)
-        return phi
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None, None]:
-        (topics, vectors, phi), ranges = ctx.saved_tensors, ctx.ranges
-        messages, total = [], phi.new_zeros(len(topics))
-        for of_phi, rows in zip(ranges.ranges(gradient), ranges.ranges(phi), strict=True):
-            messages.append(phi.new_empty(len(rows) + 1, len(topics)))
-            total += torch.mul(of_phi, rows, out=messages[-1][:-1]).sum(0)
-        for message in messages:
-            message[-1] = total
-        summed, *others = ranges.exchanged(messages, [(len(vectors) + 1, len(topics))] * len(messages))
-        for part in others:
-            summed += part
-        of_logits = summed[:-1].addcmul_(ranges.own(phi), summed[-1].clone(), value=-1)
-        return of_logits.T @ vectors, of_logits @ topics, of_logits.sum(1) if ctx.has_bias else None, None, None

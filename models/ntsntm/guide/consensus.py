@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse import csr_array, hstack
 from scipy.spatial.distance import squareform
-from torch import Tensor
 from torch.nn.functional import normalize
 
 from topictree.models.core.association import sparse_times
 from topictree.models.metrics.completion import split_tokens
-from topictree.models.ntsntm.guide.sample import Mapper, Sample, counts_of, one_hot, presence_of
+from topictree.models.ntsntm.guide.k_means import k_means
+from topictree.models.ntsntm.guide.neighbours import Mapper
+from topictree.models.ntsntm.guide.sample import Sample, counts_of, one_hot, presence_of, sums_by_group
 from topictree.models.ntsntm.structure import distinct_leaves
 
 Labels = NDArray[np.int64]
@@ -22,9 +22,6 @@ Labels = NDArray[np.int64]
 _RUN_RANGE = (3, 40)
 _CLUSTERS_OF_ALL_RUNS = 4000
 """Every pair of them is compared."""
-_ROUNDS = 8
-_STARTING_POINTS = 2000
-_TRIES_FOR_A_CENTRE = 4
 _DISTINCT_FROM = 6.0
 """Standard deviations of χ², beyond which two leaves differ by more than chance."""
 
@@ -40,7 +37,7 @@ class Consensus:
         """Between these numbers of leaves. If there is a choice, those go that are tiny, chance splits or mixtures."""
         count = min(most, len(sample))
         seeds = rng.integers(2**63, size=np.clip(_CLUSTERS_OF_ALL_RUNS // count, *_RUN_RANGE)).tolist()
-        runs = list(mapper(lambda seed: _k_means(sample.smoothed, count, seed), seeds))
+        runs = list(mapper(lambda seed: k_means(sample.smoothed, count, seed), seeds))
         smallest = max(len(sample) // (10 * count), min(len(sample), 2))
         leaves = _agreed(runs, count, smallest)
         if least < most:
@@ -52,24 +49,6 @@ class Consensus:
         votes = _votes(self.runs)
         overlaps = (votes.T @ one_hot(self.leaves)).toarray()
         return np.asarray(votes @ (overlaps / overlaps.sum(axis=1, keepdims=True)) / len(self.runs), np.float32)
-
-
-def _k_means(points: Tensor, count: int, seed: int) -> Labels:
-    """Spherical, from a greedy k-means++ start (Arthur and Vassilvitskii, 2007)."""
-    generator = torch.Generator().manual_seed(seed)
-    some = points[torch.randperm(len(points), generator=generator)[: max(_STARTING_POINTS, 5 * count)]]
-    distances, chosen = torch.ones(len(some)), []
-    for _ in range(count):
-        tried = some[torch.multinomial(distances.clamp(min=1e-12), _TRIES_FOR_A_CENTRE, True, generator=generator)]
-        options = torch.minimum(distances, 1 - tried @ some.T)
-        best = options.sum(1).argmin()
-        distances = options[best]
-        chosen.append(tried[best])
-    centres = torch.stack(chosen)
-    for _ in range(_ROUNDS):
-        nearest = (points @ centres.T).numpy().argmax(axis=1)
-        centres = normalize(sparse_times(one_hot(nearest, count).T.tocsr(), points) + 1e-6 * centres, dim=1)
-    return _renumbered(nearest)
 
 
 def _agreed(runs: list[Labels], count: int, least: int) -> Labels:
@@ -92,7 +71,7 @@ def _divided(sample: Sample, leaves: Labels, count: int, seed: int) -> Labels:
     leaves = leaves.copy()
     for new in range(leaves.max() + 1, count):
         rows = np.flatnonzero(leaves == np.bincount(leaves).argmax())
-        half = _k_means(sample.points[rows], 2, seed)
+        half = k_means(sample.points[rows], 2, seed)
         leaves[rows[half == 1] if half.any() else rows[::2]] = new
     return leaves
 
@@ -108,7 +87,7 @@ def _distinct(sample: Sample, leaves: Labels) -> Labels:
 
     def differ(one: NDArray[np.bool_], other: NDArray[np.bool_]) -> bool:
         rows = np.flatnonzero(one | other)
-        first, second = (sample.presence[np.flatnonzero(side)].sum(axis=0) for side in (one, other))
+        first, second = sums_by_group(sample.presence[rows], other[rows].astype(np.int64))
         leaning = deciding_words[rows] @ (np.sqrt(first / first.sum()) - np.sqrt(second / second.sum()))
         is_first = np.argsort(np.argsort(-leaning, kind="stable")) < one.sum()
         return _chi_square_score(np.stack([is_first, ~is_first]) @ testing_words[rows]) > _DISTINCT_FROM
@@ -136,7 +115,7 @@ def _distinct(sample: Sample, leaves: Labels) -> Labels:
 def _unmixed(sample: Sample, leaves: Labels) -> Labels:
     """Documents on two subjects form a cluster, but not a subject. They go to the nearest of the other leaves."""
     members = one_hot(leaves).T.tocsr()
-    totals = (members @ counts_of(sample.documents, sample.presence.shape[1])).toarray().astype(np.float64)
+    totals = sums_by_group(counts_of(sample.documents, sample.presence.shape[1]), leaves).astype(np.float64)
     kept = distinct_leaves(
         totals / totals.sum(axis=1, keepdims=True), totals.sum(axis=0) / totals.sum(), 0, totals.sum(axis=1)
     )

@@ -7,11 +7,12 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
 from topictree.models.ntsntm.guide.consensus import Consensus, Labels
-from topictree.models.ntsntm.guide.sample import Mapper, Sample, one_hot
+from topictree.models.ntsntm.guide.neighbours import Mapper
+from topictree.models.ntsntm.guide.sample import Sample, one_hot, sums_by_group
 from topictree.models.ntsntm.structure import Floats, directions, silhouette
 
 _CUT_FACTORS = (0.45, 0.6, 0.8, 1, 1.35)
@@ -83,7 +84,7 @@ class Hierarchies:
         for run in self.runs:
             overlaps = members @ run.overlaps
             for cuts in [[np.arange(overlaps.shape[1])]] if are_leaves else run.cuts:
-                found.append(np.max([_best_jaccard(overlaps @ one_hot(cut)) for cut in cuts], axis=0))
+                found.append(np.max([_best_jaccard(_joined(overlaps, cut)) for cut in cuts], axis=0))
         return np.asarray(np.mean(found, axis=0))
 
     def _agreement(self) -> Floats:
@@ -91,7 +92,7 @@ class Hierarchies:
         together = np.zeros((len(self.sizes),) * 2)
         for run in self.runs:
             if cuts := [cut for own in run.cuts for cut in own]:
-                groups = np.hstack([run.overlaps @ one_hot(cut) for cut in cuts])
+                groups = np.hstack([_joined(run.overlaps, cut) for cut in cuts])
                 together += groups @ groups.T
         lengths = np.sqrt(np.diag(together)) + 1e-12
         return np.asarray(together / lengths / lengths[:, None])
@@ -152,7 +153,7 @@ def _usual_width(widths: Sequence[Width], level: int, leaves: int) -> float:
 
 
 def _profile_directions(sample: Sample, groups: Labels) -> Floats:
-    totals = (one_hot(groups).T.tocsr() @ sample.presence).toarray()
+    totals = sums_by_group(sample.presence, groups)
     return directions(totals / totals.sum(axis=1, keepdims=True))
 
 
@@ -162,7 +163,21 @@ def _ward_cuts(points: NDArray[np.floating], counts: list[int]) -> list[Labels]:
     products = points @ points.T
     squares = np.diag(products)[:, None] + np.diag(products) - 2 * products
     merges = linkage(np.sqrt(squareform(squares, checks=False).clip(0)), "ward")
-    return [fcluster(merges, count, "maxclust") - 1 for count in counts]
+    # What scipy's `fcluster` gives, whose checks of its input take ten times as long.
+    above, heights = np.arange(2 * len(points) - 1), np.append(-np.inf, merges[:, 2])
+    above[merges[:, :2].astype(np.int64)] = above[len(points) :, None].copy()
+    cuts = []
+    for count in counts:
+        is_joined = heights[above - len(points) + 1] <= heights[max(len(points) - count, 0)]
+        tops = np.where(is_joined, above, np.arange(len(above)))
+        for _ in range(len(points).bit_length()):
+            tops = tops[tops]
+        cuts.append(np.unique(tops[: len(points)], return_inverse=True)[1])
+    return cuts
+
+
+def _joined(columns: Floats, groups: Labels) -> Floats:
+    return np.asarray(columns @ (groups[:, None] == np.arange(groups.max() + 1)), columns.dtype)
 
 
 def _best_jaccard(overlaps: Floats) -> Floats:

@@ -1,8 +1,7 @@
 """A sample of the training documents, each as its words and as a point near those on the same subject."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -11,15 +10,13 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
+from topictree.models.core.compiling import compiled, frozen
 from topictree.models.core.documents import Documents
 from topictree.models.core.points import DIMENSIONS, points_of
-
-Mapper = Callable[..., Any]
-"""Like `map`, perhaps on several threads."""
+from topictree.models.ntsntm.guide.neighbours import Mapper, nearest
 
 _NEIGHBOURS = 15
 _SMOOTHING_ROUNDS = 5
-_ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -51,8 +48,7 @@ class Sample:
 
         # A neighbourhood must stay well within a leaf.
         count = 1 + min(_NEIGHBOURS, len(points) // (4 * leaves))
-        parts = mapper(lambda rows: (rows @ points.T).topk(count, dim=1, sorted=False)[1], points.split(_ROWS_AT_ONCE))
-        neighbours, smoothed = torch.cat(list(parts)), points
+        neighbours, smoothed = torch.from_numpy(nearest(points.numpy(), count, mapper)), points
         for _ in range(_SMOOTHING_ROUNDS):
             smoothed = normalize(embedding_bag(neighbours, smoothed, mode="mean"), dim=1)
         starts, shape = np.arange(len(points) + 1) * count, (len(points),) * 2
@@ -89,3 +85,24 @@ def presence_of(documents: Documents, words: int) -> csr_array:
 def one_hot(groups: NDArray[np.integer], count: int | None = None) -> csr_array:
     shape = (len(groups), count or int(groups.max()) + 1)
     return csr_array((np.ones(len(groups), np.float32), groups, np.arange(len(groups) + 1)), shape=shape)
+
+
+def sums_by_group(rows: csr_array, groups: NDArray[np.int64]) -> NDArray[np.float32]:
+    """Groups × columns."""
+    sums = np.zeros((groups.max() + 1, rows.shape[1]), np.float32)
+    _add_rows(frozen(rows.indptr, np.int64), frozen(rows.indices, np.int64), rows.data, frozen(groups, np.int64), sums)
+    return sums
+
+
+@compiled()
+def _add_rows(
+    starts: NDArray[np.int64],
+    columns: NDArray[np.int64],
+    values: NDArray[np.float32],
+    groups: NDArray[np.int64],
+    sums: NDArray[np.float32],
+) -> None:
+    for row, group in enumerate(groups):
+        own = sums[group]
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            own[np.uint64(columns[entry])] += values[entry]

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from topictree.models.ntsntm.guide.consensus import Consensus, Labels
 from topictree.models.ntsntm.guide.grouping import Hierarchies, Width, needed_below
-from topictree.models.ntsntm.guide.sample import Mapper, Sample
+from topictree.models.ntsntm.guide.neighbours import Mapper
+from topictree.models.ntsntm.guide.sample import Sample
 from topictree.models.ntsntm.structure import directions
 from topictree.models.tree.division import evidence
 

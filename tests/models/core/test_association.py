@@ -35,7 +35,7 @@ def test_strengths_are_shrunken_positive_npmi():
 
 
 def test_a_long_vocabulary_keeps_each_words_strongest_partners(monkeypatch):
-    for name, value in (("_PARTNER_RANGE", (5, 5)), ("_CONTEXT_WORDS", 30), ("_COUNTS_AT_ONCE", 200)):
+    for name, value in (("_PARTNER_RANGE", (5, 5)), ("_CONTEXT_WORDS", 30)):
         monkeypatch.setattr(module, name, value)
     counts = random_counts(300)
     counts[100:, 30:] = 0

@@ -44,3 +44,41 @@ def bound(weights, counts, uniform, normal, concentration, annealing=1.0, series
 
 def beta(x, y):
     return torch.exp(torch.lgamma(x) + torch.lgamma(y) - torch.lgamma(x + y))
+
+
+def guided_bound(network, counts, visible, uniform, normal, concentration, series):
+    """The default preset's log-likelihood and KL, and its divergences from the guide, once for each token."""
+    weights, lineage = network.weights, network.lineage
+
+    def linear(name, inputs):
+        return inputs @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+    summed = torch.log(1 + counts * visible) @ weights["word_vectors"].detach()
+    hidden = softplus(
+        linear("hidden", summed / summed.norm(dim=1, keepdim=True).clamp(min=1e-12) * len(summed.T) ** 0.5)
+    )
+    presence = torch.log(1 + counts)
+    guide = (3 * presence @ torch.tensor(network.evidence).double() / (presence.sum(1, True) + 1).sqrt()).softmax(1)
+    odds = (guide.log() * linear("sharpness", hidden).tanh().exp()).softmax(1)
+
+    paths, rest, divergence = [], 1, 0
+    for stick in range(len(odds.T) - 1):
+        b = (odds[:, stick + 1 :].sum(1) / odds[:, stick]).clamp(1e-3, 1e6)
+        log_rest, prior = uniform[:, stick].log() / b, min(concentration, len(odds.T) - 1 - stick)
+        paths.append(rest * (1 - log_rest.exp()))
+        rest = rest * log_rest.exp()
+        divergence += (b.log() - math.log(prior) - (b - 1) / b - (prior - 1) * (-1 / b if series else log_rest)).sum()
+
+    mean, deviation = linear("mean", hidden), linear("log_deviation", hidden).exp()
+    usual = torch.tensor([0.25, 0.2, 0.55], dtype=torch.float64)
+    levels = (usual.log() + linear("level", linear("level_hidden", mean + deviation * normal).tanh())).softmax(1)
+    divergence += 0.5 * (mean**2 + deviation**2 - 1 - torch.log(deviation**2)).sum()
+
+    phi = torch.softmax(weights["topic_vectors"] @ weights["word_vectors"].T + weights["word_bias"], 1)
+    mixtures = sum(
+        (levels[:, level] * path)[:, None] * phi[lineage[level, leaf]]
+        for level in range(3)
+        for leaf, path in enumerate([*paths, rest])
+    )
+    drift = (guide * (guide / odds).log()).sum(1) + 0.5 * (usual * (usual / levels).log()).sum(1)
+    return (counts * mixtures.log()).sum(), divergence, drift @ counts.sum(1)

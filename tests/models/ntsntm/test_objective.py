@@ -1,16 +1,24 @@
 import numpy as np
 import pytest
 import torch
-from scipy.spatial.distance import cosine
-from scipy.special import expit
+from torch.nn.functional import cosine_similarity
 
 from tests.models.ntsntm import dense
-from tests.models.ntsntm.helpers import WORDS, batch_of, jittered_network, noise_for, random_counts, small
+from tests.models.ntsntm.helpers import (
+    WORDS,
+    batch_of,
+    guided_network,
+    jittered_network,
+    noise_for,
+    random_counts,
+    small,
+)
 from topictree.models.core.association import Association
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone
-from topictree.models.ntsntm.objective import TopWords
+from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.step import Adam, Learner
+from topictree.models.ntsntm.top_words import TopWords
 from topictree.models.ntsntm.word_ranges import WordRanges
 
 
@@ -40,16 +48,38 @@ def test_sparse_loss_and_gradients_equal_the_dense_transcription(max_widths, sti
         assert (gradients[name] - wanted).norm() <= tolerance * wanted.norm() + 1e-12, name
 
 
-def test_the_fused_softmax_has_the_gradient_of_its_finite_differences():
+@pytest.mark.parametrize("stick_kl", ["sampled", "series"])
+@pytest.mark.parametrize("evidence_size", [0.2, 2])  # with the larger, many sticks are at their bounds
+def test_the_guided_gradient_equals_autograds_of_the_dense_transcription(stick_kl, evidence_size):
+    settings = NTSNTMSettings(stick_kl=stick_kl, concentration=3, kl_weight=0.5, guide_weight=0.7, overlap_weight=0)
+    counts = random_counts(12)
+    counts[3] = 0
+    network, batch = guided_network(torch.float64, evidence_size), batch_of(counts)
+    noise = noise_for(network, batch, word_dropout=0.3)
+    gradients, terms = Learner(network, settings, Alone(), 10.0, None).gradient(batch, noise, annealing=0.6)
+
+    for weight in network.weights.values():
+        weight.requires_grad_()
+    visible = torch.tensor(counts > 0).masked_scatter(torch.tensor(counts > 0), noise.visible)
+    likelihood, divergence, drift = dense.guided_bound(
+        network, torch.tensor(counts).double(), visible, noise.uniform, noise.normal, 3, stick_kl == "series"
+    )
+    assert terms[:2].tolist() == pytest.approx([likelihood.item(), divergence.item()], rel=1e-6)
+    expected = torch.autograd.grad((0.3 * divergence + 0.7 * drift - likelihood) / 10, list(network.weights.values()))
+    for name, wanted in zip(network.weights, expected, strict=True):
+        assert (gradients[name] - wanted).norm() < 1e-6 * wanted.norm(), name
+
+
+def test_a_guided_step_is_finite_when_the_guide_is_certain():
+    network, batch = guided_network(evidence_size=100), batch_of(1000 * random_counts(12))
+    assert Learner(network, NTSNTMSettings(), Alone(), 1e5, None).step(batch, noise_for(network, batch))[2] == 0
+
+
+def test_word_probabilities_do_not_overflow():
     generator = torch.Generator().manual_seed(0)
-    shapes = ((3, 4), (6, 4), (6,))
-    topics, words, bias = (torch.randn(shape, generator=generator).double().requires_grad_() for shape in shapes)
-
-    def phi(*weights):
-        return WordRanges(Alone()).word_probabilities(*weights, 6)
-
-    torch.testing.assert_close(phi(topics, words, bias + 1000), (words @ topics.T + bias[:, None]).softmax(0))
-    assert torch.autograd.gradcheck(phi, (topics, words, bias))
+    topics, words, bias = (torch.randn(shape, generator=generator).double() for shape in ((3, 4), (6, 4), (6,)))
+    phi = WordRanges(Alone()).word_probabilities(topics, words, bias + 1000, 6)
+    torch.testing.assert_close(phi, (words @ topics.T + bias[:, None]).softmax(0))
 
 
 def test_adam_takes_the_steps_of_torchs_optimiser():
@@ -62,26 +92,25 @@ def test_adam_takes_the_steps_of_torchs_optimiser():
     torch.testing.assert_close(ours, theirs)
 
 
-def test_top_word_penalty_equals_plain_loops():
+@pytest.mark.parametrize("parents", [[-1, 0, 1, 1], None])
+def test_the_top_words_gradient_equals_autograds_of_plain_loops(parents):
     settings = small(coherence_weight=0.5, overlap_weight=0.2)
     association = association_of(random_counts(200))
-    strength = np.zeros((WORDS, WORDS))
-    np.put_along_axis(strength, association.partners.numpy(), association.strengths.numpy(), axis=1)
-    logits, parents = torch.randn(4, WORDS, generator=torch.Generator().manual_seed(0)), [-1, 0, 1, 1]
+    strength = torch.zeros(WORDS, WORDS).scatter_add(1, association.partners.long(), association.strengths).double()
+    phi = torch.randn(4, WORDS, generator=torch.Generator().manual_seed(0)).double().softmax(1).requires_grad_()
 
-    ranked = -np.sort(-logits.numpy())
-    tops = expit((logits.numpy() - ranked[:, 5:14].mean(axis=1, keepdims=True)) / 0.3) * (
-        logits.numpy() >= ranked[:, [29]]
-    )
-    edges = [(tops[child], tops[parent]) for child, parent in enumerate(parents) if parent >= 0]
-    coherence = np.mean([q @ strength @ q / q.sum() ** 2 for q in tops])
-    coherence += 0.7 * np.mean([q @ strength @ p / q.sum() / p.sum() for q, p in edges])
-    overlap = sum(1 - cosine(tops[i], tops[j]) for i in range(4) for j in range(4) if i != j) / 4
-    overlap += 7 * np.mean([1 - cosine(q, p) for q, p in edges])
+    ranked = phi.log().sort(descending=True).values
+    tops = ((phi.log() - ranked[:, 5:14].mean(1, keepdim=True)) / 0.3).sigmoid() * (phi.log() >= ranked[:, [29]])
+    coherence = sum(q @ strength @ q / q.sum() ** 2 for q in tops) / 4
+    overlap = sum(cosine_similarity(tops[i], tops[j], 0) for i in range(4) for j in range(4) if i != j) / 4
+    for q, p in [(tops[child], tops[parent]) for child, parent in enumerate(parents or []) if parent >= 0]:
+        coherence += 0.7 * q @ strength @ p / q.sum() / p.sum() / 3
+        overlap += 7 * cosine_similarity(q, p, 0) / 3
+    (0.9 * (0.2 * overlap - 0.5 * coherence)).backward()
 
-    phi = logits.softmax(1).T
-    penalty = TopWords(phi, torch.tensor(parents), association).penalty(phi, settings)
-    assert penalty.item() == pytest.approx(0.2 * overlap - 0.5 * coherence, rel=1e-5)
+    by_word, found = phi.detach().T.contiguous(), torch.zeros(WORDS, 4).double()
+    TopWords(by_word, parents and torch.tensor(parents), settings, association).add_slopes(by_word, found, 0.9)
+    torch.testing.assert_close(found.T, phi.grad, rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])

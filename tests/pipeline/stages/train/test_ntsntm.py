@@ -5,7 +5,15 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from tests.models.ntsntm.helpers import WORDS, batch_of, jittered_network, noise_for, random_counts, small
+from tests.models.ntsntm.helpers import (
+    WORDS,
+    batch_of,
+    guided_network,
+    jittered_network,
+    noise_for,
+    random_counts,
+    small,
+)
 from tests.pipeline.gangs import run_gang
 from tests.pipeline.runs import QUICK, QUIET, prepared_run, read_json
 from tests.planted import PlantedTree, found_edges, owner
@@ -84,13 +92,13 @@ def test_ranks_end_with_the_same_words_between_two_regular_exchanges(cluster):
     np.testing.assert_equal(*run_gang(cluster, task, ClusterSettings()))
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("preset", ["default", "coherent", "paper"])
 @pytest.mark.parametrize("first_rank_share", [8, 13, 0])
 def test_two_ranks_gradient_equals_one_processs(cluster, preset, first_rank_share):
     settings, counts, reference = small(preset=preset), random_counts(16), random_counts(100, seed=1)
 
     def gradient(group, rows, reference_rows):
-        network = jittered_network(settings, torch.float64)
+        network = guided_network(torch.float64) if preset == "default" else jittered_network(settings, torch.float64)
         whole = noise_for(network, batch_of(counts), settings.word_dropout)
         entries = slice(np.count_nonzero(counts[: rows.start]), np.count_nonzero(counts[: rows.stop]))
         noise = Noise(
