@@ -25,7 +25,7 @@ _PRIOR_DOCUMENTS = 2
 @dataclass(frozen=True)
 class Association:
     partners: Tensor
-    """A fixed number for each word, ascending in each row. A short row is filled with the last word, at a strength of 0."""
+    """Words × a fixed number of word ids, ascending. A short row is filled with the last word, at a strength of 0."""
     strengths: Tensor
     """The positive NPMI of each word with each of its partners."""
 
@@ -44,7 +44,7 @@ class Association:
         log_joints = np.log(np.maximum(uses, 1) / holds.shape[0]).clip(max=-1e-6)
 
         kept = min(len(contexts), int(np.clip(_PAIRS_KEPT // vocabulary_size, *_PARTNER_RANGE)))
-        partners, strengths = (np.zeros((vocabulary_size, kept), kind) for kind in (np.int32, np.float32))
+        partners, strengths = np.zeros((vocabulary_size, kept), np.int32), np.zeros((vocabulary_size, kept), np.float32)
         own = np.arange(group.rank, vocabulary_size, group.size)
         patterns = *_pattern(holds.T.tocsr()), *_pattern(holds[:, contexts])
         factors = log_shares, 1 / log_joints, uses / (uses + _PRIOR_DOCUMENTS)

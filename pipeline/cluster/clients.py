@@ -7,7 +7,7 @@ import os
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from multiprocessing import forkserver, parent_process, util
@@ -43,11 +43,11 @@ _SETTINGS = "distributed.comm.tls in Dask's configuration"
 
 
 @contextmanager
-def local_client(workers: int | None) -> Iterator["Client"]:
-    """Without `workers`, one for each core."""
+def local_client(workers: int | None, modules: Sequence[str] = ()) -> Iterator["Client"]:
+    """Without `workers`, one for each core. Where they can, they start with `modules` imported."""
     with ExitStack() as opened:
         opened.enter_context(_main_script_hidden())
-        method = _start_worker_template()
+        method = _start_worker_template(modules)
         import dask.config
         from dask.system import CPU_COUNT
         from distributed import Client, LocalCluster
@@ -99,13 +99,14 @@ def _main_script_hidden() -> Iterator[None]:
         main.__spec__ = spec
 
 
-def _start_worker_template() -> str:
+def _start_worker_template(modules: Sequence[str]) -> str:
     """Returns how to start workers. The template does its imports while the client does its own."""
     # Elsewhere, system libraries do not survive a fork.
     if sys.platform != "linux" or len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR:
         return "spawn"
     # A child of multiprocessing shares this folder with its parent.
     environment = _WORKER_ENVIRONMENT | {"TOPICTREE_SCRATCH": "" if parent_process() else util.get_temp_dir()}
+    environment["TOPICTREE_MODULES"] = " ".join(modules)
     before = {name: os.environ.get(name) for name in environment}
     os.environ.update(environment)
     try:

@@ -5,7 +5,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -46,7 +46,7 @@ class Cluster:
         if workers is not None and scheduler is not None:
             raise InputError("Give --workers to start a local cluster or --scheduler to join one, not both.")
         self._workers, self._scheduler, self._borrowed = workers, scheduler, client
-        self._opened = ExitStack()
+        self._opened, self._modules = ExitStack(), list[str]()
         self._requirements = Requirements()
         self._admitted: Requirements | None = None
         self._running: set[Tasks] = set()
@@ -61,7 +61,9 @@ class Cluster:
 
     @cached_property
     def client(self) -> "Client":
-        opening = local_client(self._workers) if self._scheduler is None else joined_client(self._scheduler)
+        opening = (
+            local_client(self._workers, self._modules) if self._scheduler is None else joined_client(self._scheduler)
+        )
         client = self._borrowed or self._opened.enter_context(opening)
         import dask.config  # no sooner, so that a local cluster's workers import Dask while this process does
 
@@ -69,6 +71,10 @@ class Cluster:
         self.monitor = WorkerMonitor(client, lambda: self._requirements, self._give_up)
         self._opened.callback(self.monitor.stop)
         return client
+
+    def expect(self, *modules: str) -> None:
+        """Tasks will import these. A local cluster that has yet to start does that once for all its workers."""
+        self._modules += modules
 
     @property
     def is_local(self) -> bool:
@@ -128,6 +134,27 @@ class Cluster:
     def call(self, task: Callable[[Item], Result], item: Item) -> Result:
         """Run one task on a worker."""
         return self.gather(task, [item])[0]
+
+    @contextmanager
+    def started(self, task: Callable[[Item], Result], item: Item) -> Iterator[Callable[[], Result]]:
+        """Begin one task beside those of the block. What is yielded waits for its result."""
+        self._admit()
+        early = Tasks(self.client, self._binder, self.result_of, None)
+        (future,) = early.submit(task, [self._binder(task)(item)])
+
+        def result() -> Result:
+            if not self._requirements.unfit:
+                with suppress(UnfitWorkerError):
+                    found: Result = self.result_of(future, item=item)
+                    return found
+            return self.call(task, item)
+
+        self._running.add(early)
+        try:
+            yield result
+        finally:
+            self._running.remove(early)
+            early.cancel()
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[Item, Result]]:
         """Run `task` on each item, and yield each small result as it comes."""
@@ -247,6 +274,10 @@ class InProcess(Cluster):
 
     def worker_addresses(self) -> list[str]:
         return ["this process"]
+
+    @contextmanager
+    def started(self, task: Callable[[Item], Result], item: Item) -> Iterator[Callable[[], Result]]:
+        yield partial(task, item)
 
     def least_memory(self) -> int:
         return psutil.virtual_memory().total

@@ -57,7 +57,7 @@ class Tasks:
         while submitted < len(indices) or index_of:
             while submitted < len(indices) and len(index_of) <= ahead:
                 batch = indices[submitted : submitted + _BATCH]
-                futures = self._submit(task, [bind(items[index]) for index in batch])
+                futures = self.submit(task, [bind(items[index]) for index in batch])
                 index_of |= {future.key: index for index, future in zip(batch, futures, strict=True)}
                 pending.update(futures)
                 submitted += len(futures)
@@ -79,12 +79,12 @@ class Tasks:
 
         bind, add, level = self.binder(task), self.binder(combine)(), list["Future[Any]"]()
         for first in range(0, len(items), _BATCH):
-            level += self._submit(task, [bind(item) for item in items[first : first + _BATCH]])
+            level += self.submit(task, [bind(item) for item in items[first : first + _BATCH]])
         index_of = {future.key: index for index, future in enumerate(level)}
         finished = as_completed(level, loop=self.client.loop)
         while len(level) > 1:
             groups = [level[first : first + _FAN_IN] for first in range(0, len(level), _FAN_IN)]
-            level = self._submit(combine, [add] * len(groups), groups)
+            level = self.submit(combine, [add] * len(groups), groups)
             del groups
         for future in finished:
             if future.status != "finished":
@@ -99,7 +99,7 @@ class Tasks:
             for future in list(self._futures):
                 future.release()
 
-    def _submit(self, task: Callable[..., Any], calls: list[Callable[..., Any]], *more: Any) -> list["Future[Any]"]:
+    def submit(self, task: Callable[..., Any], calls: list[Callable[..., Any]], *more: Any) -> list["Future[Any]"]:
         name = f"{getattr(getattr(task, 'func', task), '__name__', 'task').lstrip('_')}-{uuid.uuid4().hex}"
         keys = [f"{name}-{number}" for number in range(len(calls))]
         futures: list[Future[Any]] = self.client.map(operator.call, calls, *more, key=keys, workers=self.workers)

@@ -1,6 +1,6 @@
 """Imported only by the process that local workers are forked from, so that they need not each import all this.
 
-torch is left out: a process that has touched CUDA cannot be forked.
+Importing torch is safe, but nothing here may ask it about GPUs: a process that has touched CUDA cannot be forked.
 """
 
 import atexit
@@ -8,6 +8,7 @@ import gc
 import os
 import shutil
 import signal
+from contextlib import suppress
 from importlib import import_module
 
 signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group, and the client stops them
@@ -18,5 +19,8 @@ atexit.register(shutil.rmtree, os.environ.pop("TOPICTREE_SCRATCH", ""), ignore_e
 gc.disable()  # imports make little garbage, and looking for it takes a fifth of their time
 for module in ("distributed", "pandas", "pyarrow.compute", "pyarrow.parquet", "topictree.pipeline.run_folder.run"):
     import_module(module)
+for module in os.environ.pop("TOPICTREE_MODULES", "").split():
+    with suppress(Exception):  # the task that needs it will say what is wrong
+        import_module(module)
 gc.freeze()
 gc.enable()

@@ -15,7 +15,6 @@ from topictree.models.tree.terms import Terms
 from topictree.pipeline.ingest.blocks import Block, BlockInfo
 from topictree.pipeline.ingest.bundles import read_bundle
 from topictree.pipeline.ingest.splits import TRAIN, SplitRule
-from topictree.pipeline.run_folder.corpus import StoredFile
 from topictree.pipeline.run_folder.terms import Keys, as_file
 from topictree.pipeline.sources.records import Document
 from topictree.pipeline.storage.location import Location
@@ -76,10 +75,10 @@ class TermSample:
     blocks: Sequence[BlockInfo]
     tokenizer: Tokenizer
 
-    def write(self, file: Location) -> StoredFile | None:
-        """None if there is no running text."""
+    def file(self) -> bytes | None:
+        """The terms, as they are stored. None if there is no running text."""
         rows = self._rows()
-        return StoredFile.write(file, as_file(self._terms(rows), rows["key"].to_numpy())) if len(rows) else None
+        return as_file(self._terms(rows), rows["key"].to_numpy()) if len(rows) else None
 
     def phrases(self, rule: SplitRule) -> tuple[str, ...]:
         """The commonest in the training texts, as a vocabulary would spell them."""

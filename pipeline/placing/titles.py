@@ -15,7 +15,6 @@ from topictree.pipeline.ingest.splits import draw
 from topictree.pipeline.ingest.term_sample import SAMPLED_TEXTS, is_sampled, keys_of, without_passage
 from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, PART, Corpus, Shard, as_documents
 from topictree.pipeline.run_folder.terms import TERMS, Keys, from_file
-from topictree.pipeline.text.phrases import single_words
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,8 @@ class TitleSample:
         return terms, np.hstack([ends, np.full((len(ends), 1), -1, np.int32)])[:, columns]
 
     def _words(self) -> tuple[Terms, Keys]:
+        from topictree.pipeline.text.phrases import single_words  # spares the client numba
+
         columns = ["id", "unknown_token_count", *BAG_COLUMNS, *[PART] * self.corpus.has_parts]
         rows = pa.concat_tables(self.corpus.read_shard(shard, columns) for shard in self.corpus.manifest.shards)
         documents, words = as_documents(rows), self.corpus.vocabulary()["word"].to_pylist()

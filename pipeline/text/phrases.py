@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from topictree.models.tree.terms import Terms
 from topictree.pipeline.text.boilerplate import is_telling
 from topictree.pipeline.text.language import Language
-from topictree.pipeline.text.running import BREAK, RunningText, hashes_at, numbered
+from topictree.pipeline.text.numbering import hashes_at, is_first_in_group, numbered
+from topictree.pipeline.text.running import BREAK, RunningText
 
 _LONGEST = 6
 _LEAST_USES = 3
@@ -50,23 +50,26 @@ class _Uses:
 def find_terms(text: RunningText, text_count: int) -> Terms:
     """Words and phrases that at least two of the texts use, unless there are very few texts."""
     spellings, stems, worth, cells, tells = list[str](), [], [], [], is_telling(text)
-    word_stems = text.language.stems(text.words)
+    word_stems, is_slight, is_unspaced = (
+        text.language.stems(text.words),
+        text.is_slight.tolist(),
+        text.is_unspaced.tolist(),
+    )
     for uses in _terms(text):
         owners = text.owners[uses.starts]
-        sequences, owners = np.divmod(pa.array(uses.sequences * text_count + owners).unique().to_numpy(), text_count)
+        is_first = is_first_in_group(uses.sequences, owners)
+        sequences, owners = uses.sequences[is_first], owners[is_first].astype(np.int64)
         is_kept = np.bincount(sequences) >= (2 if text_count > 100 else 1)
         uses, is_cell = uses.where(is_kept[uses.sequences]), is_kept[sequences]
         cells.append((owners[is_cell], len(spellings) + (is_kept.cumsum() - 1)[sequences[is_cell]]))
         usual = _usual_uses(text, uses)
         worth.append(uses.share(tells[uses.starts])[usual])
-        for start in uses.starts[usual].tolist():
-            spellings.append(written := text.written(start, uses.length))
-            forms = text.forms[start : start + uses.length]
-            own = (
-                _pairs_of(written)
-                if text.is_unspaced[forms[0]]
-                else [word_stems[f] for f in forms[~text.is_slight[forms]]]
+        places = uses.starts[usual, None] + np.arange(uses.length)
+        for tokens, forms in zip(text.tokens[places].tolist(), text.forms[places].tolist(), strict=True):
+            spellings.append(
+                written := ("" if is_unspaced[forms[0]] else " ").join([text.spellings[t] for t in tokens])
             )
+            own = _pairs_of(written) if is_unspaced[forms[0]] else [word_stems[f] for f in forms if not is_slight[f]]
             stems.append(" ".join(own).replace("-", " "))
     rows, columns = map(np.concatenate, zip(*cells, strict=True))
     used = csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=(text_count, len(spellings)))

@@ -50,16 +50,16 @@ class RunningText:
         """The rules see each distinct piece between spaces once."""
         by_line = pc.split_pattern(pc.binary_join_element_wise(". ", texts.cast(pa.string()), " .", ""), "\n")
         pieces = pc.utf8_split_whitespace(by_line.flatten())
-        numbered, numbers = pieces.flatten().dictionary_encode(), {"": BREAK}
-        cut = [[numbers.setdefault(one, len(numbers)) for one in _cut(p)] for p in numbered.dictionary.to_pylist()]
+        numbered = pieces.flatten().dictionary_encode()
+        cut = list(map(_cut, numbered.dictionary.to_pylist()))
+        spelt = pa.array(["", *chain.from_iterable(cut)], pa.large_string()).dictionary_encode()
         sizes, chosen = np.fromiter(map(len, cut), np.int64), numbered.indices.to_numpy()
         starts = starts_of(sizes[chosen])
         entries = np.repeat(starts_of(sizes)[chosen] - starts[:-1], sizes[chosen]) + np.arange(starts[-1])
-        tokens = np.fromiter(chain.from_iterable(cut), np.int32)[entries]
+        tokens = spelt.indices.to_numpy()[1:][entries]
         lines = np.repeat(pieces.value_parent_indices().to_numpy().astype(np.int32), sizes[chosen])
-        return cls(
-            list(numbers), tokens, by_line.value_parent_indices().to_numpy().astype(np.int32)[lines], lines, dropped
-        )
+        owners = by_line.value_parent_indices().to_numpy().astype(np.int32)[lines]
+        return cls(spelt.dictionary.to_pylist(), tokens, owners, lines, dropped)
 
     @cached_property
     def _folded(self) -> pa.DictionaryArray:
@@ -94,6 +94,8 @@ class RunningText:
         stop_words = self.language.stop_words
 
         def is_slight(word: str, is_unspaced: bool) -> bool:
+            if word.isalpha() and word.isascii():  # most are, and this spares them the search
+                return len(word) < 2 or word in stop_words
             if word in stop_words or is_unspaced or word.endswith((".", "+", "#")) or "&" in word:
                 return word in stop_words
             return all(len(part) < 2 or part in stop_words for part in _WORDS(word))
@@ -111,33 +113,17 @@ class RunningText:
         """For each position."""
         return np.asarray(np.array([not spelling[1:].islower() for spelling in self.spellings])[self.tokens])
 
-    def written(self, start: int, length: int) -> str:
-        tokens = self.tokens[start : start + length]
-        return ("" if self.is_unspaced[self.forms[start]] else " ").join(self.spellings[token] for token in tokens)
-
 
 def _cut(piece: str) -> list[str]:
     """Its words, with an empty one for each break."""
     if piece.isascii() and piece.isalnum() and len(piece) < 65:
         return [piece]
     if len(piece) < 65 and (plain := _PLAIN_WORD(piece)):
-        return [""] * len(plain[1]) + [plain[2]] + [""] * len(plain[3])
+        before, word, after = plain.groups()
+        return [*[""] * len(before), word, *[""] * len(after)]
     piece = unicodedata.normalize("NFC", INVISIBLE.sub("", piece))
     if (segments := segments_of(piece))[1:]:  # a title joins words with spaces, so these make no phrases
         return [one for segment in segments for one in (*_TOKEN.findall(segment), "")]
     if _ADDRESS.search(piece) and not any(map(is_one_unspaced, piece)):
         return [""]
     return [one for word in _TOKEN.findall(piece) for one in _POSSESSIVE.split(word)]
-
-
-def hashes_at(values: NDArray[np.int32], starts: NDArray[np.int64], length: int) -> NDArray[np.uint64]:
-    """Of the sequence of that length at each start."""
-    hashes = np.zeros(len(starts), np.uint64)
-    for at in range(length):
-        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + values[starts + at].astype(np.uint64)
-    return hashes
-
-
-def numbered(keys: NDArray[np.integer]) -> NDArray[np.int64]:
-    """Equal keys get equal numbers, in the order in which they are first met."""
-    return np.asarray(pa.array(keys).dictionary_encode().indices, np.int64)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from topictree.models.core.documents import starts_of
 from topictree.pipeline.text import kernels
 from topictree.pipeline.text.bags import Bags
-from topictree.pipeline.text.running import hashes_at
+from topictree.pipeline.text.numbering import hashes_at
 from topictree.pipeline.text.tokenizer import Tokenizer
 from topictree.pipeline.text.words import MAX_LENGTH, MIN_LENGTH
 

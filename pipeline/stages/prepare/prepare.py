@@ -6,12 +6,13 @@
 3. Count the training documents' words and labels, and choose among them. Keep a training document for each label.
 4. Number the words, and shuffle the documents into shards.
 
-Then one worker finds the terms for titles, in a sample of texts that the first pass has set aside.
+Meanwhile, one worker finds the terms for titles, in a sample of texts that the first pass has set aside.
 """
 
 import uuid
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -53,6 +54,7 @@ def prepare(
             summary = replace(summary, skipped=True)
         else:
             staging.own_files()  # refuse before the work is spent
+            cluster.expect(__name__, "topictree.pipeline.text.sequences")
             with working(run, cluster, progress, recipe.inputs.locations()):
                 summary = _Build(recipe, staging, cluster, progress).run(part_bytes)
                 record_content(run.folder, cluster, progress)
@@ -89,11 +91,12 @@ class _Build:
             read = self._read_by(self._recipe.with_tokenizer(phrases=self._phrases(read)), read, part_bytes)
         self._notes += profile.notes()
         groups = group_blocks(read.blocks, len(self._cluster.worker_addresses()))
-        choices = Choices.make(self._recipe, read, groups, self._blocks, self._exchanges, self._cluster, self._progress)
-        self._write_names(choices)
-        shards, totals = self._shuffle(read, groups, choices.selection)
-        if self._has_running_text and (terms := self._cluster.call(self._sample(read).write, self._draft / TERMS)):
-            self._files[TERMS] = terms
+        with self._finding_terms(read) as found_terms:
+            work = self._blocks, self._exchanges, self._cluster, self._progress
+            self._write_names(choices := Choices.make(self._recipe, read, groups, *work))
+            shards, totals = self._shuffle(read, groups, choices.selection)
+            if terms := found_terms():
+                self._files[TERMS] = StoredFile.write(self._draft / TERMS, terms)
 
         documents, split_sizes = totals["documents"], {split: totals[f"{split} documents"] for split in SPLITS}
         read_documents = sum(read.documents_by_hint)
@@ -134,6 +137,11 @@ class _Build:
 
     def _sample(self, read: PartResult) -> TermSample:
         return TermSample(self._blocks, read.blocks, self._recipe.tokenizer)
+
+    def _finding_terms(self, read: PartResult) -> AbstractContextManager[Callable[[], bytes | None]]:
+        if not self._has_running_text:
+            return nullcontext(lambda: None)
+        return self._cluster.started(TermSample.file, self._sample(read))
 
     def _phrases(self, read: PartResult) -> tuple[str, ...]:
         if self._recipe.given_words is not None:

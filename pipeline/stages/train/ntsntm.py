@@ -132,6 +132,7 @@ TRAINER = Trainer(
     title="nTSNTM",
     unit="documents",
     uses_gpu=True,
+    module="topictree.models.ntsntm.training",
     plan=_plan,
     plan_continuation=_plan_continuation,
     plan_warm_start=_plan_warm_start,

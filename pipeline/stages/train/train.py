@@ -83,6 +83,7 @@ def _fill(request: TrainingRequest, cluster: Cluster, progress: Progress) -> Tra
     skipped, gang = request.is_filled(), None
     if not skipped:
         require_replaceable(staging)
+        cluster.expect(__name__, request.trainer.module)
         with working(run, cluster, progress, filter(None, (request.corpus_run, request.init_from))):
             request = replace(request, content=content_of(request.corpus, name, cluster, progress))
             request = request.with_vectors_read(cluster, progress)

@@ -26,6 +26,8 @@ class Trainer:
     unit: str
     """What the loop reports its progress in."""
     uses_gpu: bool
+    module: str
+    """That of the loop."""
     plan: Callable[[Corpus, Settings, Cluster, Progress], Fit]
     """Runs in the client: refuses what cannot be trained, and does the work that precedes the gang."""
     plan_continuation: Callable[[StoredModel, Corpus, Settings], Fit | None] = lambda model, corpus, settings: None

@@ -145,7 +145,14 @@ def _fit(
     return fit(rank, tree, vocabulary_size, settings, seed, mover if settings.move_labels else None, paths)
 
 
-TRAINER = Trainer(title="TREE-LAD", unit="tokens", uses_gpu=False, plan=_plan, pin_files=_pin_files)
+TRAINER = Trainer(
+    title="TREE-LAD",
+    unit="tokens",
+    uses_gpu=False,
+    module="topictree.models.treelad.training",
+    plan=_plan,
+    pin_files=_pin_files,
+)
 
 
 def stored_bytes(nodes: int, words: int, labels: int, classifier: bool) -> int:
