@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from topictree.models.ntsntm.guided import INVERSE_SHAPE_RANGE, GuidedNetwork, inverse_shapes, later_sums
-from topictree.models.ntsntm.objective import Noise, Slopes, likelihood_slopes
+from topictree.models.ntsntm.objective import Noise, Slopes, carried_back, likelihood_slopes
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.sparse import Batch
 from topictree.models.ntsntm.sticks import tapered
@@ -58,7 +58,7 @@ def guided_slopes(
         gaussian = torch.addcmul(excess, mean, mean).sub_(log_deviation, alpha=2).sum()
         outputs = [sharpness, level_logits, mean, log_deviation]
         of_outputs = [of_sharpness, of_logits, kl_weight * mean, excess.mul_(kl_weight)]
-    of_encoder = torch.autograd.grad(outputs, encoder, of_outputs)
+    of_encoder = carried_back(outputs, of_outputs, encoder)
     return Slopes(likelihood, sticks.divergence.add_(gaussian, alpha=0.5), of_phi, of_encoder)
 
 

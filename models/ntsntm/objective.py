@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -85,8 +85,25 @@ def slopes(
     divergence = sticks.sum() + levels.sum()
     likelihood, of_nodes, of_phi = likelihood_slopes(batch, node_weights.detach(), phi, scale)
     outputs = [node_weights, divergence * (scale * annealing * settings.kl_weight)]
-    of_encoder = torch.autograd.grad(outputs, encoder, [of_nodes, None], materialize_grads=True)
+    of_encoder = carried_back(outputs, [of_nodes, torch.ones_like(divergence)], encoder)
     return Slopes(likelihood, divergence.detach(), of_phi, of_encoder)
+
+
+def carried_back(outputs: list[Tensor], of_outputs: list[Tensor], weights: list[Tensor]) -> tuple[Tensor, ...]:
+    """The weights' gradients. Given `of_outputs` itself, autograd would spend half a second importing sympy."""
+    loss = _WithSlopes.apply(of_outputs, *outputs)  # type: ignore[no-untyped-call]
+    return torch.autograd.grad(loss, weights, materialize_grads=True)
+
+
+class _WithSlopes(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, slopes: list[Tensor], *outputs: Tensor) -> Tensor:
+        ctx.slopes = slopes
+        return outputs[0].new_empty(())
+
+    @staticmethod
+    def backward(ctx: Any, _: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *ctx.slopes
 
 
 def likelihood_slopes(batch: Batch, node_weights: Tensor, phi: Tensor, scale: float) -> tuple[Tensor, Tensor, Tensor]:

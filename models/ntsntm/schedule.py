@@ -2,19 +2,29 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from topictree.models.ntsntm.settings import NTSNTMSettings
 
-_BATCH_SIZE_RANGE = (64, 4096)
-_USUAL_STEPS, _GUIDED_STEPS = 1000, 300
-"""For up to 10,000 documents. Larger corpora get larger batches, and slowly more steps."""
-_EPOCH_RANGE = (2, 200)
 _WARM_UP_STEPS = 20
 _STAIRS = 33
 """The authors raise w by 0.03 at a time, every ten of their 990 passes."""
 _PRUNING, _GROUPING = 0.2, 0.4
 """The shares of training after which the tree is reshaped."""
+_MOST_EPOCHS, _SMALLEST_BATCH = 200, 64
+
+
+class _Pace(NamedTuple):
+    batch_factor: int
+    """Times the square root of the number of documents."""
+    largest_batch: int
+    steps: int
+    """For up to 10,000 documents. Larger corpora get slowly more."""
+    fewest_epochs: int
+
+
+_USUAL, _GUIDED = _Pace(3, 4096, 1000, 2), _Pace(6, 16_384, 150, 1)
+"""A guided network starts near its goal. Few large steps also give workers more to do between their exchanges."""
 
 
 @dataclass(frozen=True)
@@ -67,11 +77,16 @@ def planned_epochs(settings: NTSNTMSettings, documents: int) -> int:
 
 def _pace(settings: NTSNTMSettings, documents: int) -> tuple[int, int]:
     """The steps in an epoch, and the epochs that suit a corpus of this size."""
-    batch_size = settings.batch_size or _within(2 ** round(math.log2(3 * documents**0.5)), _BATCH_SIZE_RANGE)
-    steps_per_epoch = math.ceil(documents / batch_size)
-    steps = (_GUIDED_STEPS if settings.links == "consensus" else _USUAL_STEPS) * max(documents / 10_000, 1) ** 0.15
-    return steps_per_epoch, _within(math.ceil(steps / steps_per_epoch), _EPOCH_RANGE)
+    pace, steps_per_epoch = _pace_of(settings), math.ceil(documents / batch_size(settings, documents))
+    steps = pace.steps * max(documents / 10_000, 1) ** 0.15
+    return steps_per_epoch, min(max(math.ceil(steps / steps_per_epoch), pace.fewest_epochs), _MOST_EPOCHS)
 
 
-def _within(value: int, limits: tuple[int, int]) -> int:
-    return min(max(value, limits[0]), limits[1])
+def batch_size(settings: NTSNTMSettings, documents: int) -> int:
+    pace = _pace_of(settings)
+    usual: int = 2 ** round(math.log2(pace.batch_factor * documents**0.5))
+    return settings.batch_size or min(max(usual, _SMALLEST_BATCH), pace.largest_batch)
+
+
+def _pace_of(settings: NTSNTMSettings) -> _Pace:
+    return _GUIDED if settings.links == "consensus" else _USUAL
