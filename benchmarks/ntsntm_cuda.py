@@ -1,4 +1,4 @@
-"""Check nTSNTM on a GPU, as a one-rank NCCL gang: agreement with the CPU, host waits in a step, and throughput.
+"""Check nTSNTM on one GPU, and then on all through NCCL: agreement with the CPU, host waits, and throughput.
 
 It needs no data. `--allow-cpu` runs the same steps without a GPU, which checks this script and nothing else.
 """
@@ -6,6 +6,7 @@ It needs no data. `--allow-cpu` runs the same steps without a GPU, which checks 
 import argparse
 import statistics
 import sys
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy.sparse import csr_array
 from topictree.models.core.association import Association
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone, Rank
+from topictree.models.ntsntm.network import Network
 from topictree.models.ntsntm.objective import Noise
 from topictree.models.ntsntm.reshaping import with_middle_levels
 from topictree.models.ntsntm.settings import NTSNTMSettings
@@ -40,18 +42,27 @@ def synthetic(documents: int, seed: int) -> Documents:
     return Documents.from_matrix(csr_array(entries, shape=(documents, WORDS)))
 
 
+def first_network(settings: NTSNTMSettings) -> Network:
+    """With the shape that most of the preset's steps have."""
+    if settings.links == "consensus":
+        return fit(Rank([synthetic(1000, seed=0)]), WORDS, settings.model_copy(update={"epochs": 1}), 0)[0].network
+    network = random_network(WORDS, settings, torch.Generator().manual_seed(0))
+    return (
+        with_middle_levels(network, [np.arange(network.widths[-1]) % 10]) if settings.links == "clustered" else network
+    )
+
+
 def gradient_error(preset: str, member: Member) -> float:
     """Relative to the CPU's, on the same batch and noise. Raises if a step makes the host wait for the GPU."""
     settings, generator = NTSNTMSettings(preset=preset), torch.Generator().manual_seed(0)
     documents, device = synthetic(1024, seed=0), torch.device(member.device)
-    network = random_network(WORDS, settings, generator)
-    if settings.links == "clustered":
-        network = with_middle_levels(network, [np.arange(network.widths[-1]) % 10])
+    network = first_network(settings)
     batch, association = Batch.of(documents, WORDS), Association.count(documents, WORDS, Alone())
     noise = Noise.draw(network, batch, settings, generator)
     expected, _ = Learner(network.to("cpu"), settings, Alone(), 1e5, association).gradient(batch, noise, 1.0)
 
-    learner = Learner(network.to(device), settings, member.group, 1e5, association.to(device))
+    # Every rank has the same batch, so their sum is the same gradient if the loss is shared among more tokens.
+    learner = Learner(network.to(device), settings, member.group, 1e5 * member.group.size, association.to(device))
     batch, noise = (
         batch.to(device),
         Noise(*(part if part is None else part.to(device) for part in vars(noise).values())),
@@ -64,13 +75,16 @@ def gradient_error(preset: str, member: Member) -> float:
         learner.step(batch, noise)
     if device.type == "cuda":
         torch.cuda.set_sync_debug_mode("default")
-    found, expected = (torch.cat([part.ravel().cpu() for part in parts.values()]) for parts in (found, expected))
+    names = [name for name in expected if found[name].shape == expected[name].shape]  # CPUs divide the words
+    found, expected = (torch.cat([parts[name].ravel().cpu() for name in names]) for parts in (found, expected))
     return float((found - expected).norm() / expected.norm())
 
 
 def check(documents: int, member: Member) -> tuple[dict[str, float], float]:
-    errors = {preset: gradient_error(preset, member) for preset in ("default", "paper")}
-    blocks = [synthetic(min(BLOCK, documents - start), seed=start) for start in range(0, documents, BLOCK)]
+    errors = {preset: gradient_error(preset, member) for preset in ("default", "coherent", "paper")}
+    ends = [documents * rank // member.group.size for rank in (member.group.rank, member.group.rank + 1)]
+    spans = [np.arange(start, min(start + BLOCK, ends[1])) for start in range(*ends, BLOCK)]
+    blocks = [replace(synthetic(len(span), seed=span[0]), positions=span) for span in spans]
     _, history = fit(Rank(blocks, group=member.group, device=member.device), WORDS, NTSNTMSettings(epochs=5), seed=0)
     return errors, statistics.median(epoch["seconds"] for epoch in history)
 
@@ -79,18 +93,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--documents", type=int, default=800_000)
     parser.add_argument("--allow-cpu", action="store_true")
-    arguments = parser.parse_args()
+    arguments, is_right = parser.parse_args(), True
     if not torch.cuda.is_available() and not arguments.allow_cpu:
         sys.exit("torch sees no GPU. Install its CUDA build on a machine that has one.")
-    with Cluster(workers=1) as cluster:
-        [(errors, seconds)], _ = Gang(cluster, ClusterSettings(), uses_gpu=True).run(
-            partial(check, arguments.documents)
+    for workers in sorted({1, torch.cuda.device_count() or 2}):
+        with Cluster(workers=workers) as cluster:
+            results, gang = Gang(cluster, ClusterSettings(), uses_gpu=True).run(partial(check, arguments.documents))
+        print(f"{gang.ranks} × {gang.device}:")
+        for preset in results[0][0]:
+            error = max(errors[preset] for errors, _ in results)
+            print(f"  {preset}: the gradient is {error:.1e} from the CPU's (limit {TOLERANCE})")
+            is_right &= error < TOLERANCE
+        print(
+            f"  an epoch of {arguments.documents:,} documents: {results[0][1]:.2f} s (800,000's goal: {GOAL_SECONDS} s)"
         )
-    print(torch.cuda.get_device_name() if torch.cuda.is_available() else "No GPU: these figures are the CPU's own.")
-    for preset, error in errors.items():
-        print(f"{preset} preset: the gradient is {error:.1e} from the CPU's (limit {TOLERANCE})")
-    print(f"An epoch of {arguments.documents:,} documents: {seconds:.2f} s (goal for 800,000: {GOAL_SECONDS} s)")
-    sys.exit(not all(error < TOLERANCE for error in errors.values()))
+    sys.exit(not is_right)
 
 
 if __name__ == "__main__":

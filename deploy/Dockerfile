@@ -18,6 +18,8 @@ ENV TORCH_INDEX=https://download.pytorch.org/whl/cpu
 FROM python:3.11-slim AS cuda
 ENV TORCH_INDEX=https://download.pytorch.org/whl/cu130 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver here, and tells the loader nothing.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 
 FROM ${DEVICE}
 COPY constraints.txt /opt/topictree/

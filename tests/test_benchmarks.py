@@ -23,3 +23,9 @@ def test_a_benchmark_imports_and_so_would_its_functions(file, monkeypatch):
     for name in imports_in(file):
         if name.startswith(OWN):
             resolve_name(name)
+
+
+def test_a_default_step_reads_no_value_back_and_launches_few_operations():
+    from benchmarks.ntsntm_operations import TARGET, operations_in_a_step
+
+    assert 100 < operations_in_a_step("default") <= TARGET

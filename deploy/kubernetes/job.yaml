@@ -68,7 +68,8 @@ spec:
           containers:
             - name: worker
               image: registry.example.org/topictree:cuda
-              args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1", --dashboard-address, "127.0.0.1:0"]
+              args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1", --memory-limit, 8GiB,
+                     --dashboard-address, "127.0.0.1:0"]
               envFrom:
                 - secretRef: {name: topictree-store}
               resources:

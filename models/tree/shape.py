@@ -72,7 +72,8 @@ class Shape:
         own = weights.T.astype(np.float64, order="C")
         branch, ends = subtree_sums(self.parents, own), np.zeros(len(weights), np.int64)
         for row in np.unique(self.parents[1:]):
-            here = np.flatnonzero(ends == row)
+            if not len(here := np.flatnonzero(ends == row)):
+                continue
             if row > 0:
                 here = here[branch[row, here] > 2 * own[row, here]]
             children = np.flatnonzero(self.parents == row)

@@ -16,12 +16,14 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 from topictree.errors import InputError
+from topictree.pipeline.cluster.gpus import has_gpu
 from topictree.pipeline.storage.stores import without_credentials
 
 if TYPE_CHECKING:
     from distributed import Client, LocalCluster
 
 _CLOSING_SECONDS = 5
+_GPU_RANK_BYTES = 8 << 30
 _LONGEST_TMPDIR = 70
 """The template listens on a socket in it, and a socket's whole path can have 107 bytes."""
 _QUIET: dict[str, Any] = {
@@ -51,6 +53,7 @@ def local_client(workers: int | None, modules: Sequence[str] = ()) -> Iterator["
         import dask.config
         from dask.system import CPU_COUNT
         from distributed import Client, LocalCluster
+        from distributed.system import MEMORY_LIMIT
 
         opened.enter_context(dask.config.set(_QUIET | {"distributed.worker.multiprocessing-method": method}))
         if not dask.config.get("temporary-directory", None):  # Dask would leave a folder of its own behind
@@ -59,6 +62,7 @@ def local_client(workers: int | None, modules: Sequence[str] = ()) -> Iterator["
         local = LocalCluster(
             n_workers=workers or CPU_COUNT,
             threads_per_worker=1,
+            memory_limit=memory_of_a_worker(MEMORY_LIMIT, workers or CPU_COUNT),
             processes=True,
             env=os.environ | _WORKER_ENVIRONMENT,  # the template's may be from an earlier cluster
             host="127.0.0.1",
@@ -75,6 +79,11 @@ def local_client(workers: int | None, modules: Sequence[str] = ()) -> Iterator["
         client = opened.enter_context(Client(local, set_as_default=False))
         opened.callback(killer.start)
         yield client
+
+
+def memory_of_a_worker(total: int, workers: int) -> int:
+    """Dask would share it out by cores, however few the workers. Beside a GPU, one trains while the others idle."""
+    return max(total // workers, min(_GPU_RANK_BYTES, total * 3 // 4) if has_gpu() else 0)
 
 
 def _kill_workers(local: "LocalCluster") -> None:

@@ -92,7 +92,7 @@ class ClusterSettings(Section):
     min_workers: int = Field(1, ge=1)
     """Work starts only with this many workers, and training that loses one never goes on with fewer."""
     max_ntsntm_workers: int | None = Field(None, ge=1)
-    """nTSNTM trains on at most this many workers. Its ranks meet at every step, so a large gang can be slower."""
+    """nTSNTM trains on at most this many workers. Unset, it takes every GPU, or as many CPUs as its batches suit."""
     wait_seconds: float = Field(120, ge=0)
     """How long to wait for `cluster.min_workers`, or for a GPU that is required, before giving up."""
     use_gpus: bool = True

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain, pairwise
 from typing import Self
 
@@ -100,7 +101,7 @@ def _cut(texts: pa.Array, folded: NDArray[np.uint8], keeps_symbols: bool) -> Num
 def _words_of_pieces(pieces: pa.Array, tokenizer: Tokenizer) -> Numbered:
     """An ASCII piece without a symbol is one word or none."""
     simple = pc.string_is_ascii(pieces).to_numpy(zero_copy_only=False) & (tokenizer.stemmer is None)
-    dropped = pc.is_in(pieces, pa.array(tokenizer.stop_words, pa.large_string())).to_numpy(zero_copy_only=False)
+    dropped = pc.is_in(pieces, _as_array(tokenizer.stop_words)).to_numpy(zero_copy_only=False)
     if tokenizer.name == "words":
         simple &= pc.ascii_is_alnum(pieces).to_numpy(zero_copy_only=False)
         if tokenizer.word_rules.is_turkish:
@@ -119,6 +120,11 @@ def _words_of_pieces(pieces: pa.Array, tokenizer: Tokenizer) -> Numbered:
     ids[~from_whole] = other_ids  # they come first and are distinct, so they keep their numbers
     ids[from_whole] = numbered.indices.to_numpy()[len(other_words) :]
     return numbered.dictionary, starts_of(lengths), ids
+
+
+@lru_cache(maxsize=4)
+def _as_array(words: tuple[str, ...]) -> pa.Array:
+    return pa.array(words, pa.large_string())
 
 
 def _apply_rules(texts: pa.Array, tokenizer: Tokenizer) -> Numbered:

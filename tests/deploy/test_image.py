@@ -83,6 +83,10 @@ def test_each_device_has_its_own_build_of_torch(stages, device, build):
     assert re.search(rf"TORCH_INDEX=\S+/{build}\b", " ".join(values(stages[device], "ENV")))
 
 
+def test_the_cuda_image_finds_the_driver_that_gke_mounts(stages):
+    assert "LD_LIBRARY_PATH=/usr/local/nvidia/lib64" in values(stages["cuda"], "ENV")
+
+
 def test_the_image_is_not_root_and_can_keep_its_kernels(stages):
     final = stages["${DEVICE}"]
     user = values(final, "USER")[-1]

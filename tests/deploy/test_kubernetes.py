@@ -93,6 +93,13 @@ def test_a_gpu_worker_has_the_cuda_image_and_one_gpu():
         assert container["resources"]["limits"]["nvidia.com/gpu"] == "1"
 
 
+def test_every_worker_may_use_all_of_its_pods_memory():
+    workers = [one for pod in PODS for one in pod["containers"] if one["args"][:2] == ["dask", "worker"]]
+    assert len(workers) == 3
+    for worker in workers:
+        assert parsed(worker["args"])["memory_limit"] == worker["resources"]["limits"]["memory"] + "B"
+
+
 def test_the_jobs_settings_exist_and_wait_for_its_workers(tmp_path):
     options = parsed(CLIENT["spec"]["containers"][0]["args"])
     config = options["config"].replace("/opt/topictree", str(ROOT))

@@ -139,3 +139,13 @@ def test_the_version_is_the_changelogs_newest(tmp_path):
 def test_help_imports_nothing_heavy():
     check = "import sys, topictree.cli; sys.exit(bool({'numpy', 'dask', 'torch', 'pyarrow'} & sys.modules.keys()))"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+@pytest.mark.parametrize("arguments", [["show", "run"], ["run", "docs.jsonl", "--out", "run"]], ids=["show", "run"])
+def test_commands_with_no_work_import_no_torch_and_start_no_cluster(unlabelled, arguments):
+    watch = "atexit.register(lambda: print({'torch', 'numba', 'distributed'} & sys.modules.keys() or 'none'))"
+    program = f"import atexit, sys; {watch}; from topictree.cli import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", program, *arguments], cwd=unlabelled[0], capture_output=True, check=True
+    )
+    assert done.stdout.splitlines()[-1] == b"none"

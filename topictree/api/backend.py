@@ -108,6 +108,7 @@ class FittedRun:
 
         loaded = self._loaded
         if loaded is None or loaded.stored is not self.model:  # an edit replaces it
+            self.model.require_current()
             self._loaded = loaded = LoadedModel.of(self.model, self.run)
         return loaded
 

@@ -65,7 +65,7 @@ class Estimator(Conventions):
 
         from topictree.pipeline.placing.columns import node_weights
 
-        ids = self._node_ids(self._fitted.model)
+        ids = self._node_ids(self._held.model)
         blocks = [np.zeros((0, len(ids)), np.float32)]
         for rows in self._placed(X, reading, {"documents.min_weight": 0}):
             blocks.append(np.zeros((len(rows), len(ids)), np.float32))
@@ -228,9 +228,14 @@ class Estimator(Conventions):
 
     @property
     def _fitted(self) -> FittedRun:
+        self._held.model.require_current()
+        return self._held
+
+    @property
+    def _held(self) -> FittedRun:
+        """For work that may need no file."""
         if self._fitted_run is None:
             raise not_fitted(f"This {type(self).__name__} is not fitted. Call fit(), or use load().")
-        self._fitted_run.model.require_current()
         return self._fitted_run
 
     @property
@@ -239,7 +244,7 @@ class Estimator(Conventions):
 
     def _node_ids(self, model: "StoredModel") -> list[int]:
         if getattr(self, "_node_ids_", (None,))[0] is not model:  # an edit changes them
-            self._node_ids_ = model, model.unnamed_tree().shape.ids
+            self._node_ids_ = model, model.require_current().unnamed_tree().shape.ids
         return self._node_ids_[1]
 
     def _adopt(self, fitted: FittedRun) -> Self:
@@ -253,7 +258,7 @@ class Estimator(Conventions):
     ) -> "Iterator[pa.Table]":
         from topictree.api.placing import placed
 
-        return placed(self._fitted, X, reading, settings, self._backend, parts)
+        return placed(self._held, X, reading, settings, self._backend, parts)
 
 
 class NTSNTM(Estimator):

@@ -111,6 +111,7 @@ def placed(
             warn(WITHOUT_VECTORS.format(counted(len(rows), "document")))
         yield rows
         return
+    fitted.model.require_current()
     with _scratch(fitted, data, backend) as folder:
         # Rows must line up with the input, so a broken record is skipped only if this very call asks for that.
         summary = infer_into(fitted, data, {"on_error": "fail", **reading}, settings, folder.url, False, backend)

@@ -3,17 +3,21 @@
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, TypeVar
 
 from topictree.errors import InputError, TopicTreeError
 from topictree.models.core.rank import Alone
 from topictree.pipeline.cluster.cluster import Cluster, InProcess
 from topictree.pipeline.cluster.gang.attempt import Attempt, RankLost
-from topictree.pipeline.cluster.gang.member import Member, Regrouping, visible_gpus
-from topictree.pipeline.cluster.gang.roster import NO_GPU, Devices, Roster
+from topictree.pipeline.cluster.gang.member import Member, Regrouping
+from topictree.pipeline.cluster.gang.roster import NO_GPU, Devices, Roster, has_gpus
 from topictree.pipeline.cluster.gang.torch_group import Traffic
+from topictree.pipeline.cluster.gang.turns import turn_on_gpus
 from topictree.pipeline.cluster.gang.watch import Watch
+from topictree.pipeline.cluster.gpus import current_gpu, on_device, visible_gpus
 from topictree.pipeline.settings.sections import ClusterSettings
 
 Result = TypeVar("Result")
@@ -24,6 +28,8 @@ class GangSummary:
     """Of the gang that finished the training."""
 
     ranks: int
+    device: str
+    """`CPU`, or the names of the GPUs."""
     seconds: float
     bytes_exchanged: int
     """What all ranks together handed to all-reduces and exchanges."""
@@ -42,21 +48,24 @@ class Gang:
     uses_gpu: bool = False
     on_progress: Callable[[int, int], None] = lambda done, total: None
     note: Callable[[str], None] = lambda message: None
+    useful_cpus: int | None = None
+    """Without GPUs, more ranks than this would spend longer on their messages than they save."""
     _failures: int = 0
     """Since the last checkpoint."""
 
     def run(self, task: Callable[[Member], Result]) -> tuple[list[Result], GangSummary]:
         if isinstance(self.cluster, InProcess):
-            started = time.monotonic()
-            return _summed_up([(task(self._only_member()), Traffic())], started, 0)
+            return self._run_here(task)
         self.cluster.worker_addresses()  # waits for the first workers, and checks them
-        roster = Roster(self.cluster, self.settings, self.uses_gpu, self.note)
+        roster = Roster(self.cluster, self.settings, self.uses_gpu, self.note, self.useful_cpus)
         devices, restarts = roster.muster(), 0
         while True:
-            started = time.monotonic()
+            names = ", ".join(sorted(set(starmap(roster.name_of, devices.items()))))
             try:
-                outcomes = Attempt[Result](self.cluster, roster, devices, self.settings, self._on_event).run(task)
-                return _summed_up(outcomes, started, restarts)
+                with turn_on_gpus(self.cluster.client, self.note) if has_gpus(devices) else nullcontext():
+                    started = time.monotonic()
+                    outcomes = Attempt[Result](self.cluster, roster, devices, self.settings, self._on_event).run(task)
+                return _summed_up(outcomes, names, started, restarts)
             except Regrouping:
                 self.note("More workers have joined.")
                 devices = roster.muster()
@@ -86,17 +95,20 @@ class Gang:
         elif kind == "checkpoint":
             self._failures = 0
 
-    def _only_member(self) -> Member:
-        has_gpu = self.uses_gpu and self.settings.use_gpus and visible_gpus()
-        if self.uses_gpu and self.settings.require_gpus and not has_gpu:
+    def _run_here(self, task: Callable[[Member], Result]) -> tuple[list[Result], GangSummary]:
+        gpus = list(visible_gpus().values()) if self.uses_gpu and self.settings.use_gpus else []
+        if self.uses_gpu and self.settings.require_gpus and not gpus:
             raise InputError(NO_GPU)
-        device = "cuda" if has_gpu else "cpu"
-        return Member(Alone(), device, self.on_progress, tempfile.gettempdir(), Watch(self._on_event))
+        started, number = time.monotonic(), current_gpu() if gpus else None
+        device, name = ("cpu", "CPU") if number is None else (f"cuda:{number}", gpus[number])
+        with on_device(device):
+            result = task(Member(Alone(), device, self.on_progress, tempfile.gettempdir(), Watch(self._on_event)))
+        return _summed_up([(result, Traffic())], name, started, 0)
 
 
 def _summed_up(
-    outcomes: list[tuple[Result, Traffic]], started: float, restarts: int
+    outcomes: list[tuple[Result, Traffic]], device: str, started: float, restarts: int
 ) -> tuple[list[Result], GangSummary]:
     sent, waited = sum(own.bytes for _, own in outcomes), sum(own.seconds for _, own in outcomes)
-    summary = GangSummary(len(outcomes), time.monotonic() - started, sent, waited / len(outcomes), restarts)
+    summary = GangSummary(len(outcomes), device, time.monotonic() - started, sent, waited / len(outcomes), restarts)
     return [result for result, _ in outcomes], summary

@@ -11,6 +11,7 @@ from typing import TypeVar
 from topictree.models.core.rank import Alone, Group
 from topictree.pipeline.cluster.gang.torch_group import Seat, TorchGroup, Traffic
 from topictree.pipeline.cluster.gang.watch import PeerLostError, Watch, WorkerWatch
+from topictree.pipeline.cluster.gpus import on_device, visible_gpus
 
 Result = TypeVar("Result")
 
@@ -29,7 +30,8 @@ class Host:
     """What a worker can offer a gang."""
 
     process: str
-    gpus: list[str]
+    gpus: dict[str, str]
+    """Each one's name, by its id."""
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,7 @@ class Member:
 def greet(uses_gpu: bool) -> Host:
     """Also imports torch, which can take long, before the others wait for this worker."""
     import_module("torch")
-    return Host(_process(), visible_gpus() if uses_gpu else [])
-
-
-def visible_gpus() -> list[str]:
-    import torch
-
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    return [str(torch.cuda.get_device_properties(index).uuid) for index in range(count)]
+    return Host(_process(), visible_gpus() if uses_gpu else {})
 
 
 def announce_newcomers(job: str) -> bool:
@@ -73,8 +68,6 @@ def take_seat(task: Callable[[Member], Result], seat: Seat) -> tuple[Result, Tra
     worker = get_worker()
     secede()  # two jobs that each held one worker's only thread would wait for each other
     torch.set_num_threads(worker.state.nthreads)
-    if seat.device != "cpu":
-        torch.cuda.set_device(seat.device)
     _watches[seat.job] = watch = WorkerWatch(worker, seat.job, seat.rank, seat.timeout)
     traffic, reported = Traffic(), 0.0
 
@@ -86,11 +79,11 @@ def take_seat(task: Callable[[Member], Result], seat: Seat) -> tuple[Result, Tra
             watch.tell("progress", int(done), int(total))
 
     def run(group: Group) -> tuple[Result, Traffic]:
-        return task(Member(group, seat.device, report, worker.local_directory, watch)), traffic
+        with on_device(seat.device):
+            return task(Member(group, seat.device, report, worker.local_directory, watch)), traffic
 
     try:
-        # A worker that is a thread of the client has no port, and must not get one.
-        if seat.size == 1 and (seat.device == "cpu" or worker.address.startswith("inproc://")):
+        if seat.size == 1:
             return run(Alone())
         group = TorchGroup(seat, worker.ip, watch, traffic)
         watch.on_stop = group.abort

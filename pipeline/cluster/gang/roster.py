@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from topictree.errors import InputError, TopicTreeError
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.gang.member import Host, greet
+from topictree.pipeline.cluster.gpus import UnusableGpuError
 from topictree.pipeline.cluster.requirements import too_few_workers
 from topictree.pipeline.settings.sections import ClusterSettings
 
@@ -40,17 +41,24 @@ def choose_devices(hosts: dict[str, Host]) -> Devices:
 
 def strength(devices: Devices) -> tuple[bool, int]:
     """Any GPU beats any number of CPUs."""
-    return _has_gpu(devices), len(devices)
+    return has_gpus(devices), len(devices)
 
 
-def _has_gpu(devices: Devices) -> bool:
+def has_gpus(devices: Devices) -> bool:
     return any(device != "cpu" for device in devices.values())
 
 
 class Roster:
     def __init__(
-        self, cluster: Cluster, settings: ClusterSettings, uses_gpu: bool, note: Callable[[str], None]
+        self,
+        cluster: Cluster,
+        settings: ClusterSettings,
+        uses_gpu: bool,
+        note: Callable[[str], None],
+        useful_cpus: int | None = None,
     ) -> None:
+        """`useful_cpus` is the most ranks without a GPU that shorten the task."""
+        self._useful_cpus = useful_cpus
         self._cluster, self._settings, self._note = cluster, settings, note
         self._uses_gpu, self._needs_gpu = uses_gpu and settings.use_gpus, uses_gpu and settings.require_gpus
         self.hosts: dict[str, Host] = {}
@@ -70,14 +78,17 @@ class Roster:
         devices = choose_devices(self.hosts)
         if self._headcount(devices) < self._settings.min_workers:
             return {}
-        return dict(islice(devices.items(), self._most_ranks))
+        return dict(islice(devices.items(), self._most_ranks or (None if has_gpus(devices) else self._useful_cpus)))
+
+    def name_of(self, worker: str, device: str) -> str:
+        return "CPU" if device == "cpu" else list(self.hosts[worker].gpus.values())[int(device.partition(":")[2])]
 
     def muster(self, lost: Devices | None = None) -> Devices:
         """Wait for a gang: for a while for one as strong as the `lost` one, and then for any that is large enough."""
         settings, started, has_told = self._settings, time.monotonic(), False
         if lost:
             self.hosts = {}  # a replacement may have a lost worker's address
-            self._fewest_ranks = min(settings.min_workers, len(lost)) if _has_gpu(lost) else 0
+            self._fewest_ranks = min(settings.min_workers, len(lost)) if has_gpus(lost) else 0
         while True:
             devices, waited = self.on_offer(self._cluster.usable_workers()), time.monotonic() - started
             if not self._greetings or waited > settings.longest_wait:
@@ -96,6 +107,8 @@ class Roster:
         except (InputError, ImportError, RuntimeError) as error:
             self._unfit.add(worker)
             self._note(f"Worker {worker} is left out of training: {error}")
+        except UnusableGpuError as error:
+            raise TopicTreeError(f"Worker {worker}: {error.cause}", error.cure) from None
         del self._greetings[worker]
 
     def _headcount(self, devices: Devices) -> int:

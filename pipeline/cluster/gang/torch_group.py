@@ -1,6 +1,5 @@
 """A gang's all-reduce and exchange: gloo on CPUs and NCCL on GPUs."""
 
-import os
 import socket
 import threading
 import time
@@ -12,9 +11,9 @@ from datetime import timedelta
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import psutil
 from numpy.typing import NDArray
 
+from topictree.pipeline.cluster.gang import nccl
 from topictree.pipeline.cluster.gang.watch import PeerLostError, Watch
 
 if TYPE_CHECKING:
@@ -60,10 +59,14 @@ class TorchGroup:
         # Nothing can interrupt a rendezvous, so a rank that is stopped leaves it behind in a thread.
         met = Future[dict[str, Any]]()
         threading.Thread(target=self._meet, args=(seat, ip, met), name="topictree-rendezvous", daemon=True).start()
-        with self._communicating(0):
-            while not wait([met], timeout=0.2).done:
-                watch.check()
-            self._backends = met.result()
+        try:
+            with self._communicating(0):
+                while not wait([met], timeout=0.2).done:
+                    watch.check()
+                self._backends = met.result()
+        except BaseException:
+            met.add_done_callback(self._hang_up)
+            raise
 
     def sum_in_place(self, values: "NDArray[Any] | torch.Tensor") -> None:
         import torch
@@ -99,6 +102,12 @@ class TorchGroup:
             self._backends["cuda"].abort()
         self._backends.clear()
 
+    def _hang_up(self, met: Future[dict[str, Any]]) -> None:
+        """Should a rendezvous that was left behind succeed after all."""
+        if not met.exception():
+            self._backends = met.result()
+            self.close()
+
     def _meet(self, seat: Seat, ip: str, met: Future[dict[str, Any]]) -> None:
         try:
             met.set_result(self._connect(seat, ip))
@@ -127,11 +136,8 @@ class TorchGroup:
         options._timeout = self._limit
         backends = {"cpu": dist.ProcessGroupGloo(dist.PrefixStore("gloo", store), seat.rank, seat.size, options)}
         if seat.device != "cpu":
-            import_module("torch").cuda.set_device(seat.device)
-            _confine_nccl_to(ip)
-            options = dist.ProcessGroupNCCL.Options()
-            options._timeout = self._limit
-            backends["cuda"] = dist.ProcessGroupNCCL(dist.PrefixStore("nccl", store), seat.rank, seat.size, options)
+            own = dist.PrefixStore("nccl", store)
+            backends["cuda"] = nccl.connect(own, seat.rank, seat.size, seat.device, ip, self._limit)
         return backends
 
     @contextmanager
@@ -141,13 +147,6 @@ class TorchGroup:
             with self._watch.exchanging():
                 yield
         except RuntimeError as error:
-            raise PeerLostError(str(error).partition("\n")[0]) from None
+            raise PeerLostError(nccl.cause_of(error)) from None
         self._traffic.bytes += size
         self._traffic.seconds += time.perf_counter() - started
-
-
-def _confine_nccl_to(ip: str) -> None:
-    """NCCL would choose an interface of its own, and never loopback if there is another."""
-    for interface, addresses in psutil.net_if_addrs().items():
-        if any(address.address == ip for address in addresses):
-            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")

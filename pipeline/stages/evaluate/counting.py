@@ -73,12 +73,13 @@ class ShardPass:
         """Each shard comes with the position of its first row in the corpus."""
         completers = {model.manifest.model: Completer(model.load()) for model in self.models}
         pairs, words = self.pairs, self.corpus.vocabulary()["word"]
-        numbers = pairs.numbers(words.to_pylist()) if pairs else np.zeros(0, np.int32)
+        numbers = _numbers(pairs, words) if pairs else np.zeros(0, np.int32)
         pair_counts = np.zeros(len(pairs.keys) + 1 if pairs else 0, np.int64)
         frequencies = np.zeros(len(words), np.int64)
         completions: dict[str, list[Completion]] = {name: [] for name in completers}
+        columns = ["split", *BAG_COLUMNS] if completers else ["word_ids", *["split"] * (self.split != "all")]
         for position, shard in placed:
-            rows = self.corpus.read_shard(shard, ["split", *(BAG_COLUMNS if completers else ["word_ids"])])
+            rows = self.corpus.read_shard(shard, columns)
             if pairs:
                 for batch in rows.to_batches():
                     starts, word_ids = batch["word_ids"].offsets.to_numpy(), batch["word_ids"].values.to_numpy()
@@ -99,6 +100,11 @@ class ShardPass:
         held_out = _rows_of(rows, split)
         share = self.most_completed / self.corpus.manifest.split_sizes[split] if self.most_completed else 1
         return held_out[: math.ceil(share * len(held_out))]
+
+
+def _numbers(pairs: WordPairs, words: pa.ChunkedArray) -> NDArray[np.int32]:
+    """`pairs.numbers`, without making a whole vocabulary into Python strings."""
+    return np.asarray(pc.index_in(words, pa.array(pairs.words, words.type)).fill_null(len(pairs.words)))
 
 
 def _rows_of(rows: pa.Table | pa.RecordBatch, split: str) -> NDArray[np.intp]:

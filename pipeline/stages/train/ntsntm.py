@@ -9,7 +9,7 @@ import numpy as np
 from topictree.errors import Cure, InputError, Option, Setting
 from topictree.models.core.arrays import levels_of
 from topictree.models.core.rank import Rank
-from topictree.models.ntsntm.schedule import planned_epochs
+from topictree.models.ntsntm.schedule import batch_size, planned_epochs
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.tree.fitted import FittedModel, History
 from topictree.pipeline.cluster.cluster import Cluster
@@ -19,7 +19,7 @@ from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.vectors import VectorFile
 from topictree.pipeline.settings.sections import Settings
 from topictree.pipeline.stages.train.seeds import SpeltSeed, read_seeds, spelt
-from topictree.pipeline.stages.train.trainer import Fit, Trainer
+from topictree.pipeline.stages.train.trainer import Fit, Trainer, ranks_for
 from topictree.pipeline.stages.train.vectors import Vectors
 from topictree.pipeline.storage.stores import without_credentials
 
@@ -133,6 +133,7 @@ TRAINER = Trainer(
     unit="documents",
     uses_gpu=True,
     module="topictree.models.ntsntm.training",
+    useful_cpus=lambda settings, documents: ranks_for(batch_size(settings.ntsntm, documents), 16),
     plan=_plan,
     plan_continuation=_plan_continuation,
     plan_warm_start=_plan_warm_start,

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from topictree.errors import InputError
 from topictree.models.core.rank import Rank
+from topictree.models.core.text import counted
 from topictree.models.tree.course import Editing
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.gang.gang import Gang, GangSummary
@@ -54,8 +55,10 @@ class TrainSummary:
 
     def as_text(self) -> str:
         levels = " + ".join(map(str, self.nodes_by_level))
-        unchanged = " (up to date)" if self.skipped else ""
-        return f"{self.model}: {sum(self.nodes_by_level)} nodes, by level {levels}{unchanged}."
+        how = " (up to date)" if self.skipped else ""
+        if self.gang:
+            how = f", trained by {counted(self.gang.ranks, 'worker')} ({self.gang.device})"
+        return f"{self.model}: {sum(self.nodes_by_level)} nodes, by level {levels}{how}."
 
 
 def train(
@@ -163,7 +166,8 @@ def _run_training(
         task = partial(
             _fit_as_rank, fit, replace(request.view, knows_ids=True), init_from, writer, unfinished, settings
         )
-        results, summary = Gang(cluster, settings, trainer.uses_gpu, step.update, progress.note).run(task)
+        useful = trainer.useful_cpus(request.run.settings, request.corpus.manifest.split_sizes["train"])
+        results, summary = Gang(cluster, settings, trainer.uses_gpu, step.update, progress.note, useful).run(task)
     assert results[0] is not None
     return results[0], summary
 

@@ -1,5 +1,6 @@
 """What the train stage needs to know about a model. Each model's module defines one `TRAINER`."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -17,6 +18,13 @@ from topictree.pipeline.stages.train.vectors import Vectors
 Fit = Callable[[Rank], tuple[FittedModel, History]]
 """The training loop. It is sent to every rank; rank 0's result is stored."""
 
+_ALWAYS_USEFUL = 4
+
+
+def ranks_for(documents: int, documents_for_a_message: int) -> int:
+    """Each of n ranks has `documents` / n to work on, and then messages for n others. Their sum is least at this n."""
+    return max(math.isqrt(documents // documents_for_a_message), _ALWAYS_USEFUL)
+
 
 @dataclass(frozen=True)
 class Trainer:
@@ -28,6 +36,8 @@ class Trainer:
     uses_gpu: bool
     module: str
     """That of the loop."""
+    useful_cpus: Callable[[Settings, int], int]
+    """For that many training documents, the most ranks that help."""
     plan: Callable[[Corpus, Settings, Cluster, Progress], Fit]
     """Runs in the client: refuses what cannot be trained, and does the work that precedes the gang."""
     plan_continuation: Callable[[StoredModel, Corpus, Settings], Fit | None] = lambda model, corpus, settings: None

@@ -20,7 +20,7 @@ from topictree.pipeline.run_folder.run import fingerprint
 from topictree.pipeline.settings.sections import Settings
 from topictree.pipeline.sources.labels import path_parents
 from topictree.pipeline.stages.train.taxonomy import TaxonomyFile
-from topictree.pipeline.stages.train.trainer import Fit, Trainer
+from topictree.pipeline.stages.train.trainer import Fit, Trainer, ranks_for
 from topictree.pipeline.storage.location import Location
 from topictree.pipeline.storage.stores import without_credentials
 
@@ -149,6 +149,7 @@ TRAINER = Trainer(
     title="TREE-LAD",
     unit="tokens",
     uses_gpu=False,
+    useful_cpus=lambda settings, documents: ranks_for(documents, 800),
     module="topictree.models.treelad.training",
     plan=_plan,
     pin_files=_pin_files,

@@ -2,8 +2,10 @@
 
 import gc
 import json
+import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -166,6 +168,20 @@ def test_its_score_is_scikit_learns_micro_f1(labelled):
     binarizer = MultiLabelBinarizer().fit([[*labelled.classes_, "other"]])
     wanted = f1_score(*map(binarizer.transform, (truth, labelled.predict(NEW_TEXTS))), average="micro")
     assert 0 < labelled.score(NEW_TEXTS, truth) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(("model", "method"), [("neural", "transform"), ("labelled", "predict_proba")])
+def test_threads_share_a_loaded_model_that_needs_no_files_for_single_texts(request, model, method, tmp_path):
+    fitted = request.getfixturevalue(model)
+    fitted.save(tmp_path / "run")
+    call, expected = getattr(type(fitted).load(tmp_path / "run"), method), getattr(fitted, method)(NEW_TEXTS)
+    with ThreadPoolExecutor(8) as threads:
+        np.testing.assert_allclose(np.vstack(list(threads.map(call, zip(NEW_TEXTS)))), expected, atol=1e-6)
+        shutil.rmtree(tmp_path / "run")
+        again = np.vstack(list(threads.map(call, zip(NEW_TEXTS * 4))))
+    np.testing.assert_allclose(again, np.tile(expected, (4, 1)), atol=1e-6)
+    with pytest.raises(InputError, match="removed"):
+        call([{"text": NEW_TEXTS[0]}])
 
 
 def test_saving_neither_inherits_from_a_folder_nor_harms_its_other_model(labelled, neural, tmp_path):

@@ -88,6 +88,12 @@ def test_a_large_task_is_sent_once_and_without_a_warning(cluster):
     assert run_gang(cluster, task, SETTINGS) == [(2e6, True)] * 2
 
 
+def test_a_gang_takes_only_the_workers_that_help_unless_it_is_told(cluster):
+    assert run_gang(cluster, add_ranks, SETTINGS, useful_cpus=1) == [[1, 10]]
+    told = ClusterSettings(max_ntsntm_workers=2)
+    assert run_gang(cluster, add_ranks, told, uses_gpu=True, useful_cpus=1) == [[3, 20]] * 2
+
+
 def test_bytes_are_counted(cluster):
     def task(member):
         import torch
@@ -96,7 +102,7 @@ def test_bytes_are_counted(cluster):
         member.group.exchange([torch.zeros(100)] * 2, [torch.zeros(100), torch.zeros(100)])
 
     _, summary = Gang(cluster, SETTINGS).run(task)
-    assert (summary.ranks, summary.restarts) == (2, 0)
+    assert (summary.ranks, summary.device, summary.restarts) == (2, "CPU", 0)
     assert summary.bytes_exchanged == 2 * (16 + 400 + 4)  # the last all-reduce is the launcher's
     assert 0 < summary.seconds_exchanging < summary.seconds
 

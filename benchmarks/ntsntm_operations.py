@@ -1,0 +1,69 @@
+"""Count the operations of a training step on torch's `meta` device. On a GPU, the host must launch each of them.
+
+A `meta` tensor has no values, so a step that made the host wait for one would fail here.
+"""
+
+from collections import Counter
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from benchmarks.ntsntm_cuda import WORDS, first_network, synthetic
+from topictree.models.core.association import Association
+from topictree.models.core.rank import Alone
+from topictree.models.ntsntm.objective import Noise
+from topictree.models.ntsntm.settings import NTSNTMSettings
+from topictree.models.ntsntm.sparse import Batch
+from topictree.models.ntsntm.step import Learner
+
+TARGET = 213
+"""Half of the default's 426 in version 0.1.0."""
+_STEPS = 5
+"""The top words are ranked once in as many."""
+
+
+class Counting(TorchDispatchMode):
+    """Views launch nothing, and are not counted."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.counts: Counter[str] = Counter()
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.counts[operation.__name__] += not operation.is_view
+        return operation(*args, **(kwargs or {}))
+
+
+def operations_in_a_step(preset: str) -> float:
+    settings, documents, meta = NTSNTMSettings(preset=preset), synthetic(512, seed=0), torch.device("meta")
+    association = Association.count(documents, WORDS, Alone()).to(meta)
+    learner = Learner(first_network(settings).to(meta), settings, Alone(), 1e5, association)
+    batch = Batch.of(documents, WORDS).to(meta)
+
+    def steps() -> None:
+        for _ in range(_STEPS):
+            learner.step(batch, Noise.draw(learner.network, batch, settings, None))
+
+    # The device has no sparse tensors, so one operation stands in for making the pattern, and one for the product.
+    with (
+        patch("torch.sparse_csr_tensor", lambda starts, ids, values, *_, **__: values.clone()),
+        patch("torch.sparse.sampled_addmm", lambda pattern, *_: SimpleNamespace(values=pattern.clone)),
+    ):
+        steps()
+        with Counting() as counting:
+            steps()
+    return counting.counts.total() / _STEPS
+
+
+def main() -> None:
+    counts = {preset: operations_in_a_step(preset) for preset in ("default", "coherent", "paper")}
+    for preset, count in counts.items():
+        print(f"{preset}: {count:.0f} operations in a step")
+    raise SystemExit(0 if counts["default"] <= TARGET else f"The default's target is {TARGET}.")
+
+
+if __name__ == "__main__":
+    main()
