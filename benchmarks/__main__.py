@@ -9,7 +9,9 @@ from benchmarks.corpora import folder_arguments
 
 
 def main() -> None:
-    given = folder_arguments(__doc__).parse_args()
+    parser = folder_arguments(__doc__)
+    parser.add_argument("release", help="a checkout of version 0.1.0")
+    given = parser.parse_args()
     # A folder of its own, because the quality benchmarks keep their results and would not compute them again.
     work = given.work / time.strftime("%Y-%m-%d-%H%M%S")
     work.mkdir(parents=True)
@@ -35,6 +37,11 @@ def main() -> None:
         ["benchmarks.treelad_size", "--work", work],
         *(["benchmarks.evaluate_speed", *data, "--topics", topics] for topics in (10, 50)),
         *([f"benchmarks.{name}", *data] for name in ("evaluate_scale", "scale")),
+        ["benchmarks.against_release", *data, given.release],
+        ["benchmarks.throttled", work / "by-this"],
+        ["benchmarks.from_raw_text", *data],
+        ["benchmarks.many_parts", "--work", work],
+        ["benchmarks.ntsntm_operations"],
         ["topictree", "run", given.data / "bills", "--out", work / "reported", *kept],
         ["benchmarks.report_size", work / "reported"],
         *([["benchmarks.ntsntm_cuda"]] if shutil.which("nvidia-smi") else []),

@@ -1,6 +1,7 @@
 """Time document-level NPMI on arxiv beside gensim's CoherenceModel and an in-memory scipy product.
 
-All three score the same topics on one core, by processor time, and must agree. Only topictree reads from disk.
+All three score the same topics on one core, by processor time, and must agree. Only topictree reads from disk, so
+its count is also timed alone.
 """
 
 import statistics
@@ -12,6 +13,7 @@ from scipy.sparse import csr_array
 
 from benchmarks.corpora import Loaded, folder_arguments, prepared
 from topictree.models.core.documents import Documents
+from topictree.models.metrics.cooccurrence import WordPairs
 from topictree.models.metrics.topics import AUTHORS_SMOOTHING, GENSIM_SMOOTHING
 from topictree.models.tree.word_lists import WordLists
 from topictree.pipeline.cluster.cluster import InProcess
@@ -20,7 +22,7 @@ from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.stages.evaluate.evaluate import evaluate_word_lists
 
 TOP = 15
-TIMES_GENSIM, TIMES_SCIPY = 100, 1
+TIMES_GENSIM, TIMES_SCIPY = 100, 3
 
 
 def timed(work: Callable[[], float]) -> tuple[float, float]:
@@ -87,9 +89,13 @@ def main() -> None:
         for _ in range(arguments.rounds)
     ]
     ours, scipys = map(statistics.median, zip(*rounds, strict=True))
+    pairs, rows = WordPairs.needed_by([WordLists.flat(topics)], TOP), np.arange(len(documents))
+    bags = documents.word_starts, documents.word_ids, pairs.numbers(corpus.words), rows
+    alone = statistics.median(timed(lambda: pairs.count_in_documents(*bags)[-1])[1] for _ in rounds)
     print(f"{len(topics)} topics, {len(np.unique(topic_ids)):,} words, {len(documents):,} documents: NPMI {npmi:.4f}")
     print(f"topictree: {ours:.3f} s; {first_call:.3f} s the first time, which loads numba")
     print(f"scipy: {scipys:.3f} s, {scipys / ours:.1f} times as long (target {TIMES_SCIPY})", flush=True)
+    print(f"The count alone, from memory: {alone:.3f} s, {scipys / alone:.1f} times as fast as scipy")
     is_met = scipys >= TIMES_SCIPY * ours
     for measure in arguments.gensim:
         score, seconds = time_gensim(documents, corpus.words, topics, measure)

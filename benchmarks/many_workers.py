@@ -1,10 +1,12 @@
-"""Estimate what more workers would give: time one rank's share of the work, and charge its messages to a network."""
+"""A model of what more workers would give: time one rank's share of the work, and charge its messages to a network."""
 
 import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,24 +15,25 @@ from typing import Any
 import numpy as np
 import torch
 
-from topictree.models.core.association import Association
-from topictree.models.core.rank import Alone, Rank
+from topictree.models.core.rank import Group, Rank
 from topictree.models.ntsntm.batches import epochs_of
 from topictree.models.ntsntm.objective import Noise
-from topictree.models.ntsntm.schedule import Schedule
+from topictree.models.ntsntm.schedule import Schedule, batch_size
 from topictree.models.ntsntm.sparse import Batch
 from topictree.models.ntsntm.step import Learner
 from topictree.models.treelad.sampler import Sampler
+from topictree.models.treelad.settings import Schedule as Sweeps
 from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.stages.train import ntsntm, treelad
 from topictree.pipeline.stages.train.feed import ArrayCache, load_share
 
-WORKERS = (2, 8, 16, 32, 128)
-BYTES_A_SECOND, SECONDS_A_MESSAGE = 1.25e9, 50e-6
-"""Assumed: each worker has 10 Gbit/s to itself."""
-_STEPS_TOGETHER = 5
+WORKERS = (1, 2, 4, 8, 16, 32, 64, 128)
+BYTES_A_SECOND, SECONDS_A_MESSAGE = 1.25e9, 200e-6
+"""Assumed: each worker has 10 Gbit/s to itself. benchmarks/throttled.py checks the rest of the model."""
+STEPS_TOGETHER = 5
 """The top words are ranked once in as many."""
 
 
@@ -88,46 +91,79 @@ class Round:
         return f"{1e3 * self.computing:.0f} ms computing, {1e3 * self.sending:.0f} ms for {sent}"
 
 
-def ntsntm_step(run: Run, corpus: Corpus, rank: Rank) -> Round:
-    settings, words = run.settings.ntsntm, corpus.manifest.vocabulary_size
-    steps = Schedule.of(settings, corpus.manifest.split_sizes["train"]).steps_per_epoch
-    network, generator = StoredModel.open(run.folder, "ntsntm").load().network, torch.Generator()
-    learner = Learner(network, settings, rank.group, 1e5, Association.count(rank.training[0], words, Alone()))
+@contextmanager
+def share_of(run: Run, group: Group) -> Iterator[Rank]:
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    with TemporaryDirectory() as folder:
+        cache = ArrayCache(Path(folder), 2**30)
+        yield Rank(load_share(Corpus.open(run.folder), group.rank, group.size, cache, View())[0], group=group)
+
+
+def ntsntm_steps(run: Run, rank: Rank, batch: int | None = None) -> Callable[[], None]:
+    """Makes `STEPS_TOGETHER` at each call, on the run's own tree, which they do not change."""
+    settings, manifest = run.settings.ntsntm, Corpus.open(run.folder).manifest
+    documents, generator = manifest.split_sizes["train"], torch.Generator()
+    network = StoredModel.open(run.folder, "ntsntm").load().network
+    learner = Learner(network, settings, rank.group, 1e5, None)
+    steps = math.ceil(documents / (batch or batch_size(settings, documents)))
     parts = epochs_of(rank.training, steps, np.random.default_rng(0))
 
     def work() -> None:
-        for _ in range(_STEPS_TOGETHER):
-            batch = Batch.of(next(parts), words)
-            learner.step(batch, Noise.draw(network, batch, settings, generator), step_size=0)
+        for _ in range(STEPS_TOGETHER):
+            own = Batch.of(next(parts), manifest.vocabulary_size)
+            learner.step(own, Noise.draw(network, own, settings, generator), step_size=0)
 
-    return Round.timed(work, rank.group, _STEPS_TOGETHER, repeats=9)
+    return work
 
 
-def treelad_sweep(run: Run, corpus: Corpus, rank: Rank) -> Round:
+def treelad_sweep(run: Run, rank: Rank) -> Callable[[], object]:
     tree, numbers = StoredModel.open(run.folder, "treelad").load().tree, count(1)
-    sampler = Sampler(rank, tree, corpus.manifest.vocabulary_size, run.settings.treelad, seed=0)
+    sampler = Sampler(rank, tree, Corpus.open(run.folder).manifest.vocabulary_size, run.settings.treelad, seed=0)
     sampler.settle(0)
-    return Round.timed(lambda: sampler.sweep(next(numbers), keep=True), rank.group, 1, repeats=3)
+    return lambda: sampler.sweep(next(numbers), keep=True)
 
 
-def estimate(run: Run, job: float, epochs: float, sweeps: float, by_shard: float) -> None:
-    """The seconds are those of two workers. Whatever of `job` is none of the other three is taken not to shrink."""
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    corpus, rounds = Corpus.open(run.folder), {}
-    shards, fixed = len(corpus.manifest.shards), job - epochs - sweeps - by_shard
-    print(f"An estimate, with {fixed:.0f} s that do not shrink, and {shards} shards:")
+@cache
+def step_of(folder: str, ranks: int, batch: int | None = None) -> Round:
+    with share_of(run := Run.open(folder), group := AbsentPeers(ranks)) as rank:
+        return Round.timed(ntsntm_steps(run, rank, batch), group, STEPS_TOGETHER, repeats=1 if ranks < 4 else 3)
+
+
+@cache
+def sweep_of(folder: str, ranks: int) -> Round:
+    with share_of(run := Run.open(folder), group := AbsentPeers(ranks)) as rank:
+        return Round.timed(treelad_sweep(run, rank), group, 1, repeats=1 if ranks < 4 else 3)
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Seconds of a whole job on two workers."""
+
+    documents: int
+    by_shard: float
+    rest: float
+    """All but the work on shards, the epochs and the sweeps."""
+
+
+def estimate(run: Run, small: Measured, large: Measured, documents: int) -> None:
+    """For that many documents, with the run's trees. The rest has a part that grows with the corpus and that the ranks
+    share, such as reading their documents, and one that does neither. Two sizes of corpus tell them apart."""
+    manifest, settings, folder = Corpus.open(run.folder).manifest, run.settings, run.folder.url
+    growth = documents / large.documents
+    training, shards = round(growth * manifest.split_sizes["train"]), round(growth * len(manifest.shards))
+    slope = max(large.rest - small.rest, 0) / (large.documents - small.documents)
+    fixed, shared = large.rest - slope * large.documents, 2 * slope * documents
+    steps, sweeps = Schedule.of(settings.ntsntm, training).steps, Sweeps.of(settings.treelad, training).sweeps
+    print(f"An estimate for {documents:,} documents: {steps} steps, {sweeps} sweeps, {fixed:.0f} s that never shrink")
     for workers in WORKERS:
-        with TemporaryDirectory() as folder:
-            training, _ = load_share(corpus, 0, workers, ArrayCache(Path(folder), 2**30), View())
-            rank = Rank(training, group=AbsentPeers(workers))
-            rounds[workers] = step, sweep = ntsntm_step(run, corpus, rank), treelad_sweep(run, corpus, rank)
-        parts = (
-            epochs * step.seconds / rounds[2][0].seconds,
-            sweeps * sweep.seconds / rounds[2][1].seconds,
-            by_shard * math.ceil(shards / workers) / math.ceil(shards / 2),
-        )
-        print(f"  {workers} workers: a step is {step}; a sweep is {sweep}")
-        print(
-            "    epochs {:.0f} s, sweeps {:.0f} s, by shard {:.0f} s, job {:.0f} s".format(*parts, fixed + sum(parts))
-        )
+        ranks = [min(workers, model.TRAINER.useful_cpus(settings, training)) for model in (ntsntm, treelad)]
+        step, sweep = step_of(folder, ranks[0], batch_size(settings.ntsntm, training)), sweep_of(folder, ranks[1])
+        parts = {
+            "epochs": steps * step.seconds,
+            "sweeps": sweeps * (growth * sweep.computing + sweep.sending),
+            "by shard": 2 * growth * large.by_shard * math.ceil(shards / workers) / shards,
+            "the rest": fixed + shared / min(ranks),
+        }
+        times = ", ".join(f"{name} {seconds:.0f} s" for name, seconds in parts.items())
+        print(f"  {workers} workers, gangs of {ranks}: {times}; job {sum(parts.values()):.0f} s. A step is {step}")

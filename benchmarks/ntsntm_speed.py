@@ -11,7 +11,9 @@ import psutil
 import torch
 from scipy.sparse import csr_array
 
+from benchmarks.commands import compare
 from benchmarks.corpora import Loaded, folder_arguments, prepared
+from benchmarks.timeline import Timeline
 from tests.models.ntsntm import dense
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone
@@ -22,7 +24,6 @@ from topictree.models.ntsntm.start import random_network
 from topictree.models.ntsntm.step import Learner
 from topictree.models.ntsntm.training import fit
 from topictree.pipeline.cluster.cluster import Cluster
-from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.stages.train.train import train
@@ -78,7 +79,7 @@ def one_core(data: Path, work: Path) -> None:
     peer, ours = (documents_a_second(step, corpus, 1024, 16) for step in (dense_step, sparse_step))
     print(f"The paper's model, arxiv, batches of 1,024: {ours:,.0f} documents a second against {peer:,.0f}")
     print(f"  {ours / peer:.1f} times the dense version (target 4)")
-    _, history = fit(corpus.rank(), len(corpus.words), NTSNTMSettings(batch_size=1024, epochs=3), seed=1)
+    _, history = fit(corpus.rank(), len(corpus.words), NTSNTMSettings(batch_size=1024, epochs=2), seed=1)
     print(f"The default model, in its last epoch: {len(corpus.splits['train']) / history[-1]['seconds']:,.0f}")
 
 
@@ -96,22 +97,21 @@ def time_to_scores(data: Path, work: Path) -> None:
 
 
 def two_workers(data: Path, work: Path) -> None:
-    corpus_run, seconds = prepared(data, work, "arxiv").folder, {}
-    # A lone worker builds its batches on the idle core, unless it is held to its own.
-    for name, workers in (("two workers", 2), ("one worker", 1), ("one worker held to one core", 1)):
-        run = Run.open(str(work / "timed"), overrides=["ntsntm.batch_size=4096", "ntsntm.epochs=8"])
-        (run.folder / "ntsntm").remove()
+    """A lone worker would build its batches on the idle core, so it is held to its own."""
+    corpus_run = prepared(data, work, "arxiv").folder
+
+    def seconds(workers: int) -> tuple[float, float]:
+        (run := Run.open(str(work / "timed-ntsntm"))).folder.remove()
         with Cluster(workers) as cluster:
-            if "held" in name:
+            if workers == 1:
                 cluster.client.run(hold_to_one_core)
-            train(run, "ntsntm", cluster, Progress(quiet=True), corpus_run)
+            train(run, "ntsntm", cluster, timeline := Timeline(), corpus_run)
         history = StoredModel.open(run.folder, "ntsntm").history()
-        total, waiting = (sum(epoch[key] for epoch in history) for key in ("seconds", "seconds_waiting_for_data"))
-        seconds[name] = total
-        print(f"arxiv, 8 epochs in batches of 4,096, {name}: {total:.1f} s")
-        print(f"  {waiting / total:.1%} of it waiting for data (target under 5%); {history[-1]['leaves']} leaves")
-        if workers == 1:
-            print(f"  two workers are {total / seconds['two workers']:.2f} times as fast (target 1.5)")
+        return sum(epoch["seconds"] for epoch in history), timeline.seconds.total()
+
+    rounds = [(seconds(1), seconds(2)) for _ in range(3)]
+    for part, title in enumerate(("the epochs", "the whole stage")):
+        compare(f"arxiv, {title}, seconds of one worker and of two", [(a[part], b[part]) for a, b in rounds], 1.7)
 
 
 def hold_to_one_core() -> None:

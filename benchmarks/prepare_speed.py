@@ -17,7 +17,7 @@ from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.stages.prepare.prepare import prepare
 
-TARGETS = {"for each core": 4, "for each core, with the peer's texts already in memory": 4, "whole command": 3}
+TARGETS = {"for each core": 5, "for each core, with the peer's texts already in memory": 4, "whole command": 3}
 
 PEER = """
 import gzip, json, pathlib, sys, time

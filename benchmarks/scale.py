@@ -3,20 +3,16 @@
 Settings are the defaults. Two workers are limited to 2 GiB each.
 """
 
-import gzip
-import json
 import os
 import tempfile
 import time
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from isal import igzip
-
+from benchmarks.commands import copies_of
 from benchmarks.corpora import folder_arguments
 from benchmarks.limited import in_new_process, limited_workers, peak_bytes
 from benchmarks.timeline import Timeline
@@ -76,17 +72,8 @@ class Stage:
 
 
 def upload(folder: Path, size: str) -> None:
-    """A document's split follows from its original id, so no copy of a test document is trained on."""
-    copies, share = SIZES[size]
-    for file in sorted(folder.glob("*.jsonl.gz")):
-        with gzip.open(file) as lines:
-            records = [json.loads(line) for line in lines]
-        draws = [divmod(zlib.crc32(record["id"].encode()) % 2000, 20) for record in records]
-        splits = ["validation", "test", "test", *["train"] * 17]
-        chosen = [own | {"split": splits[b]} for own, (a, b) in zip(records, draws, strict=True) if a < 100 * share]
-        for copy in range(copies):
-            text = "".join(json.dumps(record | {"id": f"{copy}/{record['id']}"}) + "\n" for record in chosen)
-            Location.of(f"s3://scale/{size}/{copy}-{file.name}").write_bytes(igzip.compress(text.encode(), 1))
+    for name, content in copies_of(folder, *SIZES[size]):
+        Location.of(f"s3://scale/{size}/{name}").write_bytes(content)
 
 
 def run_of(size: str) -> Run:
@@ -146,13 +133,19 @@ def compare(small: dict[str, Stage], large: dict[str, Stage]) -> None:
         )
 
 
-def estimate_from(size: str, stages: dict[str, Stage]) -> None:
-    from benchmarks.many_workers import estimate  # it imports torch, which a measured client must not
+def estimate_from(small: dict[str, Stage], large: dict[str, Stage]) -> None:
+    from benchmarks.many_workers import Measured, estimate  # it imports torch, which a measured client must not
 
-    steps = [step for name, stage in stages.items() if name != "infer" for step in stage.steps.items()]
-    by_shard = sum(seconds for title, seconds in steps if not title.startswith("Training"))
-    epochs, sweeps = (stages[name].seconds_in_passes for name in ("ntsntm", "treelad"))
-    estimate(run_of(size), job_seconds(stages), epochs, sweeps, by_shard)
+    def measured(stages: dict[str, Stage]) -> Measured:
+        steps = [step for name, stage in stages.items() if name != "infer" for step in stage.steps.items()]
+        by_shard = sum(seconds for title, seconds in steps if not title.startswith("Training"))
+        passes = sum(stages[name].seconds_in_passes for name in MODEL_NAMES)
+        print(found := Measured(stages["prepare"].documents, by_shard, job_seconds(stages) - by_shard - passes))
+        return found
+
+    sizes = measured(small), measured(large)
+    for documents in (sizes[1].documents, 10_000_000):
+        estimate(run_of("full"), *sizes, documents)
 
 
 def main() -> None:
@@ -167,7 +160,7 @@ def main() -> None:
             results[size] = in_new_process(measure, size)
         if results.keys() >= {"tenth", "full"}:
             compare(results["tenth"], results["full"])
-        in_new_process(estimate_from, size, results[size])
+            in_new_process(estimate_from, results["tenth"], results["full"])
 
 
 if __name__ == "__main__":

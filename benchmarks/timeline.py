@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from topictree.models.treelad.classifier.training import FOLDS
 from topictree.models.treelad.settings import Schedule
 from topictree.pipeline.cluster.progress import Progress, Step
 from topictree.pipeline.run_folder.corpus import Corpus
@@ -36,7 +35,7 @@ class Timeline(Progress):
     def sweep_seconds(self, run: Run, corpus: Corpus) -> float:
         """TREE-LAD's sweeps with their merges. The first is timed as the mean of the rest: it follows the set-up."""
         schedule = Schedule.of(run.settings.treelad, corpus.manifest.split_sizes["train"])
-        rounds = schedule.sweeps + FOLDS * schedule.fold_sweeps + schedule.passes
-        sweeps = [(share * rounds, at) for share, at in self._shares["Training TREE-LAD"]]
+        rounds = schedule.passes + schedule.sweeps
+        sweeps = [(share * rounds - schedule.passes, at) for share, at in self._shares["Training TREE-LAD"]]
         (first, began), *_, (last, ended) = [one for one in sweeps if 1 <= one[0] < schedule.sweeps]
         return schedule.sweeps * (ended - began) / (last - first)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import tomotopy
 
+from benchmarks import commands
 from benchmarks.corpora import folder_arguments, prepared
 from benchmarks.timeline import Timeline
 from benchmarks.treelad_quality import DEFAULT, Labelled, labelled, trained
@@ -106,9 +107,10 @@ def main() -> None:
             beside_tomotopy(labelled(given.data, given.work, name))
     if "workers" in given.parts:
         arxiv = prepared(given.data, given.work, "arxiv")
-        two, one = (train_seconds(arxiv, given.work / "timed-treelad", workers) for workers in (2, 1))
-        for part, alone in one.items():
-            print(f"arxiv, {part}: {alone:.1f} s on one, {two[part]:.1f} s on two: {alone / two[part]:.2f} times")
+        rounds = [[train_seconds(arxiv, given.work / "timed-treelad", size) for size in (1, 2)] for _ in range(3)]
+        for part in rounds[0][0]:
+            times = [(one[part], two[part]) for one, two in rounds]
+            commands.compare(f"arxiv, {part}, seconds of one worker and of two", times, 1.8)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from topictree.models.core.documents import Documents
 from topictree.models.ntsntm.guided import GuidedNetwork, network_of
 from topictree.models.ntsntm.network import Network
+from topictree.models.ntsntm.refining import refined_weights, topics_by_word
 from topictree.models.ntsntm.sparse import Batch
 from topictree.models.tree.fitted import Placement, Topics
 
@@ -44,9 +45,10 @@ class FittedNTSNTM:
     def place(self, documents: Documents) -> Placement:
         """Equation 13 on the tree: π is shared out among the active leaves, and each has one parent."""
         batch = Batch.of(documents, self.network.vocabulary_size)
-        if isinstance(self._exact, GuidedNetwork):
-            return Placement(self._exact.refined_weights(batch).float().numpy())
         paths, level_weights = self._exact.expected_weights(batch)
+        if isinstance(self._exact, GuidedNetwork):
+            priors = paths.numpy(), level_weights.numpy()
+            return Placement(refined_weights(documents, *priors, self._exact.lineage, self._topics_by_word))
         paths = paths[:, self.active_leaves] + 1e-300
         paths /= paths.sum(1, keepdim=True)
         nodes, columns = np.unique(self._lineage, return_inverse=True)
@@ -54,6 +56,10 @@ class FittedNTSNTM:
         for level, of_leaves in enumerate(torch.from_numpy(columns.reshape(self._lineage.shape))):
             weights.index_add_(1, of_leaves, paths * level_weights[:, level, None])
         return Placement(weights.float().numpy())
+
+    @cached_property
+    def _topics_by_word(self) -> NDArray[np.float32]:
+        return topics_by_word(self.topics().word_probabilities)
 
     @cached_property
     def _lineage(self) -> NDArray[np.int64]:

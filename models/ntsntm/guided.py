@@ -12,7 +12,7 @@ from torch import Tensor
 
 from topictree.errors import InputError
 from topictree.models.ntsntm.network import LINK_TEMPERATURE, Network
-from topictree.models.ntsntm.sparse import Batch, sampled_product
+from topictree.models.ntsntm.sparse import Batch
 from topictree.models.ntsntm.sticks import break_sticks
 from topictree.models.tree.division import SHARPNESS
 from topictree.models.tree.fitted import Topics
@@ -21,9 +21,6 @@ FORMAT = 1
 _ROOT_SHARE, _LEAF_SHARE = 0.25, 0.55
 """Of a usual document's words. The middle levels have the rest."""
 INVERSE_SHAPE_RANGE = (1e-6, 1e3)
-_REFINING_STEPS = 4
-_PRIOR_TOKENS = 10
-"""How many tokens the encoder's level weights are worth beside a document's own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +43,7 @@ class GuidedNetwork(Network):
         return self.linear("sharpness", hidden).tanh().exp()
 
     def guided(self, batch: Batch) -> Tensor:
-        return guide_odds(batch, batch.counts.log1p().to(self._evidence.dtype), self._evidence)
+        return guide_odds(batch, batch.counts.log1p(), self._evidence, self.weights["word_vectors"].dtype)
 
     def expected_weights(self, batch: Batch) -> tuple[Tensor, Tensor]:
         hidden = self.hidden(batch, None)
@@ -64,31 +61,19 @@ class GuidedNetwork(Network):
         """θ of equation 13."""
         return (paths @ self.nodes_of_leaves) * (level_weights @ self.nodes_of_levels)
 
-    def refined_weights(self, batch: Batch) -> Tensor:
-        """θ after a few steps of EM on each document's own words, in which the encoder's π and η act as priors."""
-        first_paths, first_levels = paths, levels = self.expected_weights(batch)
-        counts, tokens = batch.counts.to(paths.dtype), batch.sums(batch.counts.to(paths.dtype))[:, None]
-        for _ in range(_REFINING_STEPS):
-            ratios = counts / (sampled_product(batch, self.node_weights(paths, levels), self._phi) + 1e-300)
-            gains = batch.times(ratios, self._phi)[:, self.lineage]
-            explained = gains * levels[:, :, None] * paths[:, None, :]  # tokens, by level and leaf
-            paths = (explained.sum(1) / tokens.clamp(min=1) + first_paths) / 2
-            levels = (explained.sum(2) + _PRIOR_TOKENS * first_levels) / (tokens + _PRIOR_TOKENS)
-        return self.node_weights(paths / paths.sum(1, keepdim=True), levels)
-
     def topics(self) -> Topics:
         assert self.fixed_parents is not None
-        phi, parents = self._phi.T.float().contiguous().numpy(), self.fixed_parents
-        return Topics(parents, np.full(len(parents), -1), phi, self.names, self.stabilities)
+        parents = self.fixed_parents
+        return Topics(parents, np.full(len(parents), -1), self._phi, self.names, self.stabilities)
 
     @cached_property
-    def _phi(self) -> Tensor:
-        """Words × nodes, of a network that is trained no further."""
-        return self.topic_logits().softmax(1).T.contiguous()
+    def _phi(self) -> NDArray[np.float32]:
+        """Of a network that is trained no further."""
+        return self.topic_logits().softmax(1).float().numpy()
 
     @cached_property
     def _evidence(self) -> Tensor:
-        return torch.tensor(self.evidence).to(self.weights["word_vectors"])
+        return torch.tensor(self.evidence, device=self.device)
 
     @cached_property
     def nodes_of_leaves(self) -> Tensor:
@@ -121,9 +106,10 @@ def inverse_shapes(odds: Tensor, later: Tensor) -> Tensor:
     return odds[:, :-1] / later.clamp(min=1e-300)
 
 
-def guide_odds(batch: Batch, presence: Tensor, evidence: Tensor) -> Tensor:
-    """Documents × leaves, as log probabilities."""
-    return (batch.times(presence, evidence) * (SHARPNESS * (batch.sums(presence)[:, None] + 1).rsqrt())).log_softmax(1)
+def guide_odds(batch: Batch, presence: Tensor, evidence: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Documents × leaves, as log probabilities. Only single precision has quick sparse products."""
+    sums, sizes = batch.times(presence, evidence).to(dtype), batch.sums(presence).to(dtype)[:, None]
+    return sums.mul_(SHARPNESS * (sizes + 1).rsqrt()).log_softmax(1)
 
 
 def usual_levels(count: int) -> list[float]:

@@ -5,6 +5,7 @@ import pytest
 import torch
 from sklearn.metrics import adjusted_mutual_info_score
 
+from tests.models.ntsntm.helpers import batch_of, guided_network, random_counts
 from tests.planted import PlantedTree, found_edges, owner
 from topictree.errors import InputError
 from topictree.models.core.arrays import levels_of
@@ -172,3 +173,21 @@ def test_the_other_choices_work_with_the_guide(settings):
 def test_a_later_format_is_refused(nine):
     with pytest.raises(InputError, match="later topictree"):
         FittedNTSNTM.from_arrays(nine[1].to_arrays() | {"tree.guide_format": np.array([2])})
+
+
+def test_placing_equals_plain_em_from_the_encoders_weights():
+    network, counts = guided_network(), random_counts(9)
+    counts[4] = 0
+    model = FittedNTSNTM(network, np.arange(5))
+    phi = model.topics().word_probabilities[network.lineage].astype(float)  # levels × leaves × words
+    priors = (part.double().numpy() for part in network.expected_weights(batch_of(counts)))
+    placed = model.place(Documents.from_matrix(counts)).weights
+    for words, first_paths, first_levels, found in zip(counts, *priors, placed, strict=True):
+        paths, levels = first_paths, first_levels
+        for _ in range(4):
+            joint = np.outer(levels, paths)[:, :, None] * phi
+            tokens = joint / joint.sum(axis=(0, 1)) @ words
+            paths = (tokens.sum(axis=0) / max(words.sum(), 1) + first_paths) / 2
+            levels = (tokens.sum(axis=1) + 10 * first_levels) / (words.sum() + 10)
+        expected = np.bincount(network.lineage.ravel(), np.outer(levels, paths / paths.sum()).ravel())
+        np.testing.assert_allclose(found, expected, atol=1e-5)

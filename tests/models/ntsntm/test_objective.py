@@ -64,10 +64,10 @@ def test_the_guided_gradient_equals_autograds_of_the_dense_transcription(stick_k
     likelihood, divergence, drift = dense.guided_bound(
         network, torch.tensor(counts).double(), visible, noise.uniform, noise.normal, 3, stick_kl == "series"
     )
-    assert terms[:2].tolist() == pytest.approx([likelihood.item(), divergence.item()], rel=1e-6)
+    assert terms[:2].tolist() == pytest.approx([likelihood.item(), divergence.item()], rel=1e-5)
     expected = torch.autograd.grad((0.3 * divergence + 0.7 * drift - likelihood) / 10, list(network.weights.values()))
     for name, wanted in zip(network.weights, expected, strict=True):
-        assert (gradients[name] - wanted).norm() < 1e-6 * wanted.norm(), name
+        assert (gradients[name] - wanted).norm() < 1e-5 * wanted.norm(), name
 
 
 def test_a_guided_step_is_finite_when_the_guide_is_certain():

@@ -1,0 +1,88 @@
+"""What users wait for, beside version 0.1.0: two commands, one document, and the whole job on eight arxivs.
+
+Give a checkout of that version, such as `git worktree add RELEASE d7d421d` makes. The two take turns.
+"""
+
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.commands import HERE, compare, copies_of, prepare_and_train, python
+from benchmarks.corpora import folder_arguments
+
+ONE_DOCUMENT = """
+import gzip, itertools, json, statistics, sys, time, warnings
+import topictree
+warnings.simplefilter("ignore")
+name, method, run, source = sys.argv[1:]
+call, seconds = getattr(getattr(topictree, name).load(run), method), []
+for line in itertools.islice(gzip.open(source), 100):
+    text, started = json.loads(line)["text"], time.perf_counter()
+    call([text])
+    seconds.append(time.perf_counter() - started)
+print(1000 * statistics.median(seconds))
+"""
+MOST_MILLISECONDS = 10
+
+
+def fresh(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    return folder
+
+
+def two_commands(arxiv: Path, runs: dict[Path, Path], rounds: int) -> bool:
+    source = min(arxiv.glob("*.jsonl.gz"))
+    times = [tuple(prepare_and_train(source, fresh(run), own) for own, run in runs.items()) for _ in range(rounds)]
+    return compare("prepare and train, seconds", times, 2.5)
+
+
+def one_document(arxiv: Path, runs: dict[Path, Path], rounds: int) -> bool:
+    trained_on, unseen = sorted(arxiv.glob("*.jsonl.gz"))[:2]
+    for checkout, run in runs.items():
+        python("-m", "topictree", "run", trained_on, "--out", run, checkout=checkout)
+    slowest = 0.0
+    for call in (("NTSNTM", "transform"), ("TreeLAD", "predict")):
+        times = [
+            tuple(
+                float(python("-c", ONE_DOCUMENT, *call, run, unseen, checkout=own).output) for own, run in runs.items()
+            )
+            for _ in range(rounds)
+        ]
+        compare(f"{'.'.join(call)} of one document, milliseconds", times, 44 / MOST_MILLISECONDS)
+        slowest = max(slowest, sorted(ours for _, ours in times)[rounds // 2])
+    return slowest <= MOST_MILLISECONDS
+
+
+def whole_job(arxiv: Path, runs: dict[Path, Path], rounds: int) -> bool:
+    (source := runs[HERE].with_name("eight-arxivs")).mkdir(parents=True, exist_ok=True)
+    for name, content in copies_of(arxiv, 8):
+        (source / name).write_bytes(content)
+    command = "-m", "topictree", "run", source, "--workers", 2, "--out"
+    costs = [[python(*command, fresh(run), checkout=own) for own, run in runs.items()] for _ in range(rounds)]
+    print(*(cost.output for cost in costs[-1]), sep="\n")
+    is_quick = compare("The whole job, seconds", [(old.seconds, new.seconds) for old, new in costs], 1.5)
+    peaks = [(old.peak_bytes >> 20, new.peak_bytes >> 20) for old, new in costs]
+    return compare("Its largest process, MiB", peaks, 1) and is_quick
+
+
+PARTS: dict[str, Callable[[Path, dict[Path, Path], int], bool]] = {
+    "commands": two_commands,
+    "one-document": one_document,
+    "job": whole_job,
+}
+
+
+def main() -> None:
+    parser = folder_arguments(__doc__)
+    parser.add_argument("release", type=Path)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--rounds", type=int, default=3)
+    given = parser.parse_args()
+    work = given.work.resolve()
+    runs = {given.release.resolve(): work / "by-release", HERE: work / "by-this"}
+    sys.exit(not all([PARTS[part](given.data.resolve() / "arxiv", runs, given.rounds) for part in given.parts]))  # noqa: C419
+
+
+if __name__ == "__main__":
+    main()
