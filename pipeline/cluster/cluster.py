@@ -1,5 +1,6 @@
 """The Dask cluster that a command works on, as its stages see it."""
 
+import math
 import operator
 import sys
 import uuid
@@ -18,7 +19,7 @@ from topictree.pipeline.cluster.clients import joined_client, local_client
 from topictree.pipeline.cluster.monitor import LOST_SCHEDULER, REPLACED, WorkerMonitor
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.cluster.requirements import Requirements, UnfitWorkerError, refusal_in, sealer
-from topictree.pipeline.cluster.tasks import Binder, Call, Tasks, files_named_by
+from topictree.pipeline.cluster.tasks import Binder, Call, InTurn, Tasks, files_named_by
 from topictree.pipeline.settings.sections import ClusterSettings
 from topictree.pipeline.storage.location import Location
 from topictree.pipeline.storage.stores import package_for
@@ -30,6 +31,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_PATHS_CHECKED = 16
+_MOST_TASKS_TO_COMBINE = 1024
+"""The scheduler holds all of them at once."""
 # Dask's advice, to scatter large arguments, would lose them with a worker, and is nothing that a user could follow.
 _NO_SIZE_WARNING = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
 
@@ -182,15 +185,16 @@ class Cluster:
         on_done: Callable[[Item], None] = lambda item: None,
     ) -> Result:
         """Run `task` on each item and `combine` the results in a tree on the workers, always in the same order."""
-        unreported = dict(enumerate(items))
+        size = math.ceil(len(items) / _MOST_TASKS_TO_COMBINE)
+        unreported = dict(enumerate(runs := [items[first : first + size] for first in range(0, len(items), size)]))
 
         def report(index: int) -> None:
-            if index in unreported:
-                on_done(unreported.pop(index))
+            for item in unreported.pop(index, ()):
+                on_done(item)
 
         while True:
             with self._tasks() as tasks:
-                result: Result = tasks.reduce(task, items, combine, report)
+                result: Result = tasks.reduce(InTurn(task, combine), runs, combine, report)
                 return result
 
     def result_of(self, future: "Future[Any]", timeout: float | None = None, item: Any = None) -> Any:

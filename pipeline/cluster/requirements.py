@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
@@ -88,6 +89,7 @@ def sealer(check: Check, task: Callable[..., Any]) -> Callable[..., Callable[...
                 raise RuntimeError(refusal, get_worker().address, complaint)
             return loads(packed_task)(*loads(packed_arguments), *more)
 
+        call.__dask_tokenize__ = partial(int, id(call))  # type: ignore[attr-defined]  # as `Call` has
         return call
 
     return seal

@@ -1,5 +1,6 @@
 """Send a step's tasks to Dask and wait for them: one result for each item, or all combined in a tree."""
 
+import functools
 import operator
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -27,6 +28,21 @@ class Call:
 
     def __call__(self, *more: Any) -> Any:
         return self._task(*self._arguments, *more)
+
+    def __dask_tokenize__(self) -> int:
+        """Or Dask would pickle it three times over, to name a batch of tasks that have their names."""
+        return id(self)
+
+
+@dataclass(frozen=True)
+class InTurn:
+    """One task for several items."""
+
+    task: Callable[[Any], Any]
+    combine: Callable[[list[Any]], Any]
+
+    def __call__(self, items: Sequence[Any]) -> Any:
+        return functools.reduce(lambda total, result: self.combine([total, result]), map(self.task, items))
 
 
 def files_named_by(item: Any) -> list[str]:
@@ -100,8 +116,13 @@ class Tasks:
                 future.release()
 
     def submit(self, task: Callable[..., Any], calls: list[Callable[..., Any]], *more: Any) -> list["Future[Any]"]:
-        name = f"{getattr(getattr(task, 'func', task), '__name__', 'task').lstrip('_')}-{uuid.uuid4().hex}"
+        name = f"{_name_of(task).lstrip('_')}-{uuid.uuid4().hex}"
         keys = [f"{name}-{number}" for number in range(len(calls))]
         futures: list[Future[Any]] = self.client.map(operator.call, calls, *more, key=keys, workers=self.workers)
         self._futures.update(futures)
         return futures
+
+
+def _name_of(task: Callable[..., Any]) -> str:
+    inner = task.task if isinstance(task, InTurn) else task
+    return getattr(getattr(inner, "func", inner), "__name__", "task")

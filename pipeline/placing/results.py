@@ -82,7 +82,7 @@ class Results:
             cluster.call(Results._write_held_out, self)
         task = partial(light._refile, sample, start.course, start.done) if start else partial(light._place, sample)
         counts = sum_over(task, self.corpus.manifest.shards, cluster, progress, title, _Counts.add)
-        return cluster.call(partial(light._write_tree, sample, start, descriptions), counts) | {
+        return cluster.call(partial(self._write_tree, sample, start, descriptions), counts) | {
             "placing_rules": PLACING_RULES[self.name],
             "document_settings": self.settings.model_dump(mode="json"),
             "terms": self.corpus.manifest.terms,
@@ -148,7 +148,7 @@ class Results:
     ) -> dict[str, Any]:
         words, topics = self.corpus.vocabulary()["word"].to_pylist(), cache(lambda: self._model().topics())
         course = start.course if start else Course.of(Shape.of_model(topics()), self.editing)
-        terms, ends = sample.terms(counts.keys, counts.ends)
+        terms, ends = sample.terms(self.corpus.manifest.shards, counts.keys, counts.ends)
         maker = TreeMaker(course, cache(lambda: self.editing.extend(topics())), words, counts.tally, terms, ends)
         if start:
             tree = start.tree

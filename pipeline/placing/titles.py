@@ -1,6 +1,6 @@
 """The documents from which titles are made: the corpus's sample of running text or, without one, its first rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -20,37 +20,40 @@ from topictree.pipeline.run_folder.terms import TERMS, Keys, from_file
 @dataclass(frozen=True)
 class TitleSample:
     corpus: Corpus
-    """With only the shards whose words serve in place of running text."""
+    """Without its list of shards, which every task would be sent."""
     rows: int
     """Of the whole corpus."""
+    last_shard: str
+    """Of those whose words serve in place of running text."""
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
-        shards = [] if corpus.manifest.terms else corpus.manifest.shards
+        shards = corpus.manifest.shards
         enough = np.searchsorted(np.cumsum([shard.rows for shard in shards]), SAMPLED_TEXTS / 2) + 1
-        return cls(
-            replace(corpus, manifest=corpus.manifest.model_copy(update={"shards": shards[:enough]})), corpus.rows
-        )
+        return cls(corpus.for_tasks(), corpus.rows, shards[:enough][-1].name)
 
     def among(self, placed: pa.Table, shard: Shard) -> tuple[Longs, Keys]:
         """The sampled rows of a shard's placed documents, or parts, and their keys."""
         keys = self._keys(placed, placed["token_count"].to_numpy())
-        is_first = np.full(len(keys), shard in self.corpus.manifest.shards)
+        is_first = np.full(len(keys), self._has(shard))
         rows = np.flatnonzero(is_sampled(keys, self.rows) if self.corpus.manifest.terms else is_first)
         return rows, keys[rows]
 
-    def terms(self, keys: Keys, ends: NDArray[np.int32]) -> tuple[Terms, NDArray[np.int32]]:
+    def terms(self, shards: list[Shard], keys: Keys, ends: NDArray[np.int32]) -> tuple[Terms, NDArray[np.int32]]:
         """With the `ends` of the rows that have those keys, as steps × the terms' documents."""
         checksum = self.corpus.manifest.terms
-        terms, own = from_file(self.corpus.read_checked(TERMS, checksum)) if checksum else self._words()
+        terms, own = from_file(self.corpus.read_checked(TERMS, checksum)) if checksum else self._words(shards)
         columns = pc.index_in(without_passage(own), pa.array(keys)).fill_null(-1).to_numpy()
         return terms, np.hstack([ends, np.full((len(ends), 1), -1, np.int32)])[:, columns]
 
-    def _words(self) -> tuple[Terms, Keys]:
+    def _has(self, shard: Shard) -> bool:
+        return (len(shard.name), shard.name) <= (len(self.last_shard), self.last_shard)
+
+    def _words(self, shards: list[Shard]) -> tuple[Terms, Keys]:
         from topictree.pipeline.text.phrases import single_words  # spares the client numba
 
         columns = ["id", "unknown_token_count", *BAG_COLUMNS, *[PART] * self.corpus.has_parts]
-        rows = pa.concat_tables(self.corpus.read_shard(shard, columns) for shard in self.corpus.manifest.shards)
+        rows = pa.concat_tables(self.corpus.read_shard(shard, columns) for shard in filter(self._has, shards))
         documents, words = as_documents(rows), self.corpus.vocabulary()["word"].to_pylist()
         cells = np.ones(len(documents.word_ids), np.float32), documents.word_ids, documents.word_starts
         uses = csr_array(cells, shape=(len(rows), len(words)))

@@ -151,3 +151,18 @@ def test_absent_scheduler_is_explained():
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
         with pytest.raises(InputError, match="No Dask scheduler answers"), Cluster(scheduler=address) as absent:
             absent.worker_addresses()
+
+
+def test_many_items_are_combined_in_order_by_few_tasks(cluster, monkeypatch):
+    def with_its_task(item):
+        from distributed import get_worker
+
+        return [(item, get_worker().get_current_task())]
+
+    monkeypatch.setattr("topictree.pipeline.cluster.cluster._MOST_TASKS_TO_COMBINE", 10)
+    reported = []
+    pairs = cluster.reduce(
+        with_its_task, range(95), lambda parts: [one for own in parts for one in own], reported.append
+    )
+    assert [item for item, _ in pairs] == sorted(reported) == list(range(95))
+    assert len({task for _, task in pairs}) == 10
