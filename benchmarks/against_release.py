@@ -1,14 +1,13 @@
-"""What users wait for, beside version 0.1.0: two commands, one document, and the whole job on eight arxivs.
+"""What users wait for, beside version 0.1.0: two commands, and one document.
 
 Give a checkout of that version, such as `git worktree add RELEASE d7d421d` makes. The two take turns.
 """
 
 import shutil
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.commands import HERE, compare, copies_of, prepare_and_train, python
+from benchmarks.commands import HERE, compare, prepare_and_train, python
 from benchmarks.corpora import folder_arguments
 
 ONE_DOCUMENT = """
@@ -54,23 +53,7 @@ def one_document(arxiv: Path, runs: dict[Path, Path], rounds: int) -> bool:
     return slowest <= MOST_MILLISECONDS
 
 
-def whole_job(arxiv: Path, runs: dict[Path, Path], rounds: int) -> bool:
-    (source := runs[HERE].with_name("eight-arxivs")).mkdir(parents=True, exist_ok=True)
-    for name, content in copies_of(arxiv, 8):
-        (source / name).write_bytes(content)
-    command = "-m", "topictree", "run", source, "--workers", 2, "--out"
-    costs = [[python(*command, fresh(run), checkout=own) for own, run in runs.items()] for _ in range(rounds)]
-    print(*(cost.output for cost in costs[-1]), sep="\n")
-    is_quick = compare("The whole job, seconds", [(old.seconds, new.seconds) for old, new in costs], 1.5)
-    peaks = [(old.peak_bytes >> 20, new.peak_bytes >> 20) for old, new in costs]
-    return compare("Its largest process, MiB", peaks, 1) and is_quick
-
-
-PARTS: dict[str, Callable[[Path, dict[Path, Path], int], bool]] = {
-    "commands": two_commands,
-    "one-document": one_document,
-    "job": whole_job,
-}
+PARTS = {"commands": two_commands, "one-document": one_document}
 
 
 def main() -> None:

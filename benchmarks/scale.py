@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.commands import copies_of
+from benchmarks import commands
 from benchmarks.corpora import folder_arguments
 from benchmarks.limited import in_new_process, limited_workers, peak_bytes
 from benchmarks.timeline import Timeline
@@ -72,7 +72,7 @@ class Stage:
 
 
 def upload(folder: Path, size: str) -> None:
-    for name, content in copies_of(folder, *SIZES[size]):
+    for name, content in commands.copies_of(folder, *SIZES[size]):
         Location.of(f"s3://scale/{size}/{name}").write_bytes(content)
 
 
@@ -148,16 +148,32 @@ def estimate_from(small: dict[str, Stage], large: dict[str, Stage]) -> None:
         estimate(run_of("full"), *sizes, documents)
 
 
+def by_release(checkout: Path) -> tuple[float, int]:
+    """The full job's seconds and its larger worker's peak, by that checkout's own copy of this benchmark."""
+    program = "from benchmarks.scale import *; s = in_new_process(measure, 'full'); s.pop('infer')"
+    figures = "print(job_seconds(s), max(stage.worker_bytes for stage in s.values()))"
+    print(output := commands.python("-c", f"{program}; {figures}", checkout=checkout).output, flush=True)
+    run_of("full").folder.remove()
+    seconds, peak = output.split()[-2:]
+    return float(seconds), int(peak)
+
+
 def main() -> None:
     parser = folder_arguments(__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--release", type=Path, help="a checkout of version 0.1.0, to run the full job too")
     arguments, results = parser.parse_args(), {}
     with tempfile.TemporaryDirectory() as folder, running_minio(Path(folder), KEY, SECRET) as endpoint:
         os.environ.update(client_environment(endpoint, KEY, SECRET))
         Location.of("s3://scale").filesystem.mkdir("scale")
         for size in arguments.sizes:
             upload(arguments.data / "arxiv", size)
-            results[size] = in_new_process(measure, size)
+            old = by_release(arguments.release) if arguments.release and size == "full" else None
+            results[size] = new = in_new_process(measure, size)
+            if old:
+                peak = max(stage.worker_bytes for name, stage in new.items() if name != "infer")
+                commands.compare("The whole job, seconds", [(old[0], job_seconds(new))], 1.5)
+                commands.compare("Its larger worker, MiB", [(old[1] >> 20, peak >> 20)], 1)
         if results.keys() >= {"tenth", "full"}:
             compare(results["tenth"], results["full"])
             in_new_process(estimate_from, results["tenth"], results["full"])

@@ -108,7 +108,7 @@ def _main_script_hidden() -> Iterator[None]:
         main.__spec__ = spec
 
 
-def _start_worker_template(modules: Sequence[str]) -> str:
+def _start_worker_template(modules: Sequence[str] = ()) -> str:
     """Returns how to start workers. The template does its imports while the client does its own."""
     # Elsewhere, system libraries do not survive a fork.
     if sys.platform != "linux" or len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR:

@@ -91,6 +91,7 @@ class DriftCounts:
             )
             is_covered = any(one.id in tree.shape.routes[node.id] for one in own)
             if abs(scores[row]) > _CHANCE and max(shares) > _LEAST_RATIO * min(shares) and not is_covered:
+                own[:] = [one for one in own if node.id not in tree.shape.routes[one.id]]
                 own.append(BranchChange(node.id, node.heading, *map(float, shares)))
         return found[0][:_BRANCHES_SHOWN], found[1][:_BRANCHES_SHOWN]
 

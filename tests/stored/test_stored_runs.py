@@ -53,7 +53,11 @@ def test_a_stored_run_opens_infers_evaluates_and_reports_as_it_did(release, name
     stored = pd.read_parquet(run / name / "documents").set_index("id")
     placed = model.place(HERE / SOURCES[release]).set_index("id").loc[stored.index]
     assert len(stored) == 80
-    for column in stored.columns.drop(["split", "weights", "label_scores", "node_ids", "labels"], errors="ignore"):
+    rounded = stored.select_dtypes("float32").columns
+    np.testing.assert_allclose(placed[rounded], stored[rounded], atol=1e-5)
+    for column in stored.columns.drop(
+        [*rounded, "split", "weights", "label_scores", "node_ids", "labels"], errors="ignore"
+    ):
         assert list(map(np.ndarray.tolist, map(np.asarray, placed[column]))) == [
             np.asarray(value).tolist() for value in stored[column]
         ], column

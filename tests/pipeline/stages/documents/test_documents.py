@@ -107,7 +107,7 @@ def test_infer_says_how_a_batch_differs_and_writes_the_table(run, tmp_path):
     assert table["id"].tolist() == [record["id"] for record in usual + strangers]
     assert 80 <= summary["outliers"] == table["is_outlier"].sum() < 130
     assert summary["outlier_terms"][:3] == ["volcano", "lava0", "lava1"]
-    assert summary["shrank"][0]["id"] == ids_of(run, "ntsntm")["n2"]
+    assert [branch["id"] for branch in summary["shrank"]] == [ids_of(run, "ntsntm")["n2"]]
     assert "Branches that shrank" in command(*batch)
 
     like = write_jsonl(tmp_path / "like.jsonl", planted_records(500, seed=3))
