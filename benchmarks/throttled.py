@@ -21,7 +21,6 @@ from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.settings.sections import ClusterSettings
 
 BYTES_A_SECOND = 250_000_000
-RANKS = (2, 4, 8)
 
 
 def real_seconds(run: Run, member: Member) -> list[float]:
@@ -48,13 +47,14 @@ def modelled_seconds(own: model.Round, ranks: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", help="a local run folder with both models")
+    parser.add_argument("--ranks", type=int, nargs="+", default=[2, 4, 8])
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if not given.inside:
         link = f"ip link set lo up && tc qdisc add dev lo root tbf rate {8 * BYTES_A_SECOND} burst 256k latency 1s"
-        again = [sys.executable, "-m", "benchmarks.throttled", "--inside", given.run]
+        again = [sys.executable, "-m", "benchmarks.throttled", "--inside", *sys.argv[1:]]
         sys.exit(subprocess.run(["unshare", "--net", "sh", "-c", f'{link} && exec "$@"', "sh", *again]).returncode)
-    for ranks in RANKS:
+    for ranks in given.ranks:
         with Cluster(ranks) as cluster:
             (real, *_), _ = Gang(cluster, ClusterSettings()).run(partial(real_seconds, Run.open(given.run)))
         owns = model.step_of(given.run, ranks), model.sweep_of(given.run, ranks)

@@ -23,7 +23,7 @@ class _Pace(NamedTuple):
     fewest_epochs: int
 
 
-_USUAL, _GUIDED = _Pace(3, 4096, 1000, 2), _Pace(6, 16_384, 150, 1)
+_USUAL, _GUIDED = _Pace(3, 4096, 1000, 2), _Pace(6, 8192, 150, 1)
 """A guided network starts near its goal. Few large steps also give workers more to do between their exchanges."""
 
 

@@ -5,17 +5,17 @@ import gc
 import logging
 import os
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
-from multiprocessing import forkserver, parent_process, util
+from multiprocessing import util
 from typing import TYPE_CHECKING, Any
 
 import psutil
 
 from topictree.errors import InputError
+from topictree.pipeline.cluster.forking import WORKER_ENVIRONMENT, start_worker_template
 from topictree.pipeline.cluster.gpus import has_gpu
 from topictree.pipeline.storage.stores import without_credentials
 
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 _CLOSING_SECONDS = 5
 _GPU_RANK_BYTES = 8 << 30
-_LONGEST_TMPDIR = 70
-"""The template listens on a socket in it, and a socket's whole path can have 107 bytes."""
 _QUIET: dict[str, Any] = {
     # These feed a dashboard that a local cluster does not have, at the cost of a tenth of a core.
     "distributed.worker.profile.enabled": False,
@@ -33,13 +31,6 @@ _QUIET: dict[str, Any] = {
     "distributed.admin.system-monitor.interval": "2s",
     # Whatever takes the core from one rank makes all the others wait.
     "distributed.worker.memory.monitor-interval": "500ms",
-}
-_WORKER_ENVIRONMENT = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
-    "PYTHONHASHSEED": "6640",  # as Dask sets it
-    # With Dask's own values, every array is fresh from the kernel and pays for its page faults.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }
 _SETTINGS = "distributed.comm.tls in Dask's configuration"
 
@@ -49,7 +40,7 @@ def local_client(workers: int | None, modules: Sequence[str] = ()) -> Iterator["
     """Without `workers`, one for each core. Where they can, they start with `modules` imported."""
     with ExitStack() as opened:
         opened.enter_context(_main_script_hidden())
-        method = _start_worker_template(modules)
+        method = start_worker_template(modules)
         import dask.config
         from dask.system import CPU_COUNT
         from distributed import Client, LocalCluster
@@ -64,7 +55,7 @@ def local_client(workers: int | None, modules: Sequence[str] = ()) -> Iterator["
             threads_per_worker=1,
             memory_limit=memory_of_a_worker(MEMORY_LIMIT, workers or CPU_COUNT),
             processes=True,
-            env=os.environ | _WORKER_ENVIRONMENT,  # the template's may be from an earlier cluster
+            env=os.environ | WORKER_ENVIRONMENT,  # the template's may be from an earlier cluster
             host="127.0.0.1",
             # Even without a dashboard there are HTTP servers, which would listen on every interface.
             dashboard_address="127.0.0.1:0",
@@ -106,25 +97,6 @@ def _main_script_hidden() -> Iterator[None]:
         yield
     finally:
         main.__spec__ = spec
-
-
-def _start_worker_template(modules: Sequence[str] = ()) -> str:
-    """Returns how to start workers. The template does its imports while the client does its own."""
-    # Elsewhere, system libraries do not survive a fork.
-    if sys.platform != "linux" or len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR:
-        return "spawn"
-    # A child of multiprocessing shares this folder with its parent.
-    environment = _WORKER_ENVIRONMENT | {"TOPICTREE_SCRATCH": "" if parent_process() else util.get_temp_dir()}
-    environment["TOPICTREE_MODULES"] = " ".join(modules)
-    before = {name: os.environ.get(name) for name in environment}
-    os.environ.update(environment)
-    try:
-        forkserver.set_forkserver_preload(["topictree.pipeline.cluster.worker_template"])
-        forkserver.ensure_running()
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
-    return "forkserver"
 
 
 @contextmanager

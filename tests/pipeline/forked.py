@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from topictree.pipeline.cluster.clients import _start_worker_template
+from topictree.pipeline.cluster.forking import start_worker_template
 
 
 class Forked:
@@ -34,7 +34,7 @@ class Forked:
 def forked(*command):
     """As `python -m` or `python -c`. The process does not outlive the block."""
     with NamedTemporaryFile() as errors:
-        context = multiprocessing.get_context(_start_worker_template())
+        context = multiprocessing.get_context(start_worker_template())
         process = context.Process(target=_run, args=[errors.name, *map(str, command)])
         process.start()
         try:

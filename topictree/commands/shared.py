@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from functools import wraps
 from inspect import Signature, signature
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -68,6 +69,13 @@ class Flags:
         if lost := [key for key, value in run.user_settings.items() if key not in stored or stored[key] != value]:
             show_progress().warn(f"{stage} does not store, or redo, what earlier stages decided: {', '.join(lost)}.")
         return run
+
+    def warm_up(self, run: str, result: str, *modules: str) -> None:
+        """A local run that lacks `result` will need workers. They import `modules` while this process imports too."""
+        from topictree.pipeline.cluster.forking import start_worker_template
+
+        if self.scheduler is None and "://" not in run and not Path(run, result).expanduser().exists():
+            start_worker_template([f"topictree.{module}" for module in modules])
 
     def cluster(self) -> "Cluster":
         from topictree.pipeline.cluster.cluster import Cluster

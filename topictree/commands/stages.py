@@ -26,6 +26,8 @@ def demo(flags: Flags, out: Out = "topictree-demo") -> None:
 @with_flags
 def run(flags: Flags, sources: Sources, out: Out, dry: Dry = False) -> None:
     """Prepare, train, evaluate and report. TREE-LAD is trained too when documents have labels."""
+    if not dry:
+        flags.warm_up(out, "corpus", "pipeline.job", "pipeline.text.sequences")
     from topictree.pipeline.job import dry_run, run_job
 
     opened = flags.open_run(out)
@@ -36,6 +38,8 @@ def run(flags: Flags, sources: Sources, out: Out, dry: Dry = False) -> None:
 @with_flags
 def prepare(flags: Flags, sources: Sources, out: Out, dry: Dry = False) -> None:
     """Turn raw documents into bag-of-words shards."""
+    if not dry:
+        flags.warm_up(out, "corpus", "pipeline.stages.prepare.prepare", "pipeline.text.sequences")
     from topictree.pipeline.stages.prepare.prepare import prepare
 
     opened = flags.open_run(out, "prepare", ("corpus.",))
@@ -59,6 +63,7 @@ def train(
     ] = None,
 ) -> None:
     """Train one model on prepared shards, and place every document in its tree."""
+    flags.warm_up(folder, model.value, "pipeline.stages.train.train", f"models.{model.value}.training")
     from topictree.pipeline.run_folder.run import sections_of_model
     from topictree.pipeline.stages.train.train import train
 

@@ -12,7 +12,7 @@ Meanwhile, one worker finds the terms for titles, in a sample of texts that the 
 import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -80,18 +80,12 @@ class _Build:
         (self._exchanges / "started").write_bytes(b"")  # a run folder that cannot be written fails before any work
         read = self._tokenise(part_bytes)
         require_usable(read, self._settings)
-        profile = (
-            self._cluster.call(partial(TextProfile.take, self._settings), self._sample(read))
-            if self._has_running_text
-            else TextProfile()
-        )
-        learnt = profile.applied(self._recipe).with_plain_labels(read.findings.mistaken_for_flags)
-        read = self._read_by(learnt, read, part_bytes)
-        if self._settings.phrases:
-            read = self._read_by(self._recipe.with_tokenizer(phrases=self._phrases(read)), read, part_bytes)
-        self._notes += profile.notes()
-        groups = group_blocks(read.blocks, len(self._cluster.worker_addresses()))
-        with self._finding_terms(read) as found_terms:
+        with ExitStack() as begun:
+            found_terms = begun.enter_context(self._finding_terms(read))  # most corpora are read only once
+            if (again := self._read_as_learnt(read, part_bytes)) is not read:
+                begun.close()
+                found_terms = begun.enter_context(self._finding_terms(read := again))
+            groups = group_blocks(read.blocks, len(self._cluster.worker_addresses()))
             work = self._blocks, self._exchanges, self._cluster, self._progress
             self._write_names(choices := Choices.make(self._recipe, read, groups, *work))
             shards, totals = self._shuffle(read, groups, choices.selection)
@@ -127,6 +121,19 @@ class _Build:
         read, self._notes = tokenise_sources(*work, part_bytes, samples_texts=self._has_running_text)
         if first := read.first_rejection:
             self._notes.append(first.first_of(read.rejected, "corpus/rejected.parquet"))
+        return read
+
+    def _read_as_learnt(self, read: PartResult, part_bytes: int) -> PartResult:
+        profile = (
+            self._cluster.call(partial(TextProfile.take, self._settings), self._sample(read))
+            if self._has_running_text
+            else TextProfile()
+        )
+        learnt = profile.applied(self._recipe).with_plain_labels(read.findings.mistaken_for_flags)
+        read = self._read_by(learnt, read, part_bytes)
+        if self._settings.phrases:
+            read = self._read_by(self._recipe.with_tokenizer(phrases=self._phrases(read)), read, part_bytes)
+        self._notes += profile.notes()
         return read
 
     def _read_by(self, recipe: Recipe, read: PartResult, part_bytes: int) -> PartResult:
