@@ -21,6 +21,7 @@ def main() -> None:
         *([f"benchmarks.prepare_{part}", given.data / "arxiv"] for part in ("speed", "memory")),
         ["benchmarks.ntsntm_quality", *data, "--parts", "default", "coherent", "paper-reuters", "paper-20news"],
         ["benchmarks.ntsntm_quality", *data, "--parts", "concentration", "labels", "ablation", "--seeds", "1"],
+        ["benchmarks.ntsntm_quality", *data, "--parts", "authors-batches", "--seeds", "1"],
         *([f"benchmarks.{name}", given.data / "gold", "--work", work] for name in ("gold", "titles")),
         [
             "benchmarks.gold",

@@ -39,6 +39,7 @@ PARTS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
     **{name: [(corpus, name, {"preset": name}) for corpus in (REUTERS, NEWS)] for name in ("default", "coherent")},
     "paper-reuters": [(REUTERS, "paper", {"preset": "paper", "concentration": 10})],
     "paper-20news": [(NEWS, "paper", {"preset": "paper", "concentration": 20})],
+    "authors-batches": [(NEWS, "batches of 64", {"preset": "paper", "batch_size": 64, "learning_rate": 5e-4})],
     "concentration": [
         (REUTERS, f"β₀ = {b}", {"preset": "paper", "concentration": b, "epochs": 30}) for b in (5, 10, 20)
     ],

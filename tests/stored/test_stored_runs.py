@@ -54,7 +54,8 @@ def test_a_stored_run_opens_infers_evaluates_and_reports_as_it_did(release, name
     placed = model.place(HERE / SOURCES[release]).set_index("id").loc[stored.index]
     assert len(stored) == 80
     rounded = stored.select_dtypes("float32").columns
-    np.testing.assert_allclose(placed[rounded], stored[rounded], atol=1e-5)
+    for column in rounded:  # a document is among its own 400 peers for novelty, and rounding breaks that tie
+        np.testing.assert_allclose(placed[column], stored[column], atol=2e-3 if column == "novelty" else 1e-5)
     for column in stored.columns.drop(
         [*rounded, "split", "weights", "label_scores", "node_ids", "labels"], errors="ignore"
     ):
