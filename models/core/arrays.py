@@ -23,6 +23,17 @@ def best_first(values: NDArray[np.float32], count: int) -> tuple[NDArray[np.int3
     return columns, np.take_along_axis(values, columns, axis=1)
 
 
+def by_word(topics: NDArray[np.float32]) -> NDArray[np.float32]:
+    """From nodes × words to words × nodes, padded with zeros for the kernels that place documents.
+
+    Vector instructions take 32 nodes in a round. A remainder would be taken one by one, and cost the most.
+    """
+    nodes, words = topics.shape
+    padded = np.zeros((words, nodes + -nodes % 32), np.float32)
+    padded[:, :nodes] = topics.T
+    return padded
+
+
 def scrambled(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """One step of SplitMix64."""
     values = values + np.uint64(0x9E3779B97F4A7C15)

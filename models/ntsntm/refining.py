@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from topictree.models.core.arrays import by_word
 from topictree.models.core.compiling import bags, compiled, frozen
 from topictree.models.core.documents import Documents
 
 _STEPS = 4
 _PRIOR_TOKENS = 10
 """How many tokens the encoder's level weights are worth beside a document's own."""
-_VECTOR_NODES = 32
 _LEAST_PROBABILITY, _LEAST_WEIGHT = 1e-20, 1e-17
 """Their product is not denormal, which processors are many times slower at."""
 
@@ -17,8 +17,7 @@ Doubles = NDArray[np.float64]
 
 
 def topics_by_word(phi: NDArray[np.float32]) -> NDArray[np.float32]:
-    """From nodes × words, padded to whole rounds of vector instructions."""
-    return np.pad(np.maximum(phi.T, _LEAST_PROBABILITY), ((0, 0), (0, -len(phi) % _VECTOR_NODES))).copy()
+    return by_word(np.maximum(phi, _LEAST_PROBABILITY))
 
 
 def refined_weights(

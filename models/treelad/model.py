@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from topictree.errors import InputError
-from topictree.models.core.arrays import subtree_sums
+from topictree.models.core.arrays import by_word, subtree_sums
 from topictree.models.core.documents import Documents
 from topictree.models.core.label_rule import LabelRule
 from topictree.models.tree.fitted import Placement, Topics
@@ -19,8 +19,6 @@ from topictree.models.treelad.settings import DocumentPrior
 from topictree.models.treelad.tree import LabelTree
 
 _PREFIX = "classifier."
-_VECTOR_NODES = 32
-"""Vector instructions take this many nodes in a round. A remainder would be taken one by one, and cost the most."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,10 +91,7 @@ class FittedTreeLAD:
 
     @cached_property
     def _topics_by_word(self) -> NDArray[np.float32]:
-        nodes, words = self.word_probabilities.shape
-        padded = np.zeros((words, nodes + -nodes % _VECTOR_NODES), np.float32)
-        padded[:, :nodes] = self.word_probabilities.T
-        return padded
+        return by_word(self.word_probabilities)
 
     def _improved(self, weights: NDArray[np.float32], documents: Documents, steps: int) -> NDArray[np.float32]:
         # Imported late, so that reading a model's topics does not load numba.

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.metrics import adjusted_mutual_info_score
 
 from tests.models.ntsntm.helpers import batch_of, guided_network, random_counts
@@ -12,6 +13,7 @@ from topictree.models.core.arrays import levels_of
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Rank
 from topictree.models.ntsntm.fitted import FittedNTSNTM
+from topictree.models.ntsntm.guide.grouping import _ward_cuts
 from topictree.models.ntsntm.guide.tree import Seed
 from topictree.models.ntsntm.guided_start import Hints, level_widths
 from topictree.models.ntsntm.settings import NTSNTMSettings
@@ -191,3 +193,10 @@ def test_placing_equals_plain_em_from_the_encoders_weights():
             levels = (tokens.sum(axis=1) + 10 * first_levels) / (words.sum() + 10)
         expected = np.bincount(network.lineage.ravel(), np.outer(levels, paths / paths.sum()).ravel())
         np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_wards_cuts_are_scipys():
+    points, counts = np.random.default_rng(0).normal(size=(37, 4)), [2, 3, 9, 20, 35]
+    for count, cut in zip(counts, _ward_cuts(points, counts), strict=True):
+        expected = fcluster(linkage(points, "ward"), count, "maxclust")
+        np.testing.assert_equal(cut[:, None] == cut, expected[:, None] == expected)
