@@ -58,7 +58,8 @@ class Choices:
                     groups, selection, scratch / str(attempt), cluster, None if attempt else step
                 )
                 labels = _choose_labels(label_counts, read, settings, cluster)
-                words, notes = _choose_words(word_counts, Passages.of(selection, groups, lengths), recipe, cluster)
+                passages = Passages.of(selection, groups, lengths)
+                words, notes = _choose_words(word_counts, passages, len(labels), recipe, cluster)
                 before, untrained = selection.moved, 0
                 if len(labels):
                     selection, untrained = selection.training_every_label(labels, words, groups, cluster)
@@ -94,7 +95,9 @@ def _selection_notes(selection: Selection) -> list[str]:
     return notes
 
 
-def _choose_words(counts: Counts, passages: Passages, recipe: Recipe, cluster: Cluster) -> tuple[pa.Table, list[str]]:
+def _choose_words(
+    counts: Counts, passages: Passages, labels: int, recipe: Recipe, cluster: Cluster
+) -> tuple[pa.Table, list[str]]:
     settings, training = recipe.inputs.reading.settings, passages.count
     if recipe.given_words is not None:
         words = counts.look_up(pa.array(recipe.given_words, pa.large_string()), cluster)
@@ -110,7 +113,7 @@ def _choose_words(counts: Counts, passages: Passages, recipe: Recipe, cluster: C
             "No document is in the train split, so there is no vocabulary. "
             "Add training documents, or set corpus.split_field=null to split them by id."
         )
-    for limits in Limits.for_words(settings, training):
+    for limits in Limits.for_words(settings, training, labels):
         if settings.max_df is None and limits.max_df is not None and passages.share < 1:
             common = counts.choose(Limits(limits.max_df + 1), cluster)["word"].combine_chunks()
             spared = common.filter(passages.holding(common, cluster) <= limits.max_df)

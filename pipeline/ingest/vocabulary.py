@@ -14,6 +14,19 @@ _DOCUMENTS_FOR_A_DEFAULT_MAX_DF = 100
 _DEFAULT_MAX_DF = 0.5
 _DEFAULT_MIN_DF = {0: 1, 100: 2, 2_000: 3, 5_000: 5}
 """By the number of training documents from which each applies."""
+_LEAST_SIZE, _MOST_SIZE, _WORDS_PER_ROOT_OF_DOCUMENTS = 10_000, 100_000, 75
+_MOST_WORDS_TIMES_LABELS = 4_000_000
+"""TREE-LAD needs about 50 bytes for each, so the words beyond the least size cost a worker at most 200 MB."""
+
+
+def default_size(training_documents: int, labels: int) -> int:
+    """A corpus's distinct words grow about as the square root of its size (Heaps' law).
+
+    >>> default_size(15_000, labels=0), default_size(1_000_000, labels=0), default_size(1_000_000, labels=100)
+    (10000, 75000, 40000)
+    """
+    wanted = round(_WORDS_PER_ROOT_OF_DOCUMENTS * math.sqrt(training_documents))
+    return max(_LEAST_SIZE, min(wanted, _MOST_SIZE, _MOST_WORDS_TIMES_LABELS // max(labels, 1)))
 
 
 @dataclass(frozen=True)
@@ -27,12 +40,14 @@ class Limits:
     """Words to which `max_df` does not apply."""
 
     @classmethod
-    def for_words(cls, settings: CorpusSettings, training_documents: int) -> list["Limits"]:
+    def for_words(cls, settings: CorpusSettings, training_documents: int, labels: int) -> list["Limits"]:
         """To be tried in turn until one leaves a word: a default never empties the vocabulary."""
+        wanted = settings.vocabulary_size
+        size = default_size(training_documents, labels) if wanted == "auto" else wanted
 
         def limits(min_df: float | None, max_df: float | None) -> Limits:
             least, most = (_in_documents(limit, training_documents) for limit in (min_df or 1, max_df))
-            return cls(math.ceil(least or 1), None if most is None else math.floor(most), settings.vocabulary_size)
+            return cls(math.ceil(least or 1), None if most is None else math.floor(most), size)
 
         given = limits(settings.min_df, settings.max_df)
         if settings.tokenizer == "whitespace":

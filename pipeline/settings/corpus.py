@@ -181,8 +181,9 @@ class CorpusSettings(ReadingSettings):
 
     vocabulary: str | None = None
     """A file of words, one a line, used as given and in its order. The three limits below then do not apply."""
-    vocabulary_size: int | None = Field(10_000, ge=1)
-    """Keep this many words, choosing those that are in the most training documents. `null` keeps all."""
+    vocabulary_size: int | Literal["auto"] | None = "auto"
+    """Keep this many words, choosing those that are in the most training documents. `null` keeps all. `auto` is 10,000
+    to 100,000, more for many documents and fewer for many labels."""
     min_df: int | float | None = None
     """Drop words in fewer training documents: an integer counts them, a float is a share. By default it is
     1 to 5, depending on the size of the corpus."""
@@ -249,6 +250,13 @@ class CorpusSettings(ReadingSettings):
             except re.error as error:
                 raise ValueError(f"{pattern!r} is not a regular expression ({error})") from None
         return patterns
+
+    @field_validator("vocabulary_size")
+    @classmethod
+    def _keep_a_word(cls, size: int | str | None) -> int | str | None:
+        if isinstance(size, int) and size < 1:
+            raise ValueError("it must be a whole number from 1, auto or null")
+        return size
 
     @field_validator("min_df", "max_df", mode="before")
     @classmethod

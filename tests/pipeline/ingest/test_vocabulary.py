@@ -68,6 +68,14 @@ def test_default_limits_suit_two_hundred_documents_and_spare_whitespace(prepared
     assert len(result.words) == 11 + result.summary.split_sizes["train"]
 
 
+@pytest.mark.parametrize(("labels", "words"), [(0, 12_000), (20, 12_000), (350, 11_428), (500, 10_000)])
+def test_default_size_grows_with_the_documents_as_far_as_the_labels_allow(prepared, labels, words):
+    """All 12,800 words are in six documents."""
+    texts = (" ".join(f"w{(3 * n + at) % 12_800}" for at in range(3)) for n in range(160**2))
+    records = [{"text": text, "labels": [f"l{n % labels}"] if labels else []} for n, text in enumerate(texts)]
+    assert len(prepared(records, test_share=0, validation_share=0).words) == words
+
+
 @pytest.mark.parametrize("count", [1, 3, 200])
 def test_defaults_never_empty_the_vocabulary(prepared, count):
     result = prepared([{"text": "identical documents"}] * count)
