@@ -88,16 +88,12 @@ class Learner:
         is_bad = terms.sum().mul_(0).isnan()
         self._adam.step(gradients, step_size * self._settings.learning_rate, is_bad)
         self.steps += 1
-        if self.is_at_rest:
-            self.share_words()
+        self.share_words()
         terms.masked_fill_(is_bad, 0)[2] = is_bad
         return terms
 
     def share_words(self) -> None:
-        """Bring other ranks' words in `network` up to date. All ranks must ask together.
-
-        Within a step only the encoder reads them, and no gradient comes back that way, so they may lag a little.
-        """
+        """Bring other ranks' words in `network` up to date. All ranks must ask together."""
         for name in self._owned:
             self._ranges.share(self.network.weights[name])
 
