@@ -15,7 +15,7 @@ def turn_on_gpus(client: "Client", note: Callable[[str], None]) -> Iterator[None
     """The scheduler takes the turn from a client that has died, by default after 30 seconds."""
     from distributed import Lock
 
-    lock = Lock("topictree-gpus", client.scheduler, client.loop)
+    lock = Lock("topictree-gpus", scheduler_rpc=client.scheduler, loop=client.loop)
     if not lock.acquire(timeout=_ASKING_SECONDS):
         note("Another job is using the GPUs. Waiting for it to finish.")
         while not lock.acquire(timeout=_ASKING_SECONDS):  # in short waits, so that Ctrl-C leaves no request behind
