@@ -1,7 +1,7 @@
 """What depends on the whole corpus: which documents stay, their splits, the vocabulary and the labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from typing import Self
 
@@ -14,7 +14,6 @@ from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.ingest.blocks import Group
 from topictree.pipeline.ingest.copies import find_copies
 from topictree.pipeline.ingest.counting import Counts, count_training
-from topictree.pipeline.ingest.passages import Passages
 from topictree.pipeline.ingest.recipe import Recipe
 from topictree.pipeline.ingest.repeats import find_repeats
 from topictree.pipeline.ingest.selection import Selection
@@ -54,12 +53,11 @@ class Choices:
         selection = Selection(rule, repeats, find_copies(groups, repeats, rule, scratch, cluster))
         with progress.step("Counting", "documents", sum(group.documents for group in groups)) as step:
             for attempt in count():
-                lengths, word_counts, label_counts = count_training(
+                training, word_counts, label_counts = count_training(
                     groups, selection, scratch / str(attempt), cluster, None if attempt else step
                 )
                 labels = _choose_labels(label_counts, read, settings, cluster)
-                passages = Passages.of(selection, groups, lengths)
-                words, notes = _choose_words(word_counts, passages, len(labels), recipe, cluster)
+                words, notes = _choose_words(word_counts, training, len(labels), recipe, cluster)
                 before, untrained = selection.moved, 0
                 if len(labels):
                     selection, untrained = selection.training_every_label(labels, words, groups, cluster)
@@ -96,9 +94,9 @@ def _selection_notes(selection: Selection) -> list[str]:
 
 
 def _choose_words(
-    counts: Counts, passages: Passages, labels: int, recipe: Recipe, cluster: Cluster
+    counts: Counts, training: int, labels: int, recipe: Recipe, cluster: Cluster
 ) -> tuple[pa.Table, list[str]]:
-    settings, training = recipe.inputs.reading.settings, passages.count
+    settings = recipe.inputs.reading.settings
     if recipe.given_words is not None:
         words = counts.look_up(pa.array(recipe.given_words, pa.large_string()), cluster)
         unused = int((words["document_count"].to_numpy() == 0).sum()) if training else 0
@@ -114,10 +112,6 @@ def _choose_words(
             "Add training documents, or set corpus.split_field=null to split them by id."
         )
     for limits in Limits.for_words(settings, training, labels):
-        if settings.max_df is None and limits.max_df is not None and passages.share < 1:
-            common = counts.choose(Limits(limits.max_df + 1), cluster)["word"].combine_chunks()
-            spared = common.filter(passages.holding(common, cluster) <= limits.max_df)
-            limits = replace(limits, spared=tuple(spared.to_pylist()))
         if len(words := counts.choose(limits, cluster)):
             return words, []
     most = training if limits.max_df is None else limits.max_df

@@ -1,11 +1,9 @@
 """Exact counts of any number of distinct words: each is summed in one partition, and the best meet in a tree."""
 
 import zlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
-from operator import iadd
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -40,10 +38,10 @@ class Counts:
 
 def count_training(
     groups: Sequence[Group], selection: Selection, scratch: Location, cluster: Cluster, step: Step | None
-) -> tuple[Counter[int], Counts, Counts]:
-    """How many training documents have each length, and the counts of their words and labels. Other labels count 0.
+) -> tuple[int, Counts, Counts]:
+    """How many training documents there are, and the counts of their words and labels. Other labels count 0.
 
-    For lengths and words, each part of a document is a document.
+    Except for labels, each part of a document is a document.
     """
     blocks = [block for group in groups for block in group.blocks]
     distinct = {
@@ -55,18 +53,18 @@ def count_training(
         for kind, count in distinct.items()
     }
     task = partial(_scatter_counts, selection, exchanges)
-    lengths = cluster.gather(task, groups, lambda group: step.advance(group.documents) if step else None)
+    sizes = cluster.gather(task, groups, lambda group: step.advance(group.documents) if step else None)
     for exchange in exchanges.values():
         exchange.deliver(cluster)
-    return reduce(iadd, lengths), Counts(exchanges["words"]), Counts(exchanges["labels"])
+    return sum(sizes), Counts(exchanges["words"]), Counts(exchanges["labels"])
 
 
-def _scatter_counts(selection: Selection, exchanges: dict[str, Exchange], group: Group) -> Counter[int]:
+def _scatter_counts(selection: Selection, exchanges: dict[str, Exchange], group: Group) -> int:
     totals: dict[str, list[pa.Table]] = {"words": [], "labels": []}
-    lengths = Counter[int]()
+    size = 0
     for selected in selection.read(group, carried=False):
         training, parts = np.flatnonzero(selected.is_training), np.flatnonzero(selected.is_training_part)
-        lengths.update(selected.block.words.lengths()[parts].tolist())
+        size += len(parts)
         totals["words"].append(selected.block.words.totals(parts))
         totals["labels"].append(selected.block.labels.totals(training, np.flatnonzero(selected.is_kept)))
     for kind, exchange in exchanges.items():
@@ -74,7 +72,7 @@ def _scatter_counts(selection: Selection, exchanges: dict[str, Exchange], group:
         counts = tables[0] if len(tables) == 1 else add_counts(pa.concat_tables(tables))
         hashes = _hashes(counts["word"]) if exchange.partitions > 1 else np.zeros(len(counts), np.uint32)
         exchange.send(group.number, counts, hashes % exchange.partitions)
-    return lengths
+    return size
 
 
 def _hashes(words: pa.ChunkedArray) -> NDArray[np.uint32]:

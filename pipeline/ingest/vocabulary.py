@@ -1,7 +1,7 @@
 """Which words and labels are kept, given their counts in the training documents."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -10,8 +10,6 @@ import pyarrow.compute as pc
 
 from topictree.pipeline.settings.corpus import CorpusSettings
 
-_DOCUMENTS_FOR_A_DEFAULT_MAX_DF = 100
-_DEFAULT_MAX_DF = 0.5
 _DEFAULT_MIN_DF = {0: 1, 100: 2, 2_000: 3, 5_000: 5}
 """By the number of training documents from which each applies."""
 _LEAST_SIZE, _MOST_SIZE, _WORDS_PER_ROOT_OF_DOCUMENTS = 10_000, 100_000, 75
@@ -36,36 +34,24 @@ class Limits:
     min_df: int = 1
     max_df: int | None = None
     size: int | None = None
-    spared: tuple[str, ...] = ()
-    """Words to which `max_df` does not apply."""
 
     @classmethod
     def for_words(cls, settings: CorpusSettings, training_documents: int, labels: int) -> list["Limits"]:
         """To be tried in turn until one leaves a word: a default never empties the vocabulary."""
         wanted = settings.vocabulary_size
         size = default_size(training_documents, labels) if wanted == "auto" else wanted
-
-        def limits(min_df: float | None, max_df: float | None) -> Limits:
-            least, most = (_in_documents(limit, training_documents) for limit in (min_df or 1, max_df))
-            return cls(math.ceil(least or 1), None if most is None else math.floor(most), size)
-
-        given = limits(settings.min_df, settings.max_df)
-        if settings.tokenizer == "whitespace":
+        least, most = (_in_documents(limit, training_documents) for limit in (settings.min_df, settings.max_df))
+        given = cls(math.ceil(least or 1), None if most is None else math.floor(most), size)
+        if settings.min_df is not None or settings.tokenizer == "whitespace":
             return [given]
-        min_df = max(limit for start, limit in _DEFAULT_MIN_DF.items() if training_documents >= start)
-        max_df = _DEFAULT_MAX_DF if training_documents >= _DOCUMENTS_FOR_A_DEFAULT_MAX_DF else None
-        usual = limits(
-            min_df if settings.min_df is None else settings.min_df,
-            max_df if settings.max_df is None else settings.max_df,
-        )
-        return list(dict.fromkeys([usual, given]))
+        usual = max(limit for start, limit in _DEFAULT_MIN_DF.items() if training_documents >= start)
+        return [replace(given, min_df=usual), given]
 
     def choose(self, counts: pa.Table) -> pa.Table:
         """In most documents first; then by tokens, then by spelling. Choosing among choices gives the same."""
         documents = counts["document_count"].to_numpy()
-        is_spared = np.asarray(pc.is_in(counts["word"], pa.array(self.spared, pa.large_string())))
         most = np.inf if self.max_df is None else self.max_df
-        allowed = (documents >= self.min_df) & ((documents <= most) | is_spared)
+        allowed = (documents >= self.min_df) & (documents <= most)
         if self.size is not None and allowed.sum() > self.size:
             allowed &= documents >= np.partition(documents[allowed], -self.size)[-self.size]  # less to sort
         order = [("document_count", "descending"), ("token_count", "descending"), ("word", "ascending")]

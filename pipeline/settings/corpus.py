@@ -186,11 +186,10 @@ class CorpusSettings(ReadingSettings):
     to 100,000, more for many documents and fewer for many labels."""
     min_df: int | float | None = None
     """Drop words in fewer training documents: an integer counts them, a float is a share. By default it is
-    1 to 5, depending on the size of the corpus."""
+    1 to 5, depending on the size of the corpus, and 1 with the `whitespace` tokenizer."""
     max_df: int | float | None = None
-    """Drop words in more training documents than this. By default it is 0.5 if there are at least 100 documents, and
-    long documents are judged by passages of ordinary length. With the `whitespace` tokenizer, neither limit has a
-    default."""
+    """Drop words in more training documents than this. By default there is no limit, since the commonest words
+    may be the corpus's subject."""
     min_label_count: int = Field(1, ge=1)
     """Drop labels that fewer training documents than this carry. 1 drops none."""
     max_labels: int = Field(10_000, ge=1)

@@ -62,10 +62,17 @@ def test_counts_and_text_mix_and_counts_can_be_pruned(tmp_path, prepared):
 
 
 def test_default_limits_suit_two_hundred_documents_and_spare_whitespace(prepared):
-    records = [{"text": f"everywhere once{n} group{n % 10}"} for n in range(200)]
-    assert sorted(prepared(records).words) == [f"group{n}" for n in range(10)]
+    records = [{"text": f"common once{n} group{n % 10}"} for n in range(200)]
+    assert sorted(prepared(records).words) == ["common", *(f"group{n}" for n in range(10))]
     result = prepared(records, tokenizer="whitespace")
     assert len(result.words) == 11 + result.summary.split_sizes["train"]
+
+
+@pytest.mark.parametrize("resets", [360, 590])
+def test_a_subject_that_fills_most_of_the_corpus_stays(prepared, resets):
+    records = [{"id": f"r{n}", "text": f"Password reset for locked account #{n}"} for n in range(resets)]
+    result = prepared(records + make_records(600 - resets))
+    assert result.bags["r0"] == {"password": 1, "reset": 1, "locked": 1, "account": 1}
 
 
 @pytest.mark.parametrize(("labels", "words"), [(0, 12_000), (20, 12_000), (350, 11_428), (500, 10_000)])
