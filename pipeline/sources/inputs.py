@@ -58,10 +58,11 @@ class Inputs:
         return text
 
     def side_file_versions(self, missing_ok: bool = False) -> list[Any]:
-        """They change when a file does, and every time where its store cannot tell."""
+        """They change when a file does, and every time where its store cannot tell. A table's log counts as one."""
         locations = {str(location): location for location in self.reading.side_files.values()}.values()
         files = [one.listed[0] if one.listed else one.describe() for one in locations if one.listed or not missing_ok]
-        return [file[1:] if file.version else uuid.uuid4().hex for file in files]
+        logs = dict.fromkeys(file.version for source in self.sources for file in source.in_tables.values())
+        return [*(file[1:] if file.version else uuid.uuid4().hex for file in files), *logs]
 
     def locations(self) -> list[Location]:
         """The side files and one of each source: a worker that sees these is taken to see all."""

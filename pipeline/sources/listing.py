@@ -5,8 +5,8 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any
 
@@ -14,6 +14,8 @@ from fsspec.utils import glob_translate
 
 from topictree.errors import InputError
 from topictree.pipeline.settings.corpus import FormatName
+from topictree.pipeline.sources.delta import DeltaFile
+from topictree.pipeline.sources.lakes import Lake
 from topictree.pipeline.sources.names import is_companion, is_system_file, matches
 from topictree.pipeline.sources.records import Findings
 from topictree.pipeline.storage.location import Location
@@ -31,8 +33,12 @@ class Source:
     base: str
     """The deepest folder that holds the files of all sources. Documents are named relative to it."""
     files: list[File]
+    in_tables: Mapping[str, DeltaFile] = field(default_factory=dict)
+    """Those of the files that belong to a Delta Lake table, by path."""
 
     def __post_init__(self) -> None:
+        own = {file.path: self.in_tables[file.path] for file in self.files if file.path in self.in_tables}
+        vars(self)["in_tables"] = own  # a part must not carry the rest of its table
         vars(self)["location"] = self.location.as_listed(self.files)
 
     def name(self, file: File) -> str:
@@ -66,7 +72,7 @@ def is_wanted(relative: str, shown: str, include: Sequence[str], findings: Findi
     if include:
         return any(matches(relative, pattern) for pattern in include) and not re.search(r"(^|/)\.", relative)
     if is_companion(relative, left_out) or is_system_file(relative):
-        if not re.search(r"(^|/)(\.|__MACOSX/|_SUCCESS$)", relative):
+        if not re.search(r"(^|/)(\.|__MACOSX/|_delta_log/|_change_data/|_SUCCESS$)", relative):
             left_out.add(relative)
             findings.remark("left out, as the name is not a document's. corpus.include chooses the files.", shown)
         return False
@@ -79,11 +85,17 @@ def find_sources(
     """Each file once, in a fixed order. Nothing at or below `left_out` is found in folders or by globs."""
     if not locations:
         raise InputError("No source is given. Name a file, folder, glob or URL.")
-    sources, seen_by_store = [], defaultdict[Any, set[str]](set)
+    sources, seen_by_store, lakes = [], defaultdict[Any, set[str]](set), dict[Any, Lake]()
     for location in locations:
         avoided = tuple(f"{other.path}/" for other in left_out if other.filesystem is location.filesystem)
         with location.explaining("read"):
             source = _list(location, include, avoided, findings)
+            lake = lakes.setdefault(location.filesystem, Lake(location))
+            if location.is_seekable:  # a web server's folders cannot be listed
+                lake.discover(source.base, (file.path for file in source.files))
+            if any(lake.holder_of(file.path) for file in source.files):
+                # Again, to find what was committed between the first listing and the reading of the log.
+                source = _list(location, include, avoided, Findings())
         if len(locations) > 1:
             seen = seen_by_store[location.filesystem]
             # The shell turns `folder/*` into names, among them Spark's marker.
@@ -93,7 +105,24 @@ def find_sources(
         sources.append(source)
     levels = zip(*(source.base.split("/") for source in sources), strict=False)
     base = "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
-    return [replace(source, base=base) for source in sources]
+    sources = [_as_of_now(replace(one, base=base), lakes[one.location.filesystem], findings) for one in sources]
+    if any(lake.tables for lake in lakes.values()) and not any(source.files for source in sources):
+        raise InputError(f"{locations[0]} holds no row of the current version of its Delta Lake table.")
+    return sources
+
+
+def _as_of_now(source: Source, lake: Lake, findings: Findings) -> Source:
+    """Of a table's files, only those of its current version."""
+    files, in_tables = [], {}
+    for file in source.files:
+        if holder := lake.holder_of(file.path):
+            table, path = holder
+            if path not in table:
+                findings.remark("left out, as it is not in the current version of its Delta table.", source.name(file))
+                continue
+            in_tables[file.path] = table[path]
+        files.append(file)
+    return replace(source, files=files, in_tables=in_tables)
 
 
 def _list(location: Location, include: Sequence[str], avoided: tuple[str, ...], findings: Findings) -> Source:

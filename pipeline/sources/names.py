@@ -15,7 +15,7 @@ SPLIT_NAMES = {
 }
 
 _COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$")
-_SYSTEM_FILE = re.compile(r"(^|/)([._]|~\$|(thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
+_SYSTEM_FILE = re.compile(r"(^|/)(\.|_(?![^/]*=[^/]*/)|~\$|(thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
 _COMPANION = re.compile(
     r"(readme|licen[cs]e|copying|(md5|sha\d+)sums?)(\.(txt|md|rst|html))?"
     r"|vocab(ulary)?(\..*)?\.txt|.*\.(vocab|qrels|dtd|ya?ml|md5|sha\d+)"
@@ -39,7 +39,7 @@ def suffix(name: str) -> str:
 
 
 def is_system_file(relative: str) -> bool:
-    """Such as `.DS_Store`, `__MACOSX/…` or Spark's `_SUCCESS`."""
+    """Such as `.DS_Store`, `__MACOSX/…` or Spark's `_SUCCESS`, but not a partition's folder such as `_day=1`."""
     return _SYSTEM_FILE.search(_MAIL_FOLDER.sub(r"\1", relative)) is not None
 
 

@@ -15,6 +15,7 @@ import chardet
 from topictree.errors import Broken, Damaged
 from topictree.pipeline.settings.corpus import ReadingSettings
 from topictree.pipeline.sources.containers import HEAD_BYTES, Stream, seekable_copy
+from topictree.pipeline.sources.delta import DeltaFile
 from topictree.pipeline.sources.names import partition_keys
 from topictree.pipeline.sources.records import Findings
 
@@ -81,6 +82,7 @@ class OpenFile:
     """The same content, where it is neither compressed nor in an archive."""
     rows: range | None = None
     """The rows to read, of a Parquet file that is divided among parts."""
+    in_table: DeltaFile | None = None
     line: int = 0
     """The number of the last line that was read."""
     detected: str | None = None

@@ -17,6 +17,7 @@ from topictree.pipeline.sources import formats, names
 from topictree.pipeline.sources.containers import Members, Stream, tar_members, zip_members
 from topictree.pipeline.sources.fields import FieldMap
 from topictree.pipeline.sources.formats import Format
+from topictree.pipeline.sources.lakes import without_tables
 from topictree.pipeline.sources.listing import Part, Stretch, is_wanted, well_formed
 from topictree.pipeline.sources.names import suffix
 from topictree.pipeline.sources.open_file import OpenFile
@@ -97,7 +98,9 @@ class PartReader:
         location = part.source.locate(file)
         name, shown = part.source.name(file), well_formed(str(location))
         if part.stretch:
-            yield from self._read_file(self.open_stretch(name, shown, content, part.stretch), part.stretch)
+            opened = self.open_stretch(name, shown, content, part.stretch)
+            opened.in_table = part.source.in_tables.get(file.path)
+            yield from self._read_file(opened, part.stretch)
             return
         try:
             if name.lower().endswith(".zip"):
@@ -112,6 +115,7 @@ class PartReader:
             yield self._reject(name, shown, damage)
             return
         opened = self.open(name, shown, stream)
+        opened.in_table = part.source.in_tables.get(file.path)
         opened.random_access = content if stream is stored and location.is_seekable else None
         yield from self._read_file(opened, is_lone=self._reading.is_lone_file)
 
@@ -139,7 +143,7 @@ class PartReader:
 
     def _read_archive(self, name: str, shown: str, members: Members) -> Outcomes:
         left_out = set[str]()
-        for member, open_member in members:
+        for member, open_member in without_tables(shown, members, self._settings.include):
             member = well_formed(posixpath.normpath(member).lstrip("/"))
             # What describes a download sits at its top, or in its one top folder.
             relative = posixpath.basename(member) if member.count("/") == 1 and member[0] not in "._" else member
@@ -188,6 +192,8 @@ class PartReader:
         try:
             for line, fields in kind.read(file):
                 record += 1
+                if file.in_table and file.in_table.is_deleted(record - 1):
+                    continue
                 try:
                     if isinstance(fields, Broken):
                         raise fields

@@ -33,17 +33,19 @@ def _opened(content: IO[bytes]) -> Iterator[pq.ParquetFile]:
 
 
 def read_parquet(file: OpenFile) -> Records:
-    settings = file.settings
+    settings, in_table = file.settings, file.in_table
     with file.seekable() as content, _opened(content) as parquet:
-        table = ArrowRows(file, parquet.schema_arrow)
+        schema = parquet.schema_arrow
+        table = ArrowRows(file, in_table.schema_of(schema) if in_table else schema)
+        columns = in_table.stored(table.wanted, schema) if in_table else table.wanted
         rows = range(parquet.metadata.num_rows) if file.rows is None else file.rows
-        for batch in _batches(content, parquet, table.wanted, rows, settings.max_characters):
+        for batch in _batches(content, parquet, columns, rows, settings.max_characters):
             if isinstance(batch, range):
                 reason = f"is in a row group where a value or page {too_large(settings)}, or write smaller groups"
                 yield from ((row + 1, Broken(reason)) for row in batch)
                 file.line = batch.stop
             else:
-                yield from table.records(batch)
+                yield from table.records(in_table.as_in_table(batch) if in_table else batch)
 
 
 def _batches(

@@ -1,6 +1,7 @@
 """Input and run folder on a real S3 server, on loopback."""
 
 import gzip
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,6 +12,7 @@ import pytest
 from tests.minio import client_environment, free_port, running_minio
 from tests.pipeline.corpora import jsonl, make_records, run_prepare, write
 from tests.pipeline.planted_run import planted_records
+from tests.pipeline.sources.test_lakes import NOW, changed_table, rows
 from topictree import InputError, TopicTreeError, TreeLAD
 from topictree.pipeline.cluster.cluster import Cluster, InProcess
 from topictree.pipeline.cluster.progress import Progress
@@ -138,3 +140,29 @@ def test_a_tree_in_a_store_is_edited_and_asked_on_a_cluster(options, cluster):
     assert Location.of("s3://bucket/trends.parquet", options).read_table().to_pandas().equals(table)
     tree.undo(3)
     assert tree.nodes == before
+
+
+def texts_at(url, options):
+    inputs = Inputs.find([url], CorpusSettings(), options)
+    return [(one.id, one.text) for part in inputs.batches() for one in inputs.reading.documents(part, Findings())]
+
+
+def test_a_delta_table_is_read_with_the_credentials_of_any_other_source(tmp_path, options):
+    folder = changed_table(tmp_path / "table", partition_by=["_kind", "day"])
+    for name in Location(str(folder)).files():
+        Location.of(f"s3://bucket/lake/table/{name}", options).write_bytes((folder / name).read_bytes())
+    for within in ("/table", "", "/**/*.parquet"):
+        assert sorted(texts_at(f"s3://bucket/lake{within}", options)) == sorted(NOW.items())
+
+
+def test_a_parquet_file_is_read_from_a_bucket_that_may_not_be_listed(options):
+    file = Location.of("s3://public/data/a.parquet", options)
+    file.filesystem.mkdir("public")
+    file.write_bytes(parquet_bytes(rows(a="apples")))
+    rule = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::public/*"}
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [rule]})
+    file.filesystem.call_s3("put_bucket_policy", Bucket="public", Policy=policy)
+    anybody = {"anon": True, "endpoint_url": options["endpoint_url"]}
+    with pytest.raises(InputError, match="Access Denied"):
+        Location.of("s3://public/data", anybody).files()
+    assert texts_at(file.url, anybody) == [("a", "apples")]
