@@ -105,7 +105,7 @@ class TermSample:
         from topictree.pipeline.text.phrases import find_terms
         from topictree.pipeline.text.running import RunningText
 
-        return find_terms(RunningText.of(rows["text"].combine_chunks(), self.tokenizer.stop_words), len(rows))
+        return find_terms(RunningText.read_by(rows["text"].combine_chunks(), self.tokenizer), len(rows))
 
 
 def _as_passages(rows: pa.Table) -> pa.Table:

@@ -124,6 +124,25 @@ def expand_pieces(pieces: Ids, starts: Starts, word_starts: Starts, words: Ids, 
 
 
 @compiled()
+def mark_stop_words(
+    ids: Ids, starts: Starts, listers: Starts, evidence: Starts, languages: int, mixed: int
+) -> NDArray[np.bool_]:
+    """See `StopLists`. `evidence` is `listers` with 0 for each homograph."""
+    is_dropped, hits = np.empty(len(ids), np.bool_), np.empty(languages, np.int64)
+    for document in range(len(starts) - 1):
+        hits[:], uses = 0, 0
+        for word in ids[starts[document] : starts[document + 1]]:
+            uses += evidence[word] != 0
+            for language in range(languages):
+                hits[language] += evidence[word] >> language & 1
+        own = hits.argmax()
+        is_mixed = mixed * (uses - hits[own]) >= hits[own]
+        for i in range(starts[document], starts[document + 1]):
+            is_dropped[i] = (listers[ids[i]] >> own & 1) | (evidence[ids[i]] * is_mixed)
+    return is_dropped
+
+
+@compiled()
 def count_words(ids: Ids, starts: Starts, word_count: int) -> tuple[Starts, Ids, Ids]:
     """Each document's distinct words, in order of appearance, and how often each occurs."""
     seen = np.zeros(word_count, np.int32)

@@ -8,7 +8,7 @@ import numpy as np
 import Stemmer
 from numpy.typing import NDArray
 
-from topictree.pipeline.text.stop_words import known_languages, stop_words_of
+from topictree.pipeline.text.stop_words import ACRONYMS, HOMOGRAPHS, known_languages, stop_words_of
 from topictree.pipeline.text.words import is_one_unspaced
 
 _COMMONEST, _TELLING = 50, 10
@@ -37,13 +37,15 @@ class Language:
 
     @classmethod
     def of(cls, commonest_first: Sequence[str], dropped: Collection[str]) -> Self:
-        """The language is that whose stop words are among the commonest, or among those that the tokenizer drops."""
+        """The language is that whose stop words are among the commonest or, unless English's are, among the dropped."""
         english, commonest = stop_words_of("en"), commonest_first[:_COMMONEST]
-        foreign, needed = {*commonest, *dropped} - english, max(_TELLING, len(english.intersection(commonest)))
+        in_english = len(english.intersection(commonest))
+        foreign, needed = {*commonest, *(dropped if in_english < _TELLING else ())} - english, max(_TELLING, in_english)
         others = known_languages().values() if len(foreign) >= needed else ()  # loading every list takes time
         found = {name: len(foreign & stop_words_of(name)) for name in others}
         name = max((name for name in found if found[name] >= needed), key=found.__getitem__, default="english")
-        own = () if name == "english" else stop_words_of(name)
+        # Where the tokenizer knows the language, it has already decided on the homographs.
+        own = () if name == "english" or HOMOGRAPHS.union(dropped) >= stop_words_of(name) else stop_words_of(name)
         words = (word for word in (*own, *dropped) if not is_one_unspaced(word))
         return cls(name, frozenset({*words, *_SLIGHT_CHARACTERS}))
 
@@ -53,7 +55,7 @@ class Language:
         vague = stop_words.union(_VAGUE.split())
 
         def worth(term: str) -> float:
-            *others, last = term.lower().split(" ")
+            *others, last = (word if word in ACRONYMS else word.lower() for word in term.split(" "))
             if last in stop_words and not others:
                 return 0
             return 1 if last not in vague else _VAGUE_WORTH if vague.issuperset(others) else _VAGUE_WORTH**0.5

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Self
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from topictree.models.core.documents import starts_of
 from topictree.pipeline.text.language import Language
+from topictree.pipeline.text.tokenizer import Tokenizer
 from topictree.pipeline.text.words import INVISIBLE, SPACED, UNSPACED, is_one_unspaced, segments_of
 
 BREAK = 0
@@ -44,6 +45,19 @@ class RunningText:
     """And its line, counted over all the texts."""
     dropped: Collection[str]
     """The tokenizer's stop words."""
+    acronyms: Collection[str] = ()
+
+    @classmethod
+    def read_by(cls, texts: pa.Array, tokenizer: Tokenizer) -> Self:
+        """A homograph is a break in the texts that lose it, and a word in the others."""
+        lists = tokenizer.by_language
+        text = cls.of(texts, {*tokenizer.stop_words, *lists.listers.keys() - lists.homographs})
+        text = replace(text, acronyms=frozenset(tokenizer.acronyms))
+        if not tokenizer.stop_lists:
+            return text
+        is_lost = lists.are_dropped(text.words, starts_of(np.bincount(text.owners)), text.forms)
+        is_lost &= np.array([word in lists.homographs for word in text.words])[text.forms]
+        return replace(text, tokens=np.where(is_lost, BREAK, text.tokens))
 
     @classmethod
     def of(cls, texts: pa.Array, dropped: Collection[str]) -> Self:
@@ -63,11 +77,11 @@ class RunningText:
 
     @cached_property
     def _folded(self) -> pa.DictionaryArray:
-        return pa.array([spelling.lower() for spelling in self.spellings]).dictionary_encode()
+        return pa.array([one if one in self.acronyms else one.lower() for one in self.spellings]).dictionary_encode()
 
     @cached_property
     def words(self) -> list[str]:
-        """Each form: a spelling without its capitals."""
+        """Each form: a spelling without its capitals, unless those keep it from being a stop word."""
         return list(self._folded.dictionary.to_pylist())
 
     @cached_property

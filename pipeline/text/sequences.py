@@ -15,17 +15,18 @@ from topictree.models.core.documents import starts_of
 from topictree.pipeline.text import kernels
 from topictree.pipeline.text.bags import Bags
 from topictree.pipeline.text.numbering import hashes_at
+from topictree.pipeline.text.stop_lists import StopLists
 from topictree.pipeline.text.tokenizer import Tokenizer
 from topictree.pipeline.text.words import MAX_LENGTH, MIN_LENGTH
 
 _ASCII = [chr(code) for code in range(128)]
-# Only ASCII is cut and lower-cased here, so no piece ends within a character or a word.
+# Only ASCII is cut here, so no piece ends within a character or a word. Pieces keep their capitals, for the acronyms.
 _FOLDED = {
-    "words": np.array([ord(c.lower()) * c.isalnum() for c in _ASCII] + list(range(128, 256)), np.uint8),
+    "words": np.array([ord(c) * c.isalnum() for c in _ASCII] + list(range(128, 256)), np.uint8),
     "whitespace": np.array([ord(c) * (not c.isspace()) for c in _ASCII] + list(range(128, 256)), np.uint8),
 }
 _FOLDED_TURKISH = _FOLDED["words"].copy()
-_FOLDED_TURKISH[list(b"I'")] = list(b"I'")
+_FOLDED_TURKISH[ord("'")] = ord("'")
 _BYTES_IN_PYTHON = 200_000
 
 Numbered = tuple[pa.Array, NDArray[np.int64], NDArray[np.int32]]
@@ -45,7 +46,11 @@ class Sequences:
         """What `tokenizer.tokens` gives for each text. Memory is a few times the texts' size."""
         if tokenizer.phrases:
             return cls.of(texts, replace(tokenizer, phrases=()))._with_phrases(tokenizer.phrase_words)
-        strings = pa.array(texts, pa.large_string())
+        if tokenizer.stemmer:
+            return cls.of(texts, replace(tokenizer, stemmer=None))._stemmed(tokenizer)
+        if tokenizer.stop_lists:
+            return cls.of(texts, replace(tokenizer, stop_lists=()))._without(tokenizer.by_language)
+        strings = pa.array(tokenizer.unshouted(texts), pa.large_string())
         if tokenizer.name not in _FOLDED:
             return cls(*_apply_rules(strings, tokenizer))
         folded = _FOLDED_TURKISH if tokenizer.word_rules.is_turkish else _FOLDED[tokenizer.name]
@@ -55,6 +60,14 @@ class Sequences:
         several = lengths > 1
         room = len(pieces) + (int(lengths[pieces[several[pieces]]].sum()) if several.any() else 0)
         return cls(words, *kernels.expand_pieces(pieces, starts, word_starts, np.append(word_ids, np.int32(0)), room))
+
+    def _stemmed(self, tokenizer: Tokenizer) -> Self:
+        stems = pa.array(tokenizer.stems(self.words.to_pylist()), pa.large_string()).dictionary_encode()
+        return type(self)(stems.dictionary, self.starts, stems.indices.to_numpy()[self.ids])
+
+    def _without(self, lists: StopLists) -> Self:
+        kept = np.flatnonzero(~lists.are_dropped(self.words.to_pylist(), self.starts, self.ids))
+        return type(self)(self.words, np.searchsorted(kept, self.starts), self.ids[kept])
 
     def _with_phrases(self, phrases: dict[tuple[str, ...], str]) -> Self:
         numbers = {word: number for number, word in enumerate(self.words.to_pylist())}
@@ -100,10 +113,12 @@ def _cut(texts: pa.Array, folded: NDArray[np.uint8], keeps_symbols: bool) -> Num
 
 def _words_of_pieces(pieces: pa.Array, tokenizer: Tokenizer) -> Numbered:
     """An ASCII piece without a symbol is one word or none."""
-    simple = pc.string_is_ascii(pieces).to_numpy(zero_copy_only=False) & (tokenizer.stemmer is None)
-    dropped = pc.is_in(pieces, _as_array(tokenizer.stop_words)).to_numpy(zero_copy_only=False)
+    simple = pc.string_is_ascii(pieces).to_numpy(zero_copy_only=False)
+    spelt = pc.ascii_lower(pieces) if tokenizer.name == "words" else pieces
+    dropped = pc.is_in(spelt, _as_array(tokenizer.stop_words)).to_numpy(zero_copy_only=False)
     if tokenizer.name == "words":
         simple &= pc.ascii_is_alnum(pieces).to_numpy(zero_copy_only=False)
+        simple &= ~pc.is_in(pieces, _as_array(tokenizer.acronyms)).to_numpy(zero_copy_only=False)
         if tokenizer.word_rules.is_turkish:
             simple &= ~pc.match_substring(pieces, "I").to_numpy(zero_copy_only=False)
         sizes = pc.binary_length(pieces).to_numpy()
@@ -114,7 +129,7 @@ def _words_of_pieces(pieces: pa.Array, tokenizer: Tokenizer) -> Numbered:
     lengths = whole.astype(np.int64)
     lengths[~simple] = np.diff(other_starts)
 
-    numbered = pa.concat_arrays([other_words, pieces.filter(whole)]).dictionary_encode()
+    numbered = pa.concat_arrays([other_words, spelt.filter(whole)]).dictionary_encode()
     from_whole = np.repeat(whole, lengths)
     ids = np.empty(len(from_whole), np.int32)
     ids[~from_whole] = other_ids  # they come first and are distinct, so they keep their numbers

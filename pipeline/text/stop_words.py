@@ -29,6 +29,18 @@ _ENGLISH = """
     wherever whether which whichever while whilst who whoever whom whose why will with within without won would wouldn
     yes yet you your yours yourself yourselves
 """
+ACRONYMS = {"AI", "ALL", "AM", "CAN", "CE", "ER", "EU", "IE", "IT", "MIT", "NO", "OR", "OS", "UN", "US", "USA", "WHO"}
+"""Stop words, in some language, that name something in capitals. Most others, such as NOT, are then only stressed."""
+_HOMOGRAPHS = """
+    ad ai ale allah amp ante anterior asia asian bare ben bin bland bra but car care chose circa cite come comment con
+    conform cos design dice die dig dire dock dog dong door dos dove due duo email embargo end era eras eu ex exact face
+    fan fare fin fine font force god ham hat hay hit ill infra inn jest lama lite man mate mayor meg men mine mitt mod
+    mode multi nay not once or os pan par parole plus pod point primer pro prof pun quanta quasi quest saber sale sang
+    sap sea seas sense sent sex sexton sin sine sit sob solo son soy stare sub sue tack tan tel tempo ten till tin ton
+    tot total tout usa valor van versus vice vid vol vs want war
+"""
+HOMOGRAPHS = frozenset(_HOMOGRAPHS.split())
+"""Stop words of one language that are ordinary words of another, so that they do not show a text's language."""
 _OWN = {
     "en": _ENGLISH,
     "th": """
@@ -99,7 +111,7 @@ def is_stop_word(words: frozenset[str], languages: Sequence[str]) -> Callable[[s
 
 
 def languages_of(texts: Sequence[str]) -> list[str]:
-    """Each that a tenth of the texts are in, the commonest first; or else English.
+    """Each that a tenth of the texts are in, the commonest first, and English if no other has half of them.
 
     Neighbouring languages share many stop words, so each in turn takes all the texts that it explains nearly best.
     """
@@ -109,8 +121,8 @@ def languages_of(texts: Sequence[str]) -> list[str]:
         return ["en"]  # without loading the other lists
     tests = {code: is_stop_word(stop_words_of(code), [code]) for code in ("en", *known_languages())}
     owners = {word: [code for code, test in tests.items() if test(word)] for word in set().union(*left)}
-    hits = [Counter(code for word in words for code in owners[word]) for words in left]
-    found, rows = [], {row for row, own in enumerate(hits) if own}
+    hits = [Counter(code for word in words if word not in HOMOGRAPHS for code in owners[word]) for words in left]
+    found, explained, rows = [], 0, {row for row, own in enumerate(hits) if own}
     while tests and rows:
         code = max(tests, key=lambda code: sum(hits[row][code] for row in rows))
         test, own = tests.pop(code), {row for row in rows if hits[row][code] >= 0.6 * max(hits[row].values())}
@@ -122,5 +134,5 @@ def languages_of(texts: Sequence[str]) -> list[str]:
             is_there = len(own) >= _LEAST_SHARE * len(left) and telling >= _TELLING
         if is_there:
             found.append(code)
-            rows -= own
-    return found or ["en"]
+            rows, explained = rows - own, explained + len(own)
+    return found if "en" in found or 2 * explained > len(left) else ["en", *found]

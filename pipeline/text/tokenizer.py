@@ -15,15 +15,18 @@ from topictree.pipeline.settings.corpus import CorpusSettings
 from topictree.pipeline.text.cleaning import CLEANERS
 from topictree.pipeline.text.footers import without_footers
 from topictree.pipeline.text.lists import Items, list_in
-from topictree.pipeline.text.stop_words import code_of, is_stop_word, stop_words_of
+from topictree.pipeline.text.stop_lists import StopLists
+from topictree.pipeline.text.stop_words import ACRONYMS, HOMOGRAPHS, code_of, is_stop_word, stop_words_of
 from topictree.pipeline.text.words import WORD_RULES, WordRules, cut_text
 
-FORMAT = 2
-_LISTS = ("strip_patterns", "stop_words", "phrases", "rules", "languages", "footers")
+FORMAT = 3
+_LISTS = ("strip_patterns", "stop_words", "phrases", "rules", "languages", "footers", "acronyms", "homographs")
 _FIRST_FORMAT = ("name", "strip_patterns", "stop_words", "stemmer")
+_NEW_IN_THE_THIRD = {"acronyms", "stop_lists"}
 _RULES = {*CLEANERS, *WORD_RULES, "lists"}
 _SPACE_IN_A_TOKEN = "␣"
 _MOST_WORDS_IN_A_TOKEN = 5
+_LEAST_SPACES_IN_SHOUTING = 6
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Tokenizer:
     name: str = "words"
     strip_patterns: tuple[str, ...] = ()
     stop_words: tuple[str, ...] = ()
+    """Those that every text loses."""
     stemmer: str | None = None
     chunk_words: int | None = None
     phrases: tuple[str, ...] = ()
@@ -42,6 +46,11 @@ class Tokenizer:
     """Other than English. Some have rules of their own."""
     footers: tuple[str, ...] = ()
     """The hashes of the sentences that are removed."""
+    acronyms: tuple[str, ...] = ()
+    """Words that keep their capitals, because without them they would be stop words."""
+    stop_lists: tuple[tuple[str, ...], ...] = ()
+    """Where there are several languages, each one's stop words. See `StopLists`."""
+    homographs: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -55,21 +64,26 @@ class Tokenizer:
         is_running = settings.tokenizer == "words"
         named = (detected if is_running else () for name in settings.stop_words if name.lower() == "auto")
         given = (code_of(name) for name in settings.stop_words if name.lower() not in ("auto", "none"))
-        languages = sorted({*given}.union(*named))
-        stop_words, split = set().union(*map(stop_words_of, languages)), WordRules.current(languages).split
-        for entry in (*settings.extra_stop_words, *more_stop_words):
-            stop_words.update(split(entry) if is_running else [entry])
-        stop_words.difference_update(wanted)
+        languages = sorted({*given}.union(*named), key=lambda code: (code != "en", code))
+        split = WordRules.current(languages).split if is_running else lambda entry: [entry]
+        own = {word for entry in (*settings.extra_stop_words, *more_stop_words) for word in split(entry)}
+        own.difference_update(wanted)
+        lists = [stop_words_of(code).difference(wanted) for code in languages]
+        listed, is_multilingual = frozenset[str]().union(*lists), len(lists) > 1
+        acronyms = (word for word in ACRONYMS if word.lower() in listed - own or word in wanted)
         rules = ["lists"] * (is_running or settings.tokenizer == "whitespace")
         rules += [*(name for name in CLEANERS if name in settings.cleaning), *WORD_RULES] * is_running
         return cls(
             settings.tokenizer,
             tuple(settings.strip_patterns),
-            tuple(sorted(stop_words)),
+            tuple(sorted(own if is_multilingual else own | listed)),
             settings.stemmer,
             settings.chunk_words,
             rules=tuple(rules),
             languages=tuple(code for code in languages if code != "en" and is_running),
+            acronyms=tuple(sorted(acronyms)) if is_running and "tr" not in languages else (),
+            stop_lists=tuple(tuple(sorted(words)) for words in lists if is_multilingual),
+            homographs=tuple(sorted(listed & HOMOGRAPHS)) if is_multilingual else (),
         )
 
     @classmethod
@@ -77,14 +91,16 @@ class Tokenizer:
         if stored["format"] > FORMAT or not _RULES.issuperset(stored.get("rules", ())):
             raise InputError("This tokenizer was stored by a later release. Upgrade topictree.")
         lists: dict[str, Any] = {name: tuple(stored.get(name, ())) for name in _LISTS}
+        lists["stop_lists"] = tuple(map(tuple, stored.get("stop_lists", ())))
         return cls(stored["name"], stemmer=stored["stemmer"], chunk_words=stored.get("chunk_words"), **lists)
 
     def to_stored(self) -> dict[str, Any]:
         """In the oldest format that can say it, since fingerprints are made from this."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         own = {name: list(value) if name in _LISTS else value for name, value in values.items()}
+        own["stop_lists"] = list(map(list, self.stop_lists))
         own = {name: value for name, value in own.items() if value or name in _FIRST_FORMAT}
-        return {"format": FORMAT if len(own) > len(_FIRST_FORMAT) else 1, **own}
+        return {"format": 3 if own.keys() & _NEW_IN_THE_THIRD else 2 if len(own) > len(_FIRST_FORMAT) else 1, **own}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, field.name) for field in fields(self))  # not what is cached
@@ -115,7 +131,18 @@ class Tokenizer:
 
     @cached_property
     def word_rules(self) -> WordRules:
-        return WordRules(frozenset(self.rules), "tr" in self.languages)
+        return WordRules(frozenset(self.rules), "tr" in self.languages, frozenset(self.acronyms))
+
+    @cached_property
+    def by_language(self) -> StopLists:
+        return StopLists.of(self.stop_lists, self.homographs)
+
+    def unshouted(self, texts: Iterable[str]) -> list[str]:
+        """Capitals mark no acronym in a whole sentence that has no other letters."""
+        return [text.lower() if text.isupper() and self._is_shouting(text) else text for text in texts]
+
+    def _is_shouting(self, capitals: str) -> bool:
+        return bool(self.acronyms) and capitals.isascii() and capitals.count(" ") >= _LEAST_SPACES_IN_SHOUTING
 
     def parts(self, stripped: str) -> list[str]:
         return [stripped] if self.chunk_words is None else cut_text(stripped, self.chunk_words, self.name)
@@ -132,8 +159,13 @@ class Tokenizer:
         return {words: phrase for words, phrase in spelt if len(words) > 1}
 
     def _single_words(self, stripped: str) -> list[str]:
-        words = list(filterfalse(self._is_stop_word, self.splitter(stripped)))
-        return words if self.stemmer is None else self._stem(words)
+        words = list(filterfalse(self._is_stop_word, self.splitter(*self.unshouted([stripped]))))
+        words = self.by_language.kept(words) if self.stop_lists else words
+        return self.stems(words) if self.stemmer else words
+
+    def stems(self, words: list[str]) -> list[str]:
+        pairs, acronyms = zip(words, self._stemmer.stemWords(words), strict=True), self.word_rules.acronyms
+        return [word if word in acronyms else stem or word for word, stem in pairs]
 
     def _with_phrases(self, words: list[str]) -> list[str]:
         """From left to right, the longest first."""
@@ -147,7 +179,7 @@ class Tokenizer:
 
     def require_packages(self) -> None:
         """Fail now if the user's tokenizer or the stemmer cannot be loaded."""
-        _ = self.splitter, self.stemmer and self._stem
+        _ = self.splitter, self.stemmer and self._stemmer
 
     @cached_property
     def splitter(self) -> Callable[[str], list[str]]:
@@ -164,13 +196,12 @@ class Tokenizer:
         return is_stop_word(frozenset(self.stop_words), self.languages)
 
     @cached_property
-    def _stem(self) -> Callable[[list[str]], list[str]]:
+    def _stemmer(self) -> Stemmer.Stemmer:
         try:
-            stemmer = Stemmer.Stemmer(str(self.stemmer).lower(), 0)
+            return Stemmer.Stemmer(str(self.stemmer).lower(), 0)
         except KeyError:
             known = ", ".join(Stemmer.algorithms())
             raise InputError(f"corpus.stemmer cannot be {self.stemmer!r}. Choose from {known}.") from None
-        return lambda words: [stem or word for word, stem in zip(words, stemmer.stemWords(words), strict=True)]
 
 
 def _users_splitter(path: str) -> Callable[[str], list[str]]:

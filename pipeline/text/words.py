@@ -52,6 +52,8 @@ class WordRules:
     names: frozenset[str]
     is_turkish: bool = False
     """Then I is the capital of ı, and what follows an apostrophe is a suffix."""
+    acronyms: frozenset[str] = frozenset()
+    """These keep their capitals."""
 
     @classmethod
     def current(cls, languages: Sequence[str]) -> Self:
@@ -83,7 +85,8 @@ class WordRules:
             if unspaced:
                 words += [unspaced[i : i + 2] for i in range(max(len(unspaced) - 1, 1))]
                 continue
-            for word in map(_lower, self._segments(spaced)):
+            for written in self._segments(spaced):
+                word = written if written in self.acronyms else _lower(written)
                 is_long_enough = len(word) >= MIN_LENGTH or ("syllables" in self.names and _IS_SYLLABLE(word))
                 if is_long_enough and len(word) <= MAX_LENGTH and _LETTER.search(word):
                     words.append(word)

@@ -7,12 +7,13 @@ import pytest
 from tests.commands import command
 from tests.pipeline.corpora import jsonl, write
 from tests.pipeline.runs import read_json
-from topictree import NTSNTM
+from topictree import NTSNTM, TreeLAD
 
 NOUNS = [f"{a}{b}{c}x" for a in "bdgk" for b in "aeiou" for c in "lmnrst"]
 FUNCTION_WORDS = {
     "English": "the of and to in that is was for with this not",
     "German": "der die und den von zu das mit sich des auf für",
+    "French": "le la les des et une dans pour que qui sur avec",
     "Spanish": "de la que el en los del se las por una para",
     "Russian": "не на что он как это по но они из за от",
     "Turkish": "ve bir bu için ile daha gibi çok ama kadar sonra her",
@@ -34,9 +35,26 @@ def records(texts):
 
 @pytest.mark.parametrize("languages", [["German"], ["Spanish"], ["Russian"], ["Turkish"], ["English", "German"]])
 def test_a_corpus_loses_its_own_languages_stop_words(prepared, languages):
-    result = prepared(records(text for own in languages for text in prose(100, own, len(own))), max_df=1.0)
+    result = prepared(records(text for own in languages for text in prose(100, own, len(own))))
     assert set(result.words) == set(NOUNS)
     assert [name for name in FUNCTION_WORDS if name in " ".join(result.summary.notes)] == languages
+
+
+@pytest.mark.parametrize(("language", "homographs"), [("French", "car force point"), ("German", "war man hat")])
+@pytest.mark.parametrize("english", [prose(500), NOUNS * 4], ids=["prose", "keywords"])
+def test_english_texts_keep_another_languages_stop_words(prepared, language, homographs, english):
+    result = prepared(records(f"{homographs} {text}" for text in [*english, *prose(70, language, 1)]))
+    assert set(result.words) == {*NOUNS, *homographs.split()}
+    for word in homographs.split():
+        assert {int(name) for name, bag in result.bags.items() if word in bag} == set(range(len(english)))
+
+
+def test_titles_have_acronyms_and_only_their_own_languages_homographs():
+    subjects = [("IT", "English"), ("US", "English"), ("war", "English"), ("man Bahn", "German")]
+    texts = [f"{subject}, {text}" for n, (subject, own) in enumerate(subjects) for text in prose(60, own, n)]
+    with pytest.warns(UserWarning, match="English and German"):
+        tree = TreeLAD(sweeps=5, workers=0).fit(texts, [label for label in "abcd" for _ in range(60)]).tree_
+    assert [tree[label].terms[0] for label in "abcd"] == ["IT", "US", "war", "Bahn"]
 
 
 def test_chosen_stop_words_hold_and_a_few_foreign_words_change_nothing(prepared):

@@ -1,3 +1,4 @@
+import json
 import pickle
 import unicodedata
 from collections import Counter
@@ -15,11 +16,13 @@ from topictree.pipeline.text.sequences import Sequences
 from topictree.pipeline.text.tokenizer import Tokenizer
 from topictree.pipeline.text.words import WordRules
 
+CONFUSABLE = "IT it US Us WHO the of le la car die war und but “IT” ITé NOT"
 AWKWARD = "aAbB1 _-.<=\n\t\0\x1c\xa0\xad\u0301\u0307\u0338\u200b\u200dİıΣσςßéÅǰﬁ™²ＡकिंЖж東京はカｶﾞー한😀"
 texts = st.text(AWKWARD, max_size=40) | st.text(max_size=40) | st.text("ab ", max_size=200) | st.text("aB", max_size=70)
 texts |= st.lists(
     st.sampled_from([*"cI1é-+#&'’‐＋ ", "++", "il", "19", "\xad", "\u0301", "\u064e", "ก", "น้ำ", "의"])
 ).map("".join)
+texts |= st.lists(st.sampled_from(CONFUSABLE.split())).map(" ".join)
 split_words = WordRules.current(["en"]).split
 
 
@@ -139,6 +142,7 @@ def test_markup_and_addresses_between_words_change_none(words, data):
         {"tokenizer": "whitespace", "extra_stop_words": ["ab"]},
         {"stemmer": "english"},
         {"stop_words": "tr"},
+        {"stop_words": "en, fr, de", "stemmer": "french"},
         {"tokenizer": "builtins:str.split"},
     ],
     ids=str,
@@ -186,6 +190,54 @@ def test_stop_words_by_language_and_by_list():
         tokenizer(stop_words="klingon")
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("The car is a force in the war, and that is the point of the man", "car force war point man"),
+        ("car force point", "car force point"),
+        ("man bites dog", "man bites dog"),
+        ("The tour of La Paz by car was the best of all the days that we had", "tour la paz car best days"),
+        ("Il est dans la cage, car il a de la force", "cage"),
+        ("Il marque le but de la victoire", "marque but victoire"),
+        ("Die Stadt war in Not, und man hat sie nicht verlassen", "stadt not verlassen"),
+        ("This is the car that we sold. Voici la voiture vendue.", "car sold voiture vendue"),
+    ],
+)
+def test_a_languages_stop_words_apply_to_its_own_texts(text, words):
+    own = tokenizer(stop_words="fr, en, de")
+    assert in_bulk([text], own) == [own.tokens(text)] == [words.split()]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "text", "words"),
+    [
+        (
+            {},
+            "It told us that IT, the US-based WHO and “OR” nurses do NOT agree",
+            "told IT US based WHO OR nurses agree",
+        ),
+        ({}, "IT", "IT"),
+        ({}, "US IT BUDGET", "US IT budget"),
+        ({}, "WHO SAID THAT IT WAS ALL FOR US", ""),
+        ({}, "AI and ai", "ai ai"),
+        ({"stop_words": "fr", "stemmer": "french"}, "J'ai un projet AI", "projet AI"),
+        ({"extra_stop_words": "IT"}, "IT in the US", "US"),
+        ({"stop_words": "none"}, "IT it", "it it"),
+    ],
+)
+def test_an_acronym_is_not_the_stop_word_that_it_looks_like(chosen, text, words):
+    own = tokenizer(**chosen)
+    assert in_bulk([text], own) == [own.tokens(text)] == [words.split()]
+
+
+def test_a_second_releases_tokenizer_drops_all_its_stop_words_from_every_text():
+    stored = {"format": 2, "name": "words", "strip_patterns": [], "stop_words": ["car", "it", "the"], "stemmer": None}
+    stored |= {"rules": ["symbols"], "languages": ["fr"]}
+    own, text = Tokenizer.from_stored(stored), "The IT car of AI"
+    assert in_bulk([text], own) == [own.tokens(text)] == [["of", "ai"]]
+    assert own.to_stored() == stored
+
+
 def test_whitespace_tokenizer_changes_nothing():
     assert tokenizer(tokenizer="whitespace").tokens("The a 1 U.S.\xa0é") == ["The", "a", "1", "U.S.", "é"]
 
@@ -206,9 +258,9 @@ def test_faulty_user_tokenizer_is_explained(path, problem):
 
 
 def test_tokenizer_survives_storage_and_travel():
-    own = tokenizer(stemmer="english", strip_patterns=[r"^>.*"])
+    own = tokenizer(stemmer="english", stop_words="en, fr", strip_patterns=[r"^>.*"])
     text = "> quoted\nthe ponies"
     assert own.tokens(own.strip(text)) == ["poni"]
-    assert Tokenizer.from_stored(own.to_stored()) == pickle.loads(pickle.dumps(own)) == own
+    assert Tokenizer.from_stored(json.loads(json.dumps(own.to_stored()))) == pickle.loads(pickle.dumps(own)) == own
     with pytest.raises(InputError, match="Upgrade"):
-        Tokenizer.from_stored(own.to_stored() | {"format": 3})
+        Tokenizer.from_stored(own.to_stored() | {"format": 4})
