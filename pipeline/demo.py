@@ -38,9 +38,9 @@ class _Docstring:
     subpackage: str | None
 
 
-def run_demo(run: Run, cluster: Cluster, progress: Progress) -> JobSummary:
+def run_demo(run: Run, cluster: Cluster, progress: Progress, overwrite: bool = False) -> JobSummary:
     with writing(run, progress):
-        return run_job(run, _write_corpus(run, cluster, progress), cluster, progress)
+        return run_job(run, _write_corpus(run, cluster, progress), cluster, progress, overwrite)
 
 
 def _write_corpus(run: Run, cluster: Cluster, progress: Progress) -> list[str]:

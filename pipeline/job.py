@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
@@ -19,7 +20,7 @@ from topictree.pipeline.stages.prepare.prepare import prepare
 from topictree.pipeline.stages.prepare.preview import Preview, preview
 from topictree.pipeline.stages.report.report import ReportSummary, is_reported, report
 from topictree.pipeline.stages.train.request import TrainingRequest
-from topictree.pipeline.stages.train.train import TrainSummary, train
+from topictree.pipeline.stages.train.train import TrainSummary, require_no_loss, train
 
 
 @dataclass(frozen=True)
@@ -49,14 +50,17 @@ def models_for(prepared: PrepareSummary) -> list[str]:
     return ["ntsntm", "treelad"] if prepared.label_count > prepared.untrained_labels else ["ntsntm"]
 
 
-def run_job(run: Run, sources: Sequence[str], cluster: Cluster, progress: Progress) -> JobSummary:
+def run_job(
+    run: Run, sources: Sequence[str], cluster: Cluster, progress: Progress, overwrite: bool = False
+) -> JobSummary:
+    approve = partial(require_no_loss, run, () if overwrite else MODEL_NAMES, None, cluster, progress)
     with writing(run, progress):
         _refuse_foreign_files(run)
         require_kept(run.settings.evaluate.gold_field, run.settings.corpus.all_kept_columns)
-        prepared = prepare(run, sources, cluster, progress)
+        prepared = prepare(run, sources, cluster, progress, approve=approve)
         for note in () if prepared.skipped else prepared.notes:
             progress.warn(note)  # the summary repeats it, but by then the training is spent
-        trained = {name: train(run, name, cluster, progress) for name in models_for(prepared)}
+        trained = {name: train(run, name, cluster, progress, overwrite=overwrite) for name in models_for(prepared)}
         return JobSummary(prepared, trained, evaluate(run, cluster, progress), report(run, cluster, progress))
 
 
@@ -70,7 +74,7 @@ def _refuse_foreign_files(run: Run) -> None:
             staging.own_files()
 
 
-def dry_run(run: Run, sources: Sequence[str], prepare_only: bool = False) -> DryRun:
+def dry_run(run: Run, sources: Sequence[str], prepare_only: bool = False, overwrite: bool = False) -> DryRun:
     """What the job would read and redo. Nothing is written."""
     seen = preview(run, sources)
     if prepare_only:
@@ -78,9 +82,8 @@ def dry_run(run: Run, sources: Sequence[str], prepare_only: bool = False) -> Dry
     if not seen.up_to_date or not (stored := Provenance.read(run.folder / "corpus")):
         return DryRun(seen, ["prepare", "train ntsntm", "train treelad (if there are labels)", "evaluate", "report"])
     corpus = Corpus.open(run.folder)
-    stages = [
-        f"train {name}" for name in models_for(stored.summary) if not TrainingRequest(run, name, corpus).is_filled()
-    ]
+    requests = (TrainingRequest(run, name, corpus, overwrite=overwrite) for name in models_for(stored.summary))
+    stages = [f"train {request.name}" for request in requests if not request.is_filled()]
     if stages or not is_evaluated(run):
         stages.append("evaluate")
     if stages or not is_reported(run):

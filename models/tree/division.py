@@ -9,6 +9,8 @@ from scipy.sparse import csr_array
 
 from topictree.models.core.documents import Documents
 
+DOCUMENTS_FOR_A_CHILD = 4
+"""The training documents that a split needs."""
 SHARPNESS = 3.0
 """Words are not independent, so n of them count as this times √n."""
 

@@ -1,5 +1,6 @@
 """After training again, offer the replaced model's names and edits for the new one. Nothing is applied unasked."""
 
+from collections import Counter
 from contextlib import suppress
 from functools import partial
 
@@ -8,6 +9,8 @@ from topictree.models.tree.offers import Offer
 from topictree.models.tree.tree import TopicTree
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.placing.columns import ends_of
+from topictree.pipeline.placing.placed import placed_files
 from topictree.pipeline.run_folder.edits import OFFERED, edits_file
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.tree import set_aside
@@ -32,7 +35,11 @@ def offer_edits(old: StoredModel, new: StoredModel, cluster: Cluster, progress: 
 
 def _offer(old: StoredModel, new: StoredModel) -> Offer:
     names = {node.id: node.name for node in old.tree().nodes if node.name}
-    return Offer.of(_as_trained(old), old.manifest.edits, names, _as_trained(new))
+    ends = Counter[int]()
+    for file in placed_files(new) if old.manifest.divisions else ():
+        rows = file.read_table(["split", "path"])
+        ends.update(ends_of(rows)[rows["split"].to_numpy() == "train"].tolist())
+    return Offer.of(_as_trained(old), old.manifest.edits, names, _as_trained(new), ends)
 
 
 def _as_trained(model: StoredModel) -> TopicTree:

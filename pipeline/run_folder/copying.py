@@ -31,17 +31,26 @@ def require_replaceable(staging: Staging) -> None:
 
 
 def publish_model(staging: Staging, model_id: str, progress: Progress) -> None:
-    """A different model that was there moves to `previous`, with its documents, names and scores."""
+    """A different model that was there moves to `previous`, unless only the one that lies there has names or edits."""
     old, previous = StoredModel.find(staging.run, staging.name), staging.previous
     if old is not None and old.manifest.model_id == model_id:
         staging.publish()
         return
     names = set_aside(staging.result / NAMES)  # they outlast `previous`, which the next training replaces
     set_aside(staging.result / EDITS)
-    if old is None:
+    older = StoredModel.find(previous.run, staging.name)
+    work = " and ".join(older.handiwork()) if older and older.manifest.model_id != model_id else ""
+    if old is None or (work and not old.handiwork()):
         (staging.result / NAMES).remove()
         staging.publish()
+        if old:
+            progress.warn(
+                f"{previous.result} still holds the earlier tree with {work}, so the model that this one replaces is "
+                "not kept. Delete that folder when you no longer need it."
+            )
     else:
+        if work:
+            progress.warn(f"The earlier tree in {previous.result}, with {work}, gives way to the one that is replaced.")
         if set_aside(previous.result / NAMES):
             (previous.result / NAMES).remove()
         staging.publish([*staging.own_files(), NAMES])
@@ -70,8 +79,8 @@ def copy_model(source: Run, model: StoredModel, target: Run, with_documents: boo
         if theirs and theirs.manifest.fingerprint != manifest.corpus_fingerprint and not overwrite:
             raise InputError(f"{theirs.folder} holds another prepared corpus.", _OVERWRITE)
         require_replaceable(target.staging(manifest.model))
-        if with_documents and manifest.corpus_run is None and model.find_corpus(source):
-            _drafted(source.folder / "corpus", target.staging("corpus"), with_documents).publish()
+        if with_documents and manifest.corpus_run is None and (corpus := model.find_corpus(source)):
+            _drafted(corpus.folder, target.staging("corpus"), with_documents).publish()
         there = StoredModel.find(target.folder, manifest.model)
         if there and _is_copy(there, model) and not there.missing_files():
             with_documents = with_documents or not model.missing_files()  # those that are there must not go
@@ -88,6 +97,10 @@ def restore_model(run: Run, name: str | None, progress: Progress) -> StoredModel
         for kind in MODEL_NAMES:
             run.staging(kind)
         model = StoredModel.open(run.folder, begun[0] if begun else _bring_back(run, name, progress))
+        if model.staleness(run):
+            model.amend(is_restored=True)
+            if (model := model.require_current()).find_corpus(run):
+                progress.note("It goes on with the documents that it learned from, until you train on the new ones.")
         stored = stored_settings(run.folder)
         others = without_sections(stored, sections_of_model(model.manifest.model))
         replace(run, user_settings=others | _settings_behind(model.manifest, stored)).save_settings("train")
@@ -143,4 +156,4 @@ def _settings_behind(manifest: ModelManifest, current: UserSettings) -> UserSett
         wanted["treelad.taxonomy"] = (current | (manifest.user_settings or {})).get("treelad.taxonomy")
     preset = {f"{name}.preset": manifest.settings["preset"]}
     implied = flatten(resolve(preset).model_dump(mode="json"), "")
-    return preset | {key: value for key, value in wanted.items() if value != implied[key]}
+    return preset | {key: value for key, value in wanted.items() if value != implied.get(key, value)}

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, model_validator
 
 from topictree.errors import Cure, InputError, Option, Training
+from topictree.models.core.text import counted
 from topictree.models.metrics.novelty import HeldOut
 from topictree.models.tree.course import Course, Editing
 from topictree.models.tree.edits import Edit
@@ -23,9 +24,10 @@ from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.edits import EDITS, edits_file, read_divisions
 from topictree.pipeline.run_folder.run import CONFIG, Run, fingerprint
-from topictree.pipeline.run_folder.staging import Staging
+from topictree.pipeline.run_folder.staging import KEPT_CORPORA, Staging
+from topictree.pipeline.run_folder.staging import MODEL_NAMES as MODEL_NAMES
 from topictree.pipeline.run_folder.summaries import mark_report_stale
-from topictree.pipeline.run_folder.tree import NAMES, names_file, read_names, read_tree, set_aside
+from topictree.pipeline.run_folder.tree import NAMES, names_file, read_descriptions, read_names, read_tree, set_aside
 from topictree.pipeline.run_folder.vectors import VectorStamp
 from topictree.pipeline.settings.configuration import in_sections
 from topictree.pipeline.settings.corpus import CorpusSettings
@@ -34,10 +36,9 @@ from topictree.pipeline.storage.locks import lock
 from topictree.pipeline.storage.manifests import MANIFEST, read_manifest, require_format
 from topictree.pipeline.text.tokenizer import Tokenizer
 
-FORMAT = 2
+FORMAT = 3
 WEIGHTS_FORMAT = 1
 """Of model.safetensors and history.json."""
-MODEL_NAMES = ("ntsntm", "treelad")
 WEIGHTS = "model.safetensors"
 HISTORY = "history.json"
 HELD_OUT = "held_out.parquet"
@@ -83,6 +84,8 @@ class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
     document_settings: dict[str, Any]
     init_from: str | None
     """The id of the model from which training started, if any."""
+    is_restored: bool = False
+    """Whether it was brought back after its corpus had been replaced."""
     ranks: int
     unknown_share: float | None
     """The share of its corpus's tokens that its vocabulary lacks."""
@@ -141,15 +144,32 @@ class StoredModel:
         return None if manifest is None else cls(staging.result, manifest)
 
     def corpus(self, run: Run) -> Corpus:
-        """The corpus that it was trained on. Raises if that is gone, or has since been prepared differently."""
-        elsewhere = self.manifest.corpus_run
-        corpus = Corpus.open(run.folder if elsewhere is None else run.locate(elsewhere))
-        if corpus.manifest.fingerprint != self.manifest.corpus_fingerprint:
-            raise InputError(
-                f"{self.folder} was trained before {corpus.folder} was prepared differently.",
-                Cure("Delete it, or run {} again.", self.training),
-            )
-        return corpus
+        """The corpus that it was trained on. Once that is replaced, only a model that the user has chosen goes on."""
+        manifest = self.manifest
+        folder = run.folder if manifest.corpus_run is None else run.locate(manifest.corpus_run)
+        if (corpus := Corpus.open(folder)).manifest.fingerprint == manifest.corpus_fingerprint:
+            return corpus
+        kept = Corpus.find(folder / KEPT_CORPORA / manifest.corpus_fingerprint)
+        if kept and (manifest.is_restored or self.is_worked_on()):
+            return kept
+        raise InputError(
+            f"{self.folder} was trained before {corpus.folder} was prepared differently.",
+            Cure("Delete it, or run {} again.", self.training),
+        )
+
+    def handiwork(self) -> list[str]:
+        """In words, what the user has added to the tree, which no training would bring back."""
+        try:
+            names, titles = len(self.names()), len(read_descriptions(self.folder))
+        except InputError:  # a slip in a file does not make it worthless
+            return ["names"]
+        edits = sum(edit.action != "name" for edit in self.manifest.edits)
+        counts = {"name": names, "edit": edits, "language-model title": titles}
+        return [counted(count, noun) for noun, count in counts.items() if count]
+
+    def is_worked_on(self) -> bool:
+        """Whether it is named, edited or continued from an earlier model."""
+        return self.manifest.init_from is not None or bool(self.handiwork())
 
     def find_corpus(self, run: Run) -> Corpus | None:
         try:

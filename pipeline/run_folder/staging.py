@@ -18,14 +18,18 @@ from topictree.pipeline.storage.manifests import (
     require_format,
 )
 
+MODEL_NAMES = ("ntsntm", "treelad")
 PREVIOUS = "previous"
 """The folder, within a run, of the models that were replaced last."""
+KEPT_CORPORA = f"{PREVIOUS}/corpora"
+"""It has a run folder, named by its fingerprint, for each replaced corpus that one of the run's models learned from."""
 PLACED_FOLDERS = ("documents/", "parts/")
 """Within a model's folder."""
 _JOURNAL = "publishing.json"
-_JOURNAL_FORMAT = 2
+_JOURNAL_FORMAT = 3
 _LEASE_SECONDS, _TRIES_TO_READ = 30, 30
 _PART = re.compile(r"\w+/\d{5,6}\.parquet")
+_KEPT_CORPUS = re.compile(r"([0-9a-f]{16})/corpus/manifest.json")
 _HIDDEN_PART = re.compile(r"\w+/\.[^/]*")
 
 
@@ -123,10 +127,15 @@ class Staging:
     def publish(self, kept_as_previous: Sequence[str] = (), staying: Sequence[str] = ()) -> None:
         """Make the draft, which must hold a manifest, the result. Of the old one, some files move and some stay."""
         confirm_lock(self.run)
-        self.own_files()
+        own, kept_in = self.own_files(), PREVIOUS
+        if self.name == "corpus" and (old := _entry(self.result, "fingerprint")) in self._corpora_to_keep(self.draft):
+            kept_as_previous, kept_in = own, f"{KEPT_CORPORA}/{old}"
+            if (config := self.run / "config.yaml").exists():
+                (self.run / kept_in / "config.yaml").write_bytes(config.read_bytes())
         mark_report_stale(self.run)
-        self._write_journal([*self.draft.files(), *staying], kept_as_previous)
+        self._write_journal([*self.draft.files(), *staying], kept_as_previous, kept_in)
         self.finish_publishing()
+        self._remove_unused_corpora()
 
     def finish_publishing(self) -> None:
         """For the stage's writer: complete a publication that was interrupted, if there is one."""
@@ -135,7 +144,7 @@ class Staging:
         journal = (self._work / _JOURNAL).read_json()
         require_format(journal, _JOURNAL_FORMAT, self._work / _JOURNAL)
         if kept := journal.get("kept_as_previous"):
-            self._move_to_previous(kept)
+            self._move_to(Staging(self.run / journal.get("kept_in", PREVIOUS), self.name), kept)
             self._write_journal(journal["files"], ())
         stopped = replace(self, amends=journal.get("amends", False))
         if (stopped.draft / MANIFEST).exists():
@@ -160,17 +169,37 @@ class Staging:
     def _layout(self) -> _Layout:
         return _CORPUS if self.name == "corpus" else _MODEL
 
-    def _write_journal(self, files: list[str], kept: Sequence[str]) -> None:
-        journal = {"format": _JOURNAL_FORMAT, "files": files, "kept_as_previous": list(kept), "amends": self.amends}
-        (self._work / _JOURNAL).write_json(journal)
+    def _write_journal(self, files: list[str], kept: Sequence[str], kept_in: str = PREVIOUS) -> None:
+        moves = {"files": files, "kept_as_previous": list(kept), "kept_in": kept_in, "amends": self.amends}
+        (self._work / _JOURNAL).write_json({"format": _JOURNAL_FORMAT, **moves})
 
-    def _move_to_previous(self, names: list[str]) -> None:
-        previous = self.previous
+    def _corpora_to_keep(self, corpus: Location) -> set[str | None]:
+        """Beside that one. A model whose publication was interrupted has its manifest in a draft."""
+        models = [Staging(run, name) for run in (self.run, self.run / PREVIOUS) for name in MODEL_NAMES]
+        folders = [one.result for one in models]
+        for one in (one for one in models if one.is_being_published):
+            folders += [one.draft, one.previous.draft, replace(one, amends=True).draft]
+        return {_entry(folder, "corpus_fingerprint") for folder in folders} - {None, _entry(corpus, "fingerprint")}
+
+    def _remove_unused_corpora(self) -> None:
+        folder = self.run / KEPT_CORPORA
+        if kept := {found[1] for found in map(_KEPT_CORPUS.fullmatch, folder.files()) if found}:
+            for fingerprint in kept.difference(self._corpora_to_keep(self.run / "corpus")):
+                (folder / fingerprint).remove()
+
+    def _move_to(self, previous: "Staging", names: list[str]) -> None:
         previous.finish_publishing()
         present = set(self.result.files()).intersection(names)
         for batch in (present & {MANIFEST}, present - {MANIFEST}):
             move_files(sorted(batch), self.result, previous.draft)
         previous.publish()
+
+
+def _entry(folder: Location, key: str) -> str | None:
+    """Of its manifest."""
+    with suppress(InputError, KeyError, TypeError):
+        return str((folder / MANIFEST).read_json()[key])
+    return None
 
 
 def _has_key(file: Location, key: str) -> bool:

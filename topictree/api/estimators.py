@@ -44,19 +44,23 @@ class Estimator(Conventions):
         self.set_params(**model_settings)
 
     @in_python()
-    def fit(self, X: Any, y: Any = None, *, init_from: Path | None = None, **reading: Any) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, *, init_from: Path | None = None, overwrite: bool = False, **reading: Any
+    ) -> Self:
         """Prepare the documents and train on them.
 
         `X` is a list of strings, a pandas or Dask DataFrame, a matrix of counts with its `vocabulary`, a path or URL,
         or a prepared run folder. `y` has a label or a list of labels for each document, or is an indicator matrix;
-        -1 and None mean unlabelled. Other keywords are `corpus` settings, such as `text_field`.
+        -1 and None mean unlabelled. `overwrite` allows replacing a tree in `out` that is named, edited or continued.
+        Other keywords are `corpus` settings, such as `text_field`.
         """
         from topictree.api.fitting import fit
 
         own = {f"{self._name}.{key}": value for key, value in self.get_params().items() if key not in OWN_DEFAULTS}
         y = None if self._name == "ntsntm" and self.out is None else y  # labels would serve only a TreeLAD beside it
         chosen = {**(self.settings or {}), **own, **({} if self.seed is None else {"seed": self.seed})}
-        return self._adopt(fit(self._name, X, y, reading, chosen, self.config, self.out, init_from, self._backend))
+        where = self.config, self.out, init_from, overwrite, self._backend
+        return self._adopt(fit(self._name, X, y, reading, chosen, *where))
 
     @in_python()
     def transform(self, X: Any, **reading: Any) -> Any:

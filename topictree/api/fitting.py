@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from topictree.api.backend import Backend, FittedRun, Path, ScratchFolder, decided_by, warn
@@ -19,7 +20,7 @@ from topictree.pipeline.run_folder.run import Run, stored_settings
 from topictree.pipeline.run_folder.writing import writing
 from topictree.pipeline.settings.configuration import in_sections, resolve, without_sections
 from topictree.pipeline.stages.prepare.prepare import prepare
-from topictree.pipeline.stages.train.train import train
+from topictree.pipeline.stages.train.train import require_no_loss, train
 from topictree.pipeline.storage.location import Location
 
 _SPOOL = "given-data"
@@ -35,6 +36,7 @@ def fit(
     config: Path | None,
     out: Path | None,
     init_from: Path | None,
+    overwrite: bool,
     backend: Backend,
 ) -> FittedRun:
     data = as_array_if_numbers(data)
@@ -55,14 +57,15 @@ def fit(
         else:
             run, sources = handed_over(data, labels, reading, opened, run.folder / _SPOOL)
         with backend.cluster(is_small(run, sources)) as cluster:
+            earlier = None if init_from is None else run.locate(os.fspath(init_from))
             if corpus_run is None:
-                prepared = prepare(run, sources, cluster, progress)
+                approve = partial(require_no_loss, run, [] if overwrite else [name], earlier, cluster, progress)
+                prepared = prepare(run, sources, cluster, progress, approve=approve)
                 for line in replace(prepared, notes=[]).as_text().splitlines():
                     progress.note(line)
                 for note in prepared.notes:
                     warn(note)
-            earlier = None if init_from is None else run.locate(os.fspath(init_from))
-            train(run, name, cluster, progress, corpus_run, earlier)
+            train(run, name, cluster, progress, corpus_run, earlier, overwrite)
         model, kind_of_y = StoredModel.open(run.folder, name), target and asdict(target)
         if name == "treelad" and model.manifest.target != kind_of_y:
             model.amend(target=kind_of_y)

@@ -8,15 +8,17 @@ from topictree.commands.shared import Dry, Flags, Model, OneModel, Out, RunFolde
 from topictree.commands.trees import print_trees
 from topictree.models.core.text import printable
 
+Replace = Annotated[bool, typer.Option("--overwrite", help="Replace a tree even if it is named, edited or continued.")]
+
 
 @with_flags
-def demo(flags: Flags, out: Out = "topictree-demo") -> None:
+def demo(flags: Flags, out: Out = "topictree-demo", overwrite: Replace = False) -> None:
     """Run the whole job on the docstrings of scipy, numpy, torch, dask and pyarrow, and print both trees."""
     from topictree.pipeline.demo import run_demo
 
     opened, progress = flags.open_run(out), show_progress()
     with flags.cluster() as cluster:
-        summary = run_demo(opened, cluster, progress)
+        summary = run_demo(opened, cluster, progress, overwrite)
     if not flags.as_json:
         print_trees(opened)
         print()
@@ -24,15 +26,18 @@ def demo(flags: Flags, out: Out = "topictree-demo") -> None:
 
 
 @with_flags
-def run(flags: Flags, sources: Sources, out: Out, dry: Dry = False) -> None:
+def run(flags: Flags, sources: Sources, out: Out, dry: Dry = False, overwrite: Replace = False) -> None:
     """Prepare, train, evaluate and report. TREE-LAD is trained too when documents have labels."""
     if not dry:
         flags.warm_up(out, "corpus", "pipeline.job", "pipeline.text.sequences")
     from topictree.pipeline.job import dry_run, run_job
 
     opened = flags.open_run(out)
+    if dry:
+        flags.print(dry_run(opened, sources, overwrite=overwrite))
+        return
     with flags.cluster() as cluster:
-        flags.print(dry_run(opened, sources) if dry else run_job(opened, sources, cluster, show_progress()))
+        flags.print(run_job(opened, sources, cluster, show_progress(), overwrite))
 
 
 @with_flags
@@ -61,6 +66,7 @@ def train(
     init_from: Annotated[
         str | None, typer.Option(metavar="OLD_RUN", help="Start nTSNTM from that run's, matching words by spelling.")
     ] = None,
+    overwrite: Replace = False,
 ) -> None:
     """Train one model on prepared shards, and place every document in its tree."""
     flags.warm_up(folder, model.value, "pipeline.stages.train.train", f"models.{model.value}.training")
@@ -70,7 +76,7 @@ def train(
     opened = flags.open_run(folder, "train", sections_of_model(model.value))
     corpus_run, old_run = (None if url is None else opened.locate(url) for url in (corpus, init_from))
     with flags.cluster() as cluster:
-        flags.print(train(opened, model.value, cluster, show_progress(), corpus_run, old_run))
+        flags.print(train(opened, model.value, cluster, show_progress(), corpus_run, old_run, overwrite))
 
 
 @with_flags

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from topictree.errors import InputError
 from topictree.models.core.text import counted
-from topictree.models.tree.division import Division
+from topictree.models.tree.division import DOCUMENTS_FOR_A_CHILD, Division
 from topictree.models.tree.tree import Node
 from topictree.pipeline.cluster.cluster import Cluster, sum_over
 from topictree.pipeline.cluster.progress import Progress
@@ -17,7 +17,6 @@ from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Shard, as_document
 from topictree.pipeline.storage.location import Location
 
 _SAMPLE = 10_000
-_DOCUMENTS_FOR_A_CHILD = 4
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Splitter:
                 partial(light._gather, -(-_SAMPLE // len(shards))), shards, cluster, progress, "Finding its documents"
             )
         )
-        if found < (needed := _DOCUMENTS_FOR_A_CHILD * (into or replayed or 2)):
+        if found < (needed := DOCUMENTS_FOR_A_CHILD * (into or replayed or 2)):
             inner = " Split one of its leaves, or merge them into it first." * ((self.node.documents or 0) > 3 * needed)
             raise InputError(
                 f"Node {self.node.id} has {counted(found, 'training document')} of its own, "

@@ -39,25 +39,35 @@ from topictree.pipeline.run_folder.terms import TERMS
 from topictree.pipeline.run_folder.writing import working, writing
 from topictree.pipeline.sources.listing import PART_BYTES
 from topictree.pipeline.stages.prepare.shards import Shuffle, count_shards, shard_name
-from topictree.pipeline.storage.location import parquet_bytes
+from topictree.pipeline.storage.location import Location, parquet_bytes
 from topictree.pipeline.storage.manifests import MANIFEST
 
 
 def prepare(
-    run: Run, sources: Sequence[str], cluster: Cluster, progress: Progress, part_bytes: int = PART_BYTES
+    run: Run,
+    sources: Sequence[str],
+    cluster: Cluster,
+    progress: Progress,
+    part_bytes: int = PART_BYTES,
+    approve: Callable[[Location], None] = lambda corpus: None,
 ) -> PrepareSummary:
-    """`part_bytes` is the size of a unit of reading work, and has no effect on the result."""
+    """`part_bytes` is the size of a unit of reading work, and has no effect on the result.
+
+    `approve` sees the corpus before it or the settings replace the run's own, and may refuse it.
+    """
     recipe = Recipe.of(run, sources)
     with writing(run, progress):
         staging = run.staging("corpus")
         if summary := current_summary(staging.result, recipe.fingerprint):
             summary = replace(summary, skipped=True)
+            approve(staging.result)
         else:
             staging.own_files()  # refuse before the work is spent
             cluster.expect(__name__, "topictree.pipeline.text.sequences")
             with working(run, cluster, progress, recipe.inputs.locations()):
                 summary = _Build(recipe, staging, cluster, progress).run(part_bytes)
                 record_content(run.folder, cluster, progress)
+            approve(staging.draft)
             staging.publish()
         run.save_settings()
     return summary

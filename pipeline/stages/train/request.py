@@ -38,9 +38,13 @@ class TrainingRequest:
     corpus_run: Location | None = None
     """Where the corpus is, if not in the run folder."""
     init_from: Location | None = None
+    overwrite: bool = False
+    """Whether a tree that is named, edited or continued counts for no more than any other."""
     content: str | None = None
     """A hash of what the model would learn from. It takes a pass over the corpus, so at first it is unknown."""
     read_vectors: Vectors | None = None
+    heeds_vectors: bool = True
+    """They cannot be read for a corpus that is still a draft."""
 
     def __post_init__(self) -> None:
         if self.name not in _TRAINERS:
@@ -99,13 +103,13 @@ class TrainingRequest:
     def sufficient_model(self) -> StoredModel | None:
         """The folder's, if training would only give its weights again."""
         model = self._predecessor
-        return model if model is not None and _is_same(model.manifest.settings, self.settings) else None
+        return model if model is not None and not _changed_settings(model.manifest.settings, self.settings) else None
 
     def is_filled(self) -> bool:
         model = self.sufficient_model
         return (
             model is not None
-            and _is_same(model.manifest.document_settings, self.run.settings.documents)
+            and not _changed_settings(model.manifest.document_settings, self.run.settings.documents)
             and model.manifest.placing_rules == PLACING_RULES[self.name]
             and model.manifest.corpus_fingerprint == self.corpus.manifest.fingerprint
             and model.manifest.corpus_run == self.corpus_url
@@ -113,10 +117,30 @@ class TrainingRequest:
             and not model.missing_files()
         )
 
+    def require_no_loss(self) -> None:
+        """Refuse to replace the user's work unasked. `content` must be known, unless the corpus is the model's own."""
+        old = StoredModel.find(self.run.folder, self.name)
+        if self.overwrite or old is None or self.sufficient_model:
+            return
+        lost, was = old.handiwork(), old.manifest
+        descends = self._ancestor and self._ancestor.manifest.model_id in (was.init_from, was.model_id)
+        if was.init_from and not descends and not self._continuation:
+            lost.append(f"all that it continued from the model {was.init_from}")
+        if lost:
+            changed = _changed_settings(was.settings, self.settings)
+            cause = self._change_since(old) or f"these settings have changed: {', '.join(changed)}"
+            if was.training_rules != TRAINING_RULES[self.name]:
+                cause += ", which may be because another release of topictree made it"
+            raise InputError(
+                f"Training would replace {old.folder}, since {cause}. Your work on it would be lost: "
+                f"{', '.join(lost)}.",
+                Cure("Train in another folder, or add {} to replace it.", Option("overwrite", True)),
+            )
+
     def plan(self, cluster: Cluster, progress: Progress) -> tuple[Fit, str | None]:
         """The least training that fills this request, and the id of the model from which its weights descend."""
         model, trainer, settings = self._predecessor, self.trainer, self.run.settings
-        if model is not None and (fit := trainer.plan_continuation(model, self.corpus, settings)):
+        if model is not None and (fit := self._continuation):
             progress.note(f"Continuing the training of {model.folder}.")
             return fit, model.manifest.init_from
         if self._ancestor is not None and trainer.plan_warm_start is not None:
@@ -129,6 +153,13 @@ class TrainingRequest:
         return self.vectors.guiding(fit, cluster, progress) if self.vectors else fit, ancestor
 
     @cached_property
+    def _continuation(self) -> Fit | None:
+        model = self._predecessor
+        if model is None or model.manifest.training_rules != TRAINING_RULES[self.name]:
+            return None
+        return self.trainer.plan_continuation(model, self.corpus, self.run.settings)
+
+    @cached_property
     def _ancestor(self) -> StoredModel | None:
         return None if self.init_from is None else StoredModel.open(self.init_from, self.name)
 
@@ -136,29 +167,35 @@ class TrainingRequest:
     def _predecessor(self) -> StoredModel | None:
         """The folder's model, if it is sound and comes from the same documents, rules, seed and ancestor."""
         model = StoredModel.find(self.run.folder, self.name)
-        if model is None:
-            return None
+        return None if model is None or self._change_since(model) else model
+
+    def _change_since(self, model: StoredModel) -> str | None:
+        """Unless asked, neither a new release nor the lack of an ancestor is reason to replace the user's work."""
         was = model.manifest
         has_same_content = self.content is not None and self.content == was.content
         if not has_same_content and was.corpus_fingerprint != self.corpus.manifest.fingerprint:
-            return None
-        if (was.training_rules, was.seed) != (TRAINING_RULES[self.name], self.run.settings.seed):
-            return None
-        if not (self.vectors.are_those_of(was.vectors) if self.vectors else was.vectors is None):
-            return None
-        if (self._ancestor and self._ancestor.manifest.model_id) not in (was.init_from, was.model_id):
-            return None
+            return "its documents have changed or are prepared differently"
+        if was.seed != self.run.settings.seed:
+            return f"it has the seed {was.seed}"
+        if was.training_rules != TRAINING_RULES[self.name] and (self.overwrite or not model.is_worked_on()):
+            return "training has changed"
+        if self.heeds_vectors and not (self.vectors.are_those_of(was.vectors) if self.vectors else was.vectors is None):
+            return "its documents' vectors have changed"
+        ancestor = self._ancestor and self._ancestor.manifest.model_id
+        if (ancestor or self.overwrite) and ancestor not in (was.init_from, was.model_id):
+            return "it does not come from the model that training would start from"
         try:
             model.verify()
             model.history()
         except InputError:
-            return None
-        return model
+            return "it is damaged"
+        return None
 
 
-def _is_same(stored: dict[str, Any], wanted: Section) -> bool:
+def _changed_settings(stored: dict[str, Any], wanted: Section) -> list[str]:
     """Validated first, so that a setting which a later release adds does not count as a change."""
     try:
-        return type(wanted).model_validate(stored).model_dump() == wanted.model_dump()
-    except ValidationError:
-        return False
+        before = type(wanted).model_validate(stored).model_dump()
+    except ValidationError as error:
+        return [".".join(map(str, problem["loc"])) or problem["msg"] for problem in error.errors()]
+    return [name for name, value in wanted.model_dump().items() if value != before[name]]

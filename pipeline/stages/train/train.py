@@ -5,7 +5,7 @@ Memory follows the model, one shard and `cluster.cache_mb`, never the corpus.
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -25,7 +25,7 @@ from topictree.pipeline.placing.results import Results
 from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.content import content_of
 from topictree.pipeline.run_folder.copying import publish_model, require_replaceable
-from topictree.pipeline.run_folder.corpus import Corpus
+from topictree.pipeline.run_folder.corpus import Corpus, Manifest
 from topictree.pipeline.run_folder.edits import EDITS
 from topictree.pipeline.run_folder.model import TRAINING_RULES, ModelManifest, StoredModel
 from topictree.pipeline.run_folder.provenance import Provenance
@@ -68,14 +68,33 @@ def train(
     progress: Progress,
     corpus_run: Location | None = None,
     init_from: Location | None = None,
+    overwrite: bool = False,
 ) -> TrainSummary:
     """Train one model on the run's own corpus, or on that of `corpus_run`."""
     with writing(run, progress):
         corpus = Corpus.open(corpus_run or run.folder)
         if not corpus.manifest.split_sizes.get("train"):
             raise InputError(f"{corpus.folder} has no training document with a known word. Check corpus.split_field.")
-        request = TrainingRequest(run, name, corpus, None if corpus_run == run.folder else corpus_run, init_from)
-        return _fill(request, cluster, progress)
+        elsewhere = None if corpus_run == run.folder else corpus_run
+        return _fill(TrainingRequest(run, name, corpus, elsewhere, init_from, overwrite), cluster, progress)
+
+
+def require_no_loss(
+    run: Run, names: Sequence[str], init_from: Location | None, cluster: Cluster, progress: Progress, folder: Location
+) -> None:
+    """Refuse what `train` would refuse on the corpus in `folder`, which may be a draft, before that replaces any."""
+    corpus = Corpus(folder, Manifest.model_validate((folder / MANIFEST).read_json()))
+    for name in (name for name in names if name == "ntsntm" or corpus.manifest.label_count):
+        if (old := StoredModel.find(run.folder, name)) and old.is_worked_on():
+            request = TrainingRequest(run, name, corpus, None, init_from, heeds_vectors=False)
+            if old.manifest.corpus_fingerprint != corpus.manifest.fingerprint:
+                with working(run, cluster, progress):
+                    request = replace(request, content=content_of(corpus, name, cluster, progress))
+            try:
+                request.require_no_loss()
+            except InputError:
+                run.staging("corpus").discard()
+                raise
 
 
 def _fill(request: TrainingRequest, cluster: Cluster, progress: Progress) -> TrainSummary:
@@ -90,6 +109,7 @@ def _fill(request: TrainingRequest, cluster: Cluster, progress: Progress) -> Tra
         with working(run, cluster, progress, filter(None, (request.corpus_run, request.init_from))):
             request = replace(request, content=content_of(request.corpus, name, cluster, progress))
             request = request.with_vectors_read(cluster, progress)
+            request.require_no_loss()
             gang = _train_and_publish(request, staging, cluster, progress)
         if request.trainer.find_vectors:
             VectorFile(run.folder).remove_unless_for(request.corpus.manifest.fingerprint)
@@ -108,10 +128,10 @@ def _train_and_publish(
 ) -> GangSummary | None:
     settings, corpus, trainer = request.run.settings, request.corpus, request.trainer
     writer = ModelWriter(staging.draft, corpus)
-    unfinished, gang = Unfinished(staging, request.job), None
+    unfinished, gang, kept = Unfinished(staging, request.job), None, request.sufficient_model
     if trained := unfinished.trained(writer):
         progress.note(f"The stopped run had finished training {trainer.title}; only its results need writing.")
-    elif kept := request.sufficient_model:
+    elif kept:
         progress.note(f"Keeping the weights of {kept.folder}; only its results need writing again.")
         trained = Trained(cluster.call(writer.copy_model, kept), kept.manifest.ranks, kept.manifest.init_from)
     else:
@@ -136,7 +156,7 @@ def _train_and_publish(
         content=request.content,
         target=same and same.manifest.target,
         vectors=request.vectors and request.vectors.stamp,
-        training_rules=TRAINING_RULES[request.name],
+        training_rules=kept.manifest.training_rules if kept else TRAINING_RULES[request.name],
         user_settings=request.carried_settings,
         corpus_run=request.corpus_url,
         tokenizer=corpus.manifest.tokenizer,

@@ -50,7 +50,7 @@ def run(finished, tmp_path):
 
 def trained(*arguments):
     """The models for which `run` started a gang."""
-    summary = json.loads(command("run", *arguments, "--json"))
+    summary = json.loads(command("run", *arguments, "--json", "--overwrite"))
     return [name for name, model in summary["train"].items() if model["gang"]]
 
 
@@ -85,7 +85,7 @@ def test_a_file_among_a_runs_documents_stops_the_training_that_would_delete_it(r
     assert "mine.parquet was not written by topictree" in refusal("train", run, "--seed=1")
     assert contents(run) == before
     (run / "ntsntm/documents/mine.parquet").rename(run / "ntsntm/mine.parquet")
-    command("train", run, "--seed=1")
+    command("train", run, "--seed=1", "--overwrite")
     assert [(run / "ntsntm" / name).read_text() for name in ("mine.parquet", "documents/.DS_Store")] == ["mine"] * 2
 
 
@@ -164,7 +164,7 @@ def test_a_seed_given_after_training_changes_nothing(run, docs, stage):
 def test_the_replaced_model_is_kept_whole_and_can_be_compared_and_restored(run, docs):
     before, scores = contents(run / "ntsntm"), read_json(run / "metrics.json")["ntsntm"]
     assert "no previous" in refusal("restore", run)
-    command("train", run, "--set=ntsntm.kl_weight=1")
+    command("train", run, "--set=ntsntm.kl_weight=1", "--overwrite")
     newer = model_ids(run)[0]
     assert contents(run / "previous/ntsntm") == before
     compared = json.loads(command("compare", run / "previous", run, "--json"))["ntsntm"]
@@ -191,8 +191,8 @@ def test_a_replacement_that_is_cut_short_loses_neither_model(run, moves, monkeyp
     with monkeypatch.context() as patched:
         patched.setattr(Location, "move_to", failing)
         with pytest.raises(AssertionError):
-            command("train", run, "--model=treelad", "--seed=1")
-    command("train", run, "--model=treelad", "--seed=1")
+            command("train", run, "--model=treelad", "--seed=1", "--overwrite")
+    command("train", run, "--model=treelad", "--seed=1", "--overwrite")
     assert contents(run / "previous/treelad") == before
     assert read_json(run / "treelad/manifest.json")["seed"] == 1
     assert len(Tree.load(run, "treelad").document_table()) == 120
@@ -223,12 +223,15 @@ def test_two_documents_that_swap_their_labels_retrain_only_treelad(run, docs, tm
     assert trained(write_jsonl(tmp_path / "swapped.jsonl", records), "--out", run) == ["treelad"]
 
 
-def test_a_warm_start_is_no_answer_to_a_plain_training(run, finished):
+def test_a_warm_start_stays_until_it_is_overwritten(run, docs, finished):
     fresh = model_ids(run)
-    command("train", run, "--init-from", finished / "run", "--seed=1")
+    command("train", run, "--init-from", finished / "run", "--seed=1", "--overwrite")
     command("train", run, "--init-from", run, "--seed=0")
-    assert model_ids(run) != fresh
-    command("train", run)
+    continued = model_ids(run)
+    command("train", run), command("run", docs, "--out", run)
+    assert fresh != model_ids(run) == continued
+    assert "all that it continued from" in refusal("train", run, "--seed=2")
+    command("train", run, "--overwrite")
     assert model_ids(run) == fresh
 
 
@@ -244,13 +247,14 @@ def test_corrected_rules_redo_training_and_inference(run, docs, tmp_path, monkey
     summary = json.loads(command("train", run, "--json"))
     assert (summary["skipped"], summary["gang"]) == (False, None)
     monkeypatch.setitem(stored.TRAINING_RULES, "ntsntm", 99)
+    assert json.loads(command("train", run, "--json"))["skipped"]  # it has a name
     assert trained(docs, "--out", run) == ["ntsntm"]
 
 
 @pytest.mark.parametrize(
     "change",
     [
-        lambda run: command("train", run, "--seed=1"),
+        lambda run: command("train", run, "--seed=1", "--overwrite"),
         lambda run: command("evaluate", run, "--set=evaluate.split=train"),
         lambda run: Tree.load(run, "ntsntm").rename({1: "Another"}),
     ],

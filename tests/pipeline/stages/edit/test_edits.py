@@ -188,7 +188,7 @@ def test_edits_survive_saving_new_fields_and_restoring(edited, trained, tmp_path
     nodes, docs = Tree.load(run, model).nodes, trained / "docs.jsonl"
     ESTIMATORS[model].load(run).save(tmp_path / "saved", documents=False)
     command("run", docs, "--out", run, "--set=corpus.keep_fields=[]")
-    command("train", run, "--model", model, "--seed=1"), command("restore", run)
+    command("train", run, "--model", model, "--seed=1", "--overwrite"), command("restore", run)
     assert Tree.load(run, model).nodes == Tree.load(tmp_path / "saved").nodes == nodes
     assert (run / model / "edits.yaml").read_bytes() == edited[2][-1]["edits.yaml"]
     assert ESTIMATORS[model].load(tmp_path / "saved").place(docs)["node_id"].isin([node.id for node in nodes]).all()
@@ -201,7 +201,7 @@ def test_after_training_again_names_and_edits_are_offered_and_the_rest_are_liste
     tree = Tree.load(run, "ntsntm")
     tree.merge(ids["n00"], ids["n01"]), tree.split(ids["n00"])
     tree.rename({ids["n2"]: "Third", 13: "Half"})
-    command("train", run, "--seed=5")
+    command("train", run, "--seed=5", "--overwrite")
     notes, ids = capsys.readouterr().err, ids_of(run, "ntsntm")
     assert "3 can be carried over" in notes
     assert "Not carried over: name Half" in notes
