@@ -32,6 +32,7 @@ class Editing:
         if not self.divisions:
             return topics
         none, learned = np.full(sum(map(len, self.divisions)), -1), [one.stabilities for one in self.divisions]
+        own = np.full(len(topics.parents), np.nan, np.float32) if topics.stabilities is None else topics.stabilities
         return replace(
             topics,
             parents=np.append(topics.parents, none),
@@ -39,7 +40,7 @@ class Editing:
             word_probabilities=np.vstack(
                 [topics.word_probabilities, *map(Division.word_probabilities, self.divisions)]
             ),
-            stabilities=None if topics.stabilities is None else np.concatenate([topics.stabilities, *learned]),
+            stabilities=np.concatenate([own, *learned]),
         )
 
 

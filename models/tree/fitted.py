@@ -26,13 +26,13 @@ class Topics:
     names: dict[int, str] = field(default_factory=dict)
     """For topics that the user has named, though they are no label."""
     stabilities: NDArray[np.float32] | None = None
-    """From 0 to 1, for a model that knows how likely each node is to come back under another seed."""
+    """From 0 to 1: how likely each topic is to come back under another seed. NaN where that was not measured."""
 
     def stability_of(self, rows: list[int]) -> float | None:
-        """Of a node that is made of these topics. One of none is the user's own group, which no seed can change."""
-        if self.stabilities is None:
+        """Of a node that is made of these topics. Nothing has measured a group or a merged node."""
+        if self.stabilities is None or len(rows) != 1 or np.isnan(own := self.stabilities[rows[0]]):
             return None
-        return round(float(self.stabilities[rows].mean()), 3) if rows else 1.0
+        return round(float(own), 3)
 
 
 @dataclass(frozen=True)

@@ -67,9 +67,7 @@ class FittedTreeLAD:
         }
 
     def topics(self) -> Topics:
-        """Its nodes are the user's labels, so each comes back under any seed."""
-        tree, certain = self.tree, np.ones(len(self.tree.parents), np.float32)
-        return Topics(tree.parents, tree.node_labels(), self.word_probabilities, tree.group_names, certain)
+        return Topics(self.tree.parents, self.tree.node_labels(), self.word_probabilities, self.tree.group_names)
 
     def place(self, documents: Documents) -> Placement:
         early = self.label_weights(documents)

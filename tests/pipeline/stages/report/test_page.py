@@ -37,7 +37,7 @@ def test_a_node_shows_its_terms_figures_and_documents_without_scrolling(visit, r
     mark(page, leaf).click()
     expect(heading(page)).to_have_text("leaf n12")
     expect(page.locator("#detail .terms .word")).to_have_text(leaf.terms[:8])
-    expect(page.locator("[data-fact=stability] b")).to_have_text("1.00")
+    expect(page.locator("[data-fact=stability]")).to_have_count(0)  # nothing measures a label's
     expect(page.locator(".typical .heading").nth(1)).to_be_in_viewport(ratio=1)
     expect(page.locator(".typical .heading")).to_contain_text(["number"] * 5)
     expect(page.locator(".typical blockquote")).to_contain_text(["n12_"] * 5)
