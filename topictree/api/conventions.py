@@ -1,12 +1,16 @@
 """What scikit-learn expects of an estimator, without needing scikit-learn."""
 
+import os
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cache
 from typing import Any, ClassVar, Self
 
-from topictree.api.backend import FittedRun, ScratchFolder
+from topictree.api.backend import FittedRun, Path, ScratchFolder, in_python
 from topictree.errors import InputError, NotFittedError
 
 OWN_DEFAULTS = {**dict.fromkeys(("seed", "config", "settings", "out", "workers", "client")), "verbose": False}
@@ -16,19 +20,45 @@ _OUTPUTS = ("default", "pandas", "polars")
 
 
 class Conventions(ABC):
+    config: Path | None
+    settings: Mapping[str, Any] | None
     _name: ClassVar[str]
     _fitted_run: FittedRun | None = None
     _output: str | None = None
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name.strip("_") == name}
+        """With every setting of the model's section. Those that were not given have the values that `fit` would use."""
+        from topictree.api.handover import plain
+        from topictree.pipeline.settings.configuration import flatten, in_sections, parse_config, resolve
+        from topictree.pipeline.storage.location import Location
 
+        settings = resolve({})
+        with suppress(InputError, TypeError, AttributeError):  # as in scikit-learn, only `fit` refuses a bad value
+            given = {} if self.config is None else parse_config(Location.of(os.fspath(self.config)))
+            given |= flatten(plain(self._own_settings), "the settings")
+            settings = resolve(in_sections(given, f"{self._name}."))
+        return dict(getattr(settings, self._name).model_dump()) | self._given
+
+    @in_python()
     def set_params(self, **parameters: Any) -> Self:
-        if "random_state" in parameters:
-            raise InputError("There is no random_state. Use seed.")
+        known = self.get_params()
+        if unknown := [name for name in parameters if name not in known]:
+            nearest = "seed" if unknown[0] == "random_state" else get_close_matches(unknown[0], known, 1, 0)[0]
+            raise InputError(f"{type(self).__name__} has no parameter {unknown[0]!r}. Did you mean {nearest}?")
         vars(self).update(parameters)
         vars(self).pop("tree_", None)  # it holds the client
         return self
+
+    @property
+    def _given(self) -> dict[str, Any]:
+        """The parameters without the settings that were left alone, which go on following the preset."""
+        return {name: value for name, value in vars(self).items() if name.strip("_") == name}
+
+    @property
+    def _own_settings(self) -> dict[str, Any]:
+        """By their dotted names."""
+        own = {f"{self._name}.{key}": value for key, value in self._given.items() if key not in OWN_DEFAULTS}
+        return {**(self.settings or {}), **own}
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Make `transform` return a `"pandas"` or `"polars"` DataFrame, or by `"default"` an array."""
@@ -53,13 +83,13 @@ class Conventions(ABC):
         return weights if kind == "default" else pd.DataFrame(weights, index, self.get_feature_names_out())
 
     def __repr__(self) -> str:
-        chosen = {name: value for name, value in self.get_params().items() if value is not OWN_DEFAULTS.get(name)}
+        chosen = {name: value for name, value in self._given.items() if value is not OWN_DEFAULTS.get(name)}
         shown = (f"{name}={'...' if name in _UNSHOWN else repr(value)}" for name, value in chosen.items())
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def __sklearn_clone__(self) -> Self:
         """scikit-learn would copy each parameter, and a Dask client cannot be copied."""
-        return type(self)(**self.get_params()).set_output(transform=self._output)
+        return type(self)(**self._given).set_output(transform=self._output)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted_run is not None
@@ -73,7 +103,7 @@ class Conventions(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         """A fitted model takes along the files that placing documents needs, and no document, credential or client."""
-        state = self.get_params() | {"client": None, "_output": self._output}
+        state = self._given | {"client": None, "_output": self._output}
         return state if self._fitted_run is None else state | _packed(self._fitted_run, state["settings"])
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from topictree.api.backend import Backend, FittedRun, Path, decided_by, in_python, warn
-from topictree.api.conventions import OWN_DEFAULTS, Conventions, not_fitted
+from topictree.api.conventions import Conventions, not_fitted
+from topictree.errors import InputError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -41,7 +42,9 @@ class Estimator(Conventions):
         """
         self.seed, self.config, self.settings, self.out = seed, config, settings, out
         self.workers, self.client, self.verbose = workers, client, verbose
-        self.set_params(**model_settings)
+        if "random_state" in model_settings:
+            raise InputError("There is no random_state. Use seed.")
+        vars(self).update(model_settings)
 
     @in_python()
     def fit(
@@ -51,14 +54,13 @@ class Estimator(Conventions):
 
         `X` is a list of strings, a pandas or Dask DataFrame, a matrix of counts with its `vocabulary`, a path or URL,
         or a prepared run folder. `y` has a label or a list of labels for each document, or is an indicator matrix;
-        -1 and None mean unlabelled. `overwrite` allows replacing a tree in `out` that is named, edited or continued.
+        None means unlabelled. `overwrite` allows replacing a tree in `out` that is named, edited or continued.
         Other keywords are `corpus` settings, such as `text_field`.
         """
         from topictree.api.fitting import fit
 
-        own = {f"{self._name}.{key}": value for key, value in self.get_params().items() if key not in OWN_DEFAULTS}
         y = None if self._name == "ntsntm" and self.out is None else y  # labels would serve only a TreeLAD beside it
-        chosen = {**(self.settings or {}), **own, **({} if self.seed is None else {"seed": self.seed})}
+        chosen = self._own_settings | ({} if self.seed is None else {"seed": self.seed})
         where = self.config, self.out, init_from, overwrite, self._backend
         return self._adopt(fit(self._name, X, y, reading, chosen, *where))
 
@@ -179,7 +181,7 @@ class Estimator(Conventions):
         from topictree.pipeline.run_folder.run import Run
         from topictree.pipeline.settings.configuration import in_sections
 
-        estimator = cls(**parameters)
+        estimator = cls().set_params(**parameters)
         config = None if estimator.config is None else os.fspath(estimator.config)
         run = Run.open(os.fspath(path), config, plain(estimator.settings or {}), replacing=())
         model = StoredModel.choose(run.folder, cls._name)

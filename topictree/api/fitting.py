@@ -49,9 +49,8 @@ def fit(
     run, progress = opened({}), backend.progress()
     with writing(run, progress), ExitStack() as finally_:
         finally_.callback(_forget_unused_data, run.folder)
-        target, labels = (None, None) if y is None else Target.read(y, run.settings.corpus)
-        if target and target.classes == [1] and name == "treelad" and [] in (labels or ()):
-            raise InputError("y has only the class 1, since -1 and None mean unlabelled. If -1 is a class, make it 0.")
+        known = () if name == "treelad" else None
+        target, labels = (None, None) if y is None else Target.read(y, run.settings.corpus, known)
         if corpus_run := _prepared_run(run, data):
             run, sources = opened(_settings_of_prepared(run, corpus_run, labels, reading)), [corpus_run.url]
         else:

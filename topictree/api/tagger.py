@@ -52,7 +52,8 @@ class TreeLAD(Estimator):
         from topictree.api.targets import Target
 
         predicted, settings = self.predict(X, **reading), self._fitted.run.settings.corpus
-        return self._classes_.micro_f1(predicted, Target.read(y, settings)[1], settings)
+        wanted = Target.read(y, settings, self._classes_.target.labels)[1]
+        return self._classes_.micro_f1(predicted, wanted, settings)
 
     @in_python()
     def explain(self, document: Any = None, label: Any = None, *, id: Any = None, vector: Any = None) -> "Explanation":

@@ -1,6 +1,7 @@
 """`y` in scikit-learn's three forms, as lists of labels, and predictions in the form that `y` had."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -15,6 +16,7 @@ from topictree.pipeline.sources.labels import as_labels, with_ancestors
 
 _ADVICE = "Pass a label or a list of labels for each document, or a matrix of 0 and 1."
 _MOST_FRACTIONS = 20
+_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?")
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,11 @@ class Target:
     """The model's label for each class."""
 
     @classmethod
-    def read(cls, y: Any, settings: CorpusSettings) -> tuple[Self, list[list[str]]]:
-        """With each document's labels. An unlabelled document has none."""
+    def read(cls, y: Any, settings: CorpusSettings, known: Sequence[str] | None = ()) -> tuple[Self, list[list[str]]]:
+        """With each document's labels. An unlabelled document has none.
+
+        `known` holds the labels that the model has already, or is None for a model that learns nothing from them.
+        """
         if isinstance(y, str | Mapping):
             raise InputError(f"Labels cannot be a {type(y).__name__}. {_ADVICE}")
         try:
@@ -37,7 +42,7 @@ class Target:
                 return cls("indicator", classes, labels), [
                     [labels[at] for at in np.flatnonzero(row > 0)] for row in matrix
                 ]
-            rows = _rows(y)
+            rows = _without_marks(_rows(y), known)
             lists = [sorted(as_labels(own, "y", settings.label_delimiters)) for own in rows]
             if any(type(own) is list for own in rows) or any(own[1:] for own in lists):
                 return cls(), lists
@@ -77,8 +82,22 @@ def _rows(y: Any) -> list[Any]:
     rows = [list(map(_plain, own)) if isinstance(own, COLLECTIONS) else _plain(own) for own in given]
     if len({own for own in rows if isinstance(own, float)}) > _MOST_FRACTIONS:
         raise InputError(f"Unknown label type: continuous numbers. {_ADVICE}")
+    return rows
+
+
+def _without_marks(rows: list[Any], known: Sequence[str] | None) -> list[Any]:
+    """-1 is scikit-learn's mark of an unlabelled document, but also the low end of a scale such as -1, 0, 1."""
+    if "-1" in (known or ()):
+        return rows
+    others = {str(own) for own in rows if own is not None and own != -1}.union(known or ())
+    numbers = [float(own) for own in others if _NUMBER.fullmatch(own)]
+    has_names = len(numbers) < len(others)
+    if known is not None and -1 in rows and numbers and not has_names and (min(numbers) < 0 or max(numbers) <= 1):
+        raise InputError(
+            f"y has -1 beside {', '.join(sorted(others, key=float)[:10])}, so it may be a class or mean unlabelled. "
+            "Write None for an unlabelled document, or rename the class, as y.astype(str) does."
+        )
     # NumPy turns the -1 among strings into a string.
-    has_names = any(isinstance(own, str) and not own.lstrip("+-").isdecimal() for own in rows)
     return [None if own == -1 or (own == "-1" and has_names) else own for own in rows]
 
 

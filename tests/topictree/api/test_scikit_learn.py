@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from tests.pipeline.test_tagging import PATHS, posts
 from topictree import NTSNTM, InputError, TopicTreeWarning, TreeLAD
+from topictree.models.treelad.settings import TreeLADSettings
 
 FRAME = posts(120, length=20)
 TEXTS, SUBJECTS = FRAME["text"].tolist(), FRAME["subject"].to_numpy()
@@ -29,7 +30,7 @@ EXCEPTIONS = {
     "check_n_features_in_after_fitting": "Another number of columns is refused, but in our own words.",
     "check_estimators_empty_data_messages": "A matrix without columns is refused, but in our own words.",
     "check_fit2d_predict1d": "A row of numbers is refused, but in our own words.",
-    "check_classifiers_classes": "It has -1 as a class, which here means unlabelled.",
+    "check_classifiers_classes": "It has the classes -1 and 1, which are refused as ambiguous.",
     "check_supervised_y_2d": "A column of labels is read without scikit-learn's own warning.",
     "check_decision_proba_consistency": "It ignores the tags, and gives negative numbers as counts.",
 }
@@ -100,9 +101,41 @@ def test_minus_one_and_none_mean_unlabelled(classes, mark):
     assert model.classes_.tolist() == model.predict(NEW).tolist() == classes
 
 
-def test_the_classes_minus_one_and_one_are_refused():
-    with pytest.raises(InputError, match="make it 0"):
-        TreeLAD().fit(TEXTS, np.where(SUBJECTS > 1, 1, -1))
+@pytest.mark.parametrize("form", [list, np.array, pd.Series, lambda y: np.array(y, float)[:, None]])
+@pytest.mark.parametrize("scale", [[-1, 1], [-1, 0], [-1, 0, 1], [-1, 0, 1, None], [-2, -1, 1, 2], [-1, 0, 0.5, 1]])
+def test_minus_one_is_refused_where_it_may_be_a_class(scale, form):
+    with pytest.raises(InputError, match=r"Write None .* or rename the class"):
+        TreeLAD().fit(TEXTS, form([scale[subject % len(scale)] for subject in SUBJECTS]))
+
+
+def test_a_score_never_leaves_out_the_class_minus_one():
+    y = np.minimum(SUBJECTS - 1, 1)
+    model = TreeLAD(sweeps=2).fit(TEXTS, y.astype(str))
+    assert model.predict(NEW).tolist() == ["-1", "0", "1", "1"]
+    assert model.score(NEW, [-1, -1, 1, 1]) == 0.75
+    with pytest.raises(InputError, match="Write None"):
+        model.fit(TEXTS, np.where(y < 0, None, y)).score(NEW, [-1, 0, 1, 1])
+    assert model.fit(TEXTS, SUBJECTS).score(NEW, [0, 1, -1, -1]) == 1
+
+
+def test_set_params_refuses_an_unknown_name_and_changes_nothing():
+    model = NTSNTM()
+    with pytest.raises(ValueError, match=r"no parameter 'dpeth'\. Did you mean depth"):
+        model.set_params(epochs=1, dpeth=3)
+    with pytest.raises(ValueError, match="no parameter 'depth'"):
+        make_pipeline(TreeLAD()).set_params(treelad__depth=3)
+    assert model.get_params() == NTSNTM().get_params()
+
+
+def test_get_params_gives_every_setting_as_fit_would_use_it(tmp_path):
+    (config := tmp_path / "mine.yaml").write_text("ntsntm:\n  depth: 5\n")
+    models = NTSNTM(), NTSNTM(depth=2), NTSNTM(widths=[2, 4, 8]), NTSNTM(settings={"ntsntm.depth": 2})
+    for model, depth in zip((*models, NTSNTM(config=config)), (3, 2, 4, 2, 5), strict=True):
+        assert model.get_params()["depth"] == depth
+        assert NTSNTM(**model.get_params()).get_params() == clone(model).get_params() == model.get_params()
+    assert TreeLAD().get_params().keys() >= TreeLADSettings.model_fields.keys()
+    searched = clone(TreeLAD(sweeps=2)).set_params(preset="paper")
+    assert (searched.get_params()["classifier"], repr(searched)) == (False, "TreeLAD(sweeps=2, preset='paper')")
 
 
 def test_pipelines_and_cross_validation():
