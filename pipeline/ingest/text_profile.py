@@ -12,10 +12,11 @@ from topictree.models.core.text import counted
 from topictree.pipeline.ingest.blocks import Block
 from topictree.pipeline.ingest.bundles import read_bundle
 from topictree.pipeline.ingest.recipe import Recipe
+from topictree.pipeline.ingest.splits import TRAIN, SplitRule
 from topictree.pipeline.ingest.term_sample import MARGIN, TermSample
 from topictree.pipeline.settings.corpus import CorpusSettings
 from topictree.pipeline.sources.records import Document
-from topictree.pipeline.text.footers import find_footers, hash_of, wording_of
+from topictree.pipeline.text.footers import Repeated, find_repeated, hash_of, wording_of
 from topictree.pipeline.text.stop_words import known_languages, languages_of, stop_words_of
 from topictree.pipeline.text.tokenizer import Tokenizer
 
@@ -33,7 +34,8 @@ def texts_for_the_profile(block: Block, documents: list[Document], likely: float
     is_sampled, length = _sampling(keys, likely / MARGIN)
     rows = [row for row in np.flatnonzero(is_sampled).tolist() if documents[row].counts is None]
     texts = [ends_of(" ".join(block.texts[row]), length) for row in rows]
-    return pa.table({"key": keys[rows], "text": pa.array(texts, pa.string())})
+    splits = block.origins.select(["split_hint", "split_draw"]).take(np.array(rows, np.int64))
+    return splits.append_column("key", [keys[rows]]).append_column("text", pa.array(texts, pa.string()))
 
 
 def _sampling(keys: NDArray[np.uint64], documents: float) -> tuple[NDArray[np.bool_], int]:
@@ -44,26 +46,29 @@ def _sampling(keys: NDArray[np.uint64], documents: float) -> tuple[NDArray[np.bo
 @dataclass(frozen=True)
 class TextProfile:
     languages: Sequence[str] = ("en",)
-    footers: Sequence[tuple[str, int]] = ()
+    repeated: Sequence[Repeated] = ()
     texts: int = 0
 
     @classmethod
-    def take(cls, settings: CorpusSettings, sample: TermSample) -> Self:
+    def take(cls, settings: CorpusSettings, rule: SplitRule, sample: TermSample) -> Self:
+        """From training texts alone."""
         documents, rows = sum(block.documents for block in sample.blocks), []
         for block in sample.blocks:
             (own,) = read_bundle(sample.folder / f"{block.name}.texts", range(1, 2))
             is_sampled, length = _sampling(own["key"].to_numpy(), documents)
-            rows += [(row["key"], ends_of(row["text"], length)) for row in own.filter(is_sampled).to_pylist()]
+            splits = rule.draw(rule.said(own["split_hint"].to_numpy()), own["split_draw"].to_numpy())
+            chosen = own.filter(is_sampled & (splits == TRAIN)).to_pylist()
+            rows += [(row["key"], ends_of(row["text"], length)) for row in chosen]
         return cls.of([text for _, text in sorted(rows)[: 2 * _TEXTS]], settings, sample.tokenizer)
 
     @classmethod
     def of(cls, texts: list[str], settings: CorpusSettings, tokenizer: Tokenizer) -> Self:
         languages = languages_of(texts) if "auto" in map(str.lower, settings.stop_words) else ["en"]
         slight = set(tokenizer.stop_words).union(*map(stop_words_of, languages))
-        return cls(languages, find_footers(texts, slight) if "boilerplate" in settings.cleaning else (), len(texts))
+        return cls(languages, find_repeated(texts, slight) if "boilerplate" in settings.cleaning else (), len(texts))
 
     def applied(self, recipe: Recipe) -> Recipe:
-        hashes = sorted(hash_of(wording_of(footer)) for footer, _ in self.footers)
+        hashes = sorted(hash_of(wording_of(one.sentence)) for one in self.repeated if one.is_footer)
         return recipe.in_languages(self.languages).with_tokenizer(footers=tuple(hashes))
 
     def notes(self) -> list[str]:
@@ -71,13 +76,15 @@ class TextProfile:
         if list(self.languages) != ["en"]:
             names = " and ".join(known_languages()[code].title() for code in self.languages)
             notes.append(f"The text is in {names}, whose stop words are dropped. corpus.stop_words decides.")
-        if self.footers:
-            shown = (
-                f"{footer[:_SHOWN_CHARACTERS]!r}{'…' * (len(footer) > _SHOWN_CHARACTERS)} ({count / self.texts:.1%})"
-                for footer, count in self.footers[:_SHOWN]
-            )
-            notes.append(
-                f"Removed {counted(len(self.footers), 'sentence')} that many documents repeat, such as "
-                f"{', '.join(shown)}. To keep them, take boilerplate out of corpus.cleaning."
-            )
+        if footers := [one for one in self.repeated if one.is_footer]:
+            notes.append(f"Removed {self._described(footers)}. To keep them, take boilerplate out of corpus.cleaning.")
+        if others := [one for one in self.repeated if not one.is_footer]:
+            notes.append(f"Kept {self._described(others)}. If they say nothing, name them in corpus.strip_patterns.")
         return notes
+
+    def _described(self, repeated: list[Repeated]) -> str:
+        shown = (
+            f"{sentence[:_SHOWN_CHARACTERS]!r}{'…' * (len(sentence) > _SHOWN_CHARACTERS)} ({count / self.texts:.1%})"
+            for sentence, count, _ in repeated[:_SHOWN]
+        )
+        return f"{counted(len(repeated), 'sentence')} that many documents repeat, such as {', '.join(shown)}"

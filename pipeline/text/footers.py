@@ -5,6 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
+from typing import NamedTuple
+
+from topictree.pipeline.text.notices import is_notice, is_personal, is_placeholder, is_sign_off
 
 _SENTENCE = re.compile(r"\S(?:[^\n.!?。©]++|[.!?](?!\s))*+[.!?。]?")
 _WORDS = re.compile(r"\b(?:(?:19|20)\d\d|page \d+(?: of \d+)?)\b|(\w+)")
@@ -13,6 +16,10 @@ _LEAST_TEXTS, _LEAST_SHARE = 5, 0.0025
 _LEAST_WORDS_AT_THE_END, _LEAST_AT_THE_START, _LEAST_WITHIN = 3, 8, 15
 """Of a run of repeated sentences. A short one at the start is usually a title."""
 _LEAST_SHARE_IN_RUNS, _MOST_ECHO = 0.6, 0.25
+_SIGNER_LINES = 2
+"""A name and a role, which differ from text to text, may stand between a sign-off and the firm's lines."""
+_EVERYWHERE = 0.99
+"""A sentence in this share of the texts tells none apart, whatever it says."""
 _LEAST_SHARE_OF_WORDS = 0.003
 """Less than this, all together, makes no topic, and is not worth reading the sources again."""
 
@@ -34,49 +41,78 @@ def without_footers(text: str, hashes: Collection[str]) -> str:
     return _SENTENCE.sub(lambda found: "" if hash_of(wording_of(found[0])) in hashes else found[0], text)
 
 
-def find_footers(texts: Sequence[str], stop_words: Collection[str]) -> list[tuple[str, int]]:
-    """Each as one text has it, with the number of texts that do, the commonest first."""
+class Repeated(NamedTuple):
+    sentence: str
+    """As one text has it."""
+    texts: int
+    is_footer: bool
+    """Otherwise it only stands where footers do, and may be what its texts are about."""
+
+
+def find_repeated(texts: Sequence[str], stop_words: Collection[str]) -> list[Repeated]:
+    """The commonest first."""
     copies = Counter(texts)
-    cut = {text: [(own, one) for one in _SENTENCE.findall(text) if (own := wording_of(one))] for text in copies}
+    cut = {text: [(wording_of(one), one) for one in _SENTENCE.findall(text)] for text in copies}
     # Copies of a whole text are no evidence, except of a placeholder such as `[deleted]`.
     uses, holders = Counter[str](), Counter[str]()
     for text, sentences in cut.items():
         for wording, sentence in dict(sentences).items():
             uses[wording] += copies[text]
-            holders[wording] += copies[text] if _is_placeholder(sentence) else 1
+            holders[wording] += copies[text] if is_placeholder(sentence) else 1
     least = max(_LEAST_TEXTS, _LEAST_SHARE * len(texts))
-    repeated = {wording for wording, count in holders.items() if count >= least}
+    repeated = {wording for wording, count in holders.items() if wording and count >= least}
 
-    in_runs, echoes, spellings = Counter[str](), dict.fromkeys(repeated, 0.0), dict[str, str]()
+    in_runs, marked = Counter[str](), Counter[str]()
+    echoes, spellings = dict.fromkeys(repeated, 0.0), dict[str, str]()
     for text, sentences in cut.items():
-        if not (found := dict(_in_runs(sentences, repeated))):
+        if not (found := {sentences[at][0]: (sentences[at][1], mark) for at, mark in _in_runs(sentences, repeated)}):
             continue
         # A sentence whose words come back in the rest of its texts is on their subject.
         rest = {word for wording, _ in sentences if wording not in repeated for word in wording.split()}
-        for wording, sentence in found.items():
+        for wording, (sentence, is_marked) in found.items():
             words = [word for word in wording.split() if word[1:] and word not in stop_words]
             in_runs[wording] += copies[text]
+            marked[wording] += copies[text] * (is_marked or uses[wording] >= _EVERYWHERE * len(texts))
             echoes[wording] += copies[text] * sum(word in rest for word in words) / max(len(words), 1)
             spellings.setdefault(wording, sentence.strip())
-    footers = [
+    apart = [
         wording
         for wording, count in in_runs.items()
         if count >= _LEAST_SHARE_IN_RUNS * uses[wording] and echoes[wording] <= _MOST_ECHO * count
     ]
-    if sum(uses[own] * len(own) for own in footers) < _LEAST_SHARE_OF_WORDS * sum(map(len, texts)):
-        return []
-    return [(spellings[own], uses[own]) for own in sorted(footers, key=lambda own: (-uses[own], -len(own), own))]
+    is_footer = {own: marked[own] >= _LEAST_SHARE_IN_RUNS * uses[own] for own in apart}
+    sizes = {kind: sum(uses[own] * len(own) for own in apart if is_footer[own] == kind) for kind in (False, True)}
+    least = _LEAST_SHARE_OF_WORDS * sum(map(len, texts))
+    apart.sort(key=lambda own: (-uses[own], -len(own), own))
+    return [Repeated(spellings[own], uses[own], is_footer[own]) for own in apart if sizes[is_footer[own]] >= least]
 
 
-def _in_runs(sentences: list[tuple[str, str]], repeated: set[str]) -> Iterator[tuple[str, str]]:
-    """The repeated sentences that stand where boilerplate does, in a text that also says something else."""
-    runs = [(is_repeated, list(run)) for is_repeated, run in groupby(sentences, lambda one: one[0] in repeated)]
+def _in_runs(sentences: list[tuple[str, str]], repeated: set[str]) -> Iterator[tuple[int, bool]]:
+    """The places of the repeated sentences that stand where boilerplate does, in a text that also says something else.
+
+    Each comes with whether it is marked as boilerplate, by its own wording or by that of what it follows.
+    """
+    worded = (at for at, (wording, _) in enumerate(sentences) if wording)
+    runs = [(is_repeated, list(run)) for is_repeated, run in groupby(worded, lambda at: sentences[at][0] in repeated)]
     for place, (is_repeated, run) in enumerate(runs):
+        if not is_repeated:
+            continue
         least = _LEAST_WORDS_AT_THE_END if place == len(runs) - 1 else _LEAST_WITHIN if place else _LEAST_AT_THE_START
-        words = sum(max(len(wording.split()), len(wording.encode()) // 9) for wording, _ in run)  # not all have spaces
-        if is_repeated:
-            yield from run if runs[1:] and words >= least else (one for one in run if _is_placeholder(one[1]))
+        wordings = (sentences[at][0] for at in run)
+        words = sum(max(len(own.split()), len(own.encode()) // 9) for own in wordings)  # not all have spaces
+        is_marked, seen = False, max(run[0] - _SIGNER_LINES - 1, 0)
+        for at in run:
+            sentence = sentences[at][1]
+            if is_placeholder(sentence):
+                yield at, True
+            elif runs[1:] and words >= least:
+                is_marked = is_marked or is_notice(_unwrapped(sentences, at))
+                is_marked = is_marked or any(is_sign_off(one) for _, one in sentences[seen : at + 1])
+                seen = at + 1
+                yield at, is_marked and not is_personal(sentence)
 
 
-def _is_placeholder(sentence: str) -> bool:
-    return sentence.startswith("[") and sentence.rstrip(". \t\r").endswith("]") and "'" not in sentence
+def _unwrapped(sentences: list[tuple[str, str]], at: int) -> str:
+    """With the next line, if that goes on with it."""
+    line, *following = (one.rstrip() for _, one in sentences[at : at + 2])
+    return " ".join([line, *(one for one in following if one[0].islower() and line[-1] not in ".!?")])

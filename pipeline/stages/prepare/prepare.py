@@ -134,15 +134,16 @@ class _Build:
         return read
 
     def _read_as_learnt(self, read: PartResult, part_bytes: int) -> PartResult:
+        rule = SplitRule.choose(read.documents_by_hint, self._settings)
         profile = (
-            self._cluster.call(partial(TextProfile.take, self._settings), self._sample(read))
+            self._cluster.call(partial(TextProfile.take, self._settings, rule), self._sample(read))
             if self._has_running_text
             else TextProfile()
         )
         learnt = profile.applied(self._recipe).with_plain_labels(read.findings.mistaken_for_flags)
         read = self._read_by(learnt, read, part_bytes)
         if self._settings.phrases:
-            read = self._read_by(self._recipe.with_tokenizer(phrases=self._phrases(read)), read, part_bytes)
+            read = self._read_by(self._recipe.with_tokenizer(phrases=self._phrases(read, rule)), read, part_bytes)
         self._notes += profile.notes()
         return read
 
@@ -160,10 +161,10 @@ class _Build:
             return nullcontext(lambda: None)
         return self._cluster.started(TermSample.file, self._sample(read))
 
-    def _phrases(self, read: PartResult) -> tuple[str, ...]:
+    def _phrases(self, read: PartResult, rule: SplitRule) -> tuple[str, ...]:
         if self._recipe.given_words is not None:
             return tuple(word for word in self._recipe.given_words if " " in word)
-        return self._cluster.call(self._sample(read).phrases, SplitRule.choose(read.documents_by_hint, self._settings))
+        return self._cluster.call(self._sample(read).phrases, rule)
 
     def _write_names(self, choices: Choices) -> None:
         for name, table in (("vocabulary.parquet", choices.words), ("labels.parquet", choices.labels)):

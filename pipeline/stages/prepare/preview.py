@@ -98,7 +98,8 @@ def _preview_file(recipe: Recipe, part: Part, all_findings: Findings, notes: lis
     findings, documents = Findings(), list[DocumentPreview]()
     outcomes = [_shortened(one) for one in islice(recipe.inputs.reading.documents(part, findings), _RECORDS)]
     if recipe.tokenizer.name == "words":
-        texts = [recipe.tokenizer.strip(one.text) for one in outcomes if isinstance(one, Document)]
+        training = (one for one in outcomes if isinstance(one, Document) and one.split in (None, "train"))
+        texts = [recipe.tokenizer.strip(one.text) for one in training]
         profile = TextProfile.of(texts, recipe.inputs.reading.settings, recipe.tokenizer)
         notes += [f"Among the records seen: {note}" for note in profile.notes()]
         recipe = profile.applied(recipe)

@@ -79,6 +79,44 @@ def test_boilerplate_goes_from_the_corpus_and_from_new_documents(prepared, tmp_p
     assert "northwind" not in command("prepare", source, "--out", tmp_path / "run", "--dry-run")
 
 
+REQUESTS = [
+    "Please cancel my subscription.",
+    "I want to unsubscribe from the newsletter.",
+    "The refund has not arrived yet, and the invoice is wrong.",
+    "[Licence renewal requested].",
+]
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "",
+        "\nSent from my iPhone",
+        SIGNATURE,
+        "\nKind regards,\nNorthwind Traders service desk",
+        " This email and any attachments are\nconfidential. Delete them unread.",
+        "\nDiese E-Mail enthält vertrauliche Informationen.",
+    ],
+)
+def test_requests_that_end_many_texts_stay_and_the_footer_below_them_goes(prepared, footer):
+    asked = [f"{text} {REQUESTS[number % 4]}" for number, text in enumerate(prose(400))]
+    result = prepared(records(text + footer * (number % 3 == 0) for number, text in enumerate(asked)))
+    assert result.bags == prepared(records(asked), cleaning=[]).bags
+    assert any(note.startswith("Kept 4 sentences") for note in result.summary.notes)
+
+
+def test_a_sentence_that_ends_every_text_goes_whatever_it_says(prepared):
+    assert set(prepared(records(f"{text} Northwind sells fine teas." for text in prose(100))).words) == set(NOUNS)
+
+
+@pytest.mark.parametrize("split", ["validation", "test"])
+def test_nothing_is_learnt_from_held_out_texts(prepared, split):
+    training = [one | {"split": "train"} for one in records(prose(100))]
+    held_out = [{"text": text + SIGNATURE, "split": split} for text in prose(100, "German")]
+    manifests = [read_json(prepared(own).folder / "corpus/manifest.json") for own in (training, training + held_out)]
+    assert manifests[0]["tokenizer"] == manifests[1]["tokenizer"]
+
+
 def test_a_footer_is_found_at_the_end_of_long_texts_however_they_are_divided(prepared):
     given = records(" ".join(prose(40, seed=number)) + SIGNATURE * (number % 4 == 0) for number in range(200))
     result = prepared(given, part_bytes=200_000)
