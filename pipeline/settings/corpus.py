@@ -61,6 +61,9 @@ class ReadingSettings(Section):
     """Each of these characters separates the labels in a string. Labels in a list are never cut."""
     label_path_separator: str | None = Field(">", min_length=1)
     """A label such as `Science > Physics` is a path, which implies its ancestors. `null` takes labels as they are."""
+    missing_labels: Names | None = None
+    """Values of a label field that mean unlabelled. By default they are marks such as `NULL` and `nan`, and `NA` or
+    `None` in a table's cell without quotes. `[]` makes them all labels."""
     embedding_field: str | None = Field(None, min_length=1)
     """A field with a vector for each document, which guides nTSNTM's tree and which TREE-LAD's classifier reads."""
     label_file: str | None = None

@@ -3,8 +3,9 @@
 from typing import Any
 
 from topictree.pipeline.settings.corpus import USUAL_LABEL_DELIMITERS, ReadingSettings
-from topictree.pipeline.sources.labels import as_labels, with_ancestors
+from topictree.pipeline.sources.labels import NULL_MARKS, NULL_MARKS_IF_BARE, as_labels, with_ancestors
 from topictree.pipeline.sources.open_file import OpenFile
+from topictree.pipeline.sources.records import Bare, Name
 from topictree.pipeline.sources.values import unboxed
 from topictree.pipeline.text.lists import list_in
 
@@ -35,12 +36,26 @@ class LabelFields:
         try:
             return remembered[tuple(value) if type(value) is list else value]
         except (KeyError, TypeError):
+            if self._is_missing(value, file):
+                return []
             labels = with_ancestors(self._read(field, value, file), self._settings.label_path_separator)
         raw = value if type(value) is list else [value]
         is_short = all(type(label) is str for label in raw) and sum(map(len, raw)) + len(raw) < _LONGEST_REMEMBERED
-        if is_short and len(remembered) < _MOST_REMEMBERED:
+        # The same mark may come both bare and in quotes.
+        if is_short and len(remembered) < _MOST_REMEMBERED and NULL_MARKS_IF_BARE.isdisjoint(raw):
             remembered[tuple(value) if type(value) is list else value] = labels
         return labels
+
+    def _is_missing(self, value: Any, file: OpenFile) -> bool:
+        if not isinstance(value := unboxed(value), str) or type(value) is Name:
+            return False
+        if self._settings.missing_labels is not None:
+            return value.strip() in self._settings.missing_labels
+        if (mark := value.strip()) not in NULL_MARKS_IF_BARE:
+            return mark in NULL_MARKS
+        is_missing = type(value) is Bare
+        file.remark(f"{mark} was taken to {'mean no' if is_missing else 'be a'} label. corpus.missing_labels decides.")
+        return is_missing
 
     def _read(self, field: str, value: Any, file: OpenFile) -> list[str]:
         value, delimiters = unboxed(value), self._settings.label_delimiters

@@ -13,6 +13,9 @@ from topictree.pipeline.text.lists import list_in
 MAX_LABELS_PER_DOCUMENT = 1000
 MAX_LABEL_LENGTH = 1000
 PATH_JOINT = " > "
+NULL_MARKS = {"\\N", "NULL", "null", "NaN", "nan", "-NaN", "-nan", "<NA>", "#NA", "#N/A", "#N/A N/A"}
+NULL_MARKS_IF_BARE = {"NA", "N/A", "n/a", "None"}
+"""These may be names too, as North America's is."""
 
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0*")
 """One gap turns pandas's integers into floats."""

@@ -25,6 +25,12 @@ class Name(str):
     __slots__ = ()
 
 
+class Bare(str):
+    """A table's cell without quotes, which may stand for a missing value."""
+
+    __slots__ = ()
+
+
 class WordCounts(dict[str, int]):
     """A bag of words in place of a text."""
 

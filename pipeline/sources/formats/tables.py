@@ -14,8 +14,9 @@ from topictree.pipeline.settings.corpus import FormatName, ReadingSettings
 from topictree.pipeline.sources.fields import canonical, find_field, listed, wanted_fields
 from topictree.pipeline.sources.formats import FirstStart, Format
 from topictree.pipeline.sources.habits import extra_header_rows, has_single_quotes
+from topictree.pipeline.sources.labels import NULL_MARKS_IF_BARE
 from topictree.pipeline.sources.open_file import OpenFile, too_large
-from topictree.pipeline.sources.records import NUMBER, Numeral, Records
+from topictree.pipeline.sources.records import NUMBER, Bare, Numeral, Records
 
 BAD_QUOTE = "has a quote that is not closed or not doubled; if quotes are text, set corpus.quotes=false"
 
@@ -84,13 +85,18 @@ def read_table(file: OpenFile, tabs: bool) -> Records:
     settings = file.settings
     typed = {path[0] for field in settings.kept_columns.values() if (path := find_field(field, header.names))}
     first_line = file.line - len(opening) + header.lines + 1
-    for number, cells in Rows(header, islice(chain(opening, lines), header.lines, None), settings, first_line):
+    labelled = {path[0] for field in settings.label_fields if (path := find_field(field, header.names))}
+    rows = Rows(header, islice(chain(opening, lines), header.lines, None), settings, first_line)
+    for number, cells in rows:
         if isinstance(cells, Broken):
             yield number, cells
         elif cells != header.names:  # tables get concatenated, headers and all
             fields: dict[str, Any] = dict(zip(header.names, cells, strict=True))
             for name in typed:
                 fields[name] = Numeral(fields[name]) if NUMBER.fullmatch(fields[name]) else fields[name] or None
+            for name in labelled:
+                if fields[name] in NULL_MARKS_IF_BARE and rows.is_bare(cells, header.names.index(name)):
+                    fields[name] = Bare(fields[name])
             yield number, fields
 
 
@@ -233,6 +239,8 @@ class Rows:
         self._sources = [iter(lines)]
         """The last is read first: the lines that a broken row has given back."""
         self._width, self._named_width = len(header.names), _width(header.names)
+        self._written = "", b""
+        """The last row's first line, and the rest of it."""
         self._most_cells = self._width + _MAX_SPARE_CELLS
         self._dialect = csv.reader(
             [], delimiter=header.delimiter, quotechar=header.quote, skipinitialspace=True, strict=True
@@ -240,11 +248,17 @@ class Rows:
 
     def __iter__(self) -> Iterator[tuple[int, list[str] | Broken]]:
         while (line := self._next()) is not None:
-            number = self._number
+            number, self._written = self._number, (line if isinstance(line, str) else "", b"")
             cells = line if isinstance(line, Broken) else self._row(line)
             if isinstance(cells, Broken) or any(cells):
                 yield number, cells
             self._number += 1
+
+    def is_bare(self, cells: list[str], column: int) -> bool:
+        """Whether that cell of the last row had no quotes. Counting delimiters finds it, those within cells too."""
+        mark = self._header.delimiter
+        before = column + sum(cell.count(mark) for cell in cells[:column])
+        return (self._written[0] + self._written[1].decode()).split(mark, before + 1)[before].strip() == cells[column]
 
     def _next(self) -> str | Broken | None:
         while (line := next(self._sources[-1], None)) is None and len(self._sources) > 1:
@@ -273,6 +287,7 @@ class Rows:
             is_worth_another = isinstance(literal, list) or '\\"' in line or b'\\"' in taken.getvalue()
             if isinstance(cells, list) or not is_worth_another:
                 self._number += taken.getvalue().count(b"\n")
+                self._written = line, taken.getvalue()
                 return cells, None
         except csv.Error:
             cells = Broken(BAD_QUOTE)

@@ -15,8 +15,9 @@ from topictree.pipeline.sources.fields import find_field, listed
 from topictree.pipeline.sources.formats import Format
 from topictree.pipeline.sources.formats.tables import refuse_repeated_columns
 from topictree.pipeline.sources.habits import extra_header_rows
+from topictree.pipeline.sources.labels import NULL_MARKS_IF_BARE
 from topictree.pipeline.sources.open_file import OpenFile, too_large
-from topictree.pipeline.sources.records import Records
+from topictree.pipeline.sources.records import Bare, Records
 
 Row = tuple[int, list[Any]]
 """Its number in the sheet, and its cells up to the last that is filled."""
@@ -109,7 +110,7 @@ def _value(cell: Any) -> Any:
             from openpyxl.utils.escape import unescape
 
             cell = unescape(cell).replace("\r\n", "\n")
-        return cell.strip() or None
+        return Bare(cell) if (cell := cell.strip()) in NULL_MARKS_IF_BARE else cell or None
     if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
         return str(cell.date())
     return cell if isinstance(cell, int | float) else str(cell)

@@ -23,7 +23,7 @@ from topictree.pipeline.storage.location import Location
 _TRAINERS = {"ntsntm": ntsntm.TRAINER, "treelad": treelad.TRAINER}
 _CARRIED_SETTINGS = (
     *(f"corpus.{name}" for name in ("format", "text_field", "id_field", "keep_fields", "per_source", "include")),
-    *(f"corpus.{name}" for name in ("encoding", "delimiter", "quotes", "columns", "max_document_mb")),
+    *(f"corpus.{name}" for name in ("encoding", "delimiter", "quotes", "columns", "max_document_mb", "missing_labels")),
     *(f"corpus.{name}" for name in ("vocabulary", "index_vocabulary", "first_index", "label_delimiters")),
     *("corpus.embedding_field", "corpus.excerpt_length", "corpus.label_path_separator", "documents.training_scores"),
     *("documents.min_weight", "documents.max_labels", "documents.outlier_above", "treelad.taxonomy"),

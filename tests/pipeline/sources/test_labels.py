@@ -93,3 +93,39 @@ def test_frames_and_columns_of_other_libraries():
     assert TreeLAD(sweeps=2).fit(gaps).score(texts, [0, 1] * 5) == 1
     flags = pd.DataFrame({"text": texts, "tree": [True, False] * 5, "fish": [0, 1] * 5})
     assert TreeLAD(sweeps=2).fit(flags, label_field=["tree", "fish"]).predict(texts[:2]) == [["tree"], ["fish"]]
+
+
+def labels_read(file, **chosen):
+    return [document.labels for document in read(file, **chosen).documents]
+
+
+@pytest.mark.parametrize("mark", ["NA", "N/A", "None", "NULL", "null", "nan", "NaN", "<NA>", "#N/A", "\\N"])
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx"])
+def test_a_tables_mark_for_a_missing_value_is_no_label(tmp_path, mark, suffix):
+    frame, file = pd.DataFrame(records("oak", mark, "elm")), tmp_path / f"a.{suffix}"
+    if suffix == "xlsx":
+        frame.to_excel(file, index=False)
+    else:
+        frame.to_csv(file, index=False, sep="," if suffix == "csv" else "\t")
+    assert labels_read(file) == [["oak"], [], ["elm"]]
+    assert labels_read(file, missing_labels=["elm"])[::2] == [["oak"], []]
+    assert labels_read(file, missing_labels=[]) == [["oak"], [mark], ["elm"]]
+
+
+def test_r_quotes_a_real_na_and_leaves_a_missing_one_bare(tmp_path, prepared):
+    rows = ['"1","oak","NA"', '"2","oak, ""NA"",\nelm",NA', '"3","elm,NA,\noak","NA"', '"4","NA", NA ', '"5",NA,"EU"']
+    file = write(tmp_path / "r.csv", "\n".join(["id,text,labels", *rows]))
+    result = prepared(file, keep_fields={"region": "labels"})
+    assert labels_of(result) == [["NA"], [], ["NA"], [], ["EU"]]
+    assert "NA was taken to mean no label" in " ".join(result.summary.notes)
+
+
+def test_json_has_a_null_of_its_own_so_only_what_is_no_name_is_missing(tmp_path):
+    file = write(tmp_path / "a.jsonl", jsonl(records("NA", "None", "nan", "NULL", "\\N", ["null"], None)))
+    assert labels_read(file) == [["NA"], ["None"], [], [], [], ["null"], []]
+    assert labels_read(file, missing_labels="NA")[:3] == [[], ["None"], ["nan"]]
+
+
+def test_a_missing_flag_is_no_label_and_leaves_the_others_flags(tmp_path, prepared):
+    file = write(tmp_path / "a.csv", "id,text,oak,elm\n1,tree,1,NA\n2,tree,NA,1\n3,tree,0,NULL\n")
+    assert labels_of(prepared(file, label_field=["oak", "elm"])) == [["oak"], ["elm"], []]
