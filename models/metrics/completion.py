@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from topictree.models.core.arrays import scrambled
 from topictree.models.core.documents import Documents
+from topictree.models.core.matrices import Rows, as_sparse
 from topictree.models.tree.fitted import FittedModel
 
 _DOCUMENTS_AT_ONCE = 512
@@ -46,21 +46,22 @@ class Completer:
 
     def complete(self, documents: Documents) -> Completion:
         """A document that leaves either half empty is passed over."""
+        from topictree.models.tree.kernels import word_likelihoods  # spares the client numba
+
         parts = []
         for block in documents.in_blocks(_DOCUMENTS_AT_ONCE):
             seen, hidden = split_tokens(block)
-            weights = self.model.place(seen).weights
-            for row, (start, stop) in enumerate(pairwise(hidden.word_starts)):
-                if start < stop and seen.word_starts[row] < seen.word_starts[row + 1]:
-                    topics, counts = self._topics_by_word[hidden.word_ids[start:stop]], hidden.counts[start:stop]
-                    probabilities = np.einsum("wk,k->w", topics, weights[row], dtype=np.float64)
-                    likelihood = (counts * np.log(np.maximum(probabilities, _LEAST_PROBABILITY))).sum()
-                    parts.append(Completion(float(likelihood), int(counts.sum()), 1))
+            whole = np.flatnonzero((np.diff(seen.word_starts) > 0) & (np.diff(hidden.word_starts) > 0))
+            if len(whole):
+                weights, hidden = as_sparse(self.model.place(seen.take(whole)).weights), hidden.take(whole)
+                likelihoods = np.maximum(word_likelihoods(hidden, weights, self._topics), _LEAST_PROBABILITY)
+                sums = np.add.reduceat(hidden.counts * np.log(likelihoods), hidden.word_starts[:-1])
+                parts.append(Completion(math.fsum(sums), int(hidden.counts.sum()), len(whole)))
         return Completion.total(parts)
 
     @cached_property
-    def _topics_by_word(self) -> NDArray[np.float32]:
-        return np.ascontiguousarray(self.model.topics().word_probabilities.T)
+    def _topics(self) -> Rows:
+        return Rows.of(self.model.topics().word_probabilities)
 
 
 def split_tokens(documents: Documents) -> tuple[Documents, Documents]:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from topictree.models.core.arrays import best_first
 from topictree.models.core.documents import Documents
+from topictree.models.core.matrices import Rows, as_sparse
 from topictree.models.tree.fitted import FittedModel, Topics
 
 _TOPICS = 6
@@ -19,6 +19,8 @@ _WORST_FIT = -1000.0
 """Of a document with no known word."""
 _PEERS = 400
 _THINNED_DOCUMENTS = 400
+_ROUNDING = 1e-6
+"""Fits this close are equal, so that copies of a text tie on any processor."""
 
 Floats = NDArray[np.float64]
 Longs = NDArray[np.int64]
@@ -26,24 +28,26 @@ Longs = NDArray[np.int64]
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    word_probabilities: NDArray[np.float32]
+    topics: Rows
     usual: Floats
     """Each word's share of the training tokens."""
 
     @classmethod
     def of_model(cls, topics: Topics, word_counts: Longs) -> Self:
-        return cls(topics.word_probabilities, (word_counts + 1) / (word_counts + 1).sum())
+        return cls(Rows.of(topics.word_probabilities), (word_counts + 1) / (word_counts + 1).sum())
 
-    def of(self, documents: Documents, unknown: Longs, weights: NDArray[np.float32]) -> Floats:
+    def of(self, documents: Documents, unknown: Longs, weights: csr_array) -> Floats:
         """The mean over its words of their log probability, and of their log gain over the corpus's frequencies.
 
         The first finds odd words, and the second usual words in odd company. An unknown word counts as the rarest.
         """
-        owners = np.repeat(np.arange(len(documents)), np.diff(documents.word_starts))
-        usual, cells = self.usual[documents.word_ids], self.word_probabilities.ravel()
-        likely = usual / 100
-        for topic, weight in zip(*(own.T for own in best_first(weights, _TOPICS)), strict=True):
-            likely += weight[owners] * cells[topic[owners].astype(np.int64) * len(self.usual) + documents.word_ids]
+        from topictree.models.tree.kernels import heaviest, word_likelihoods  # spares the client numba
+
+        owners, usual = (
+            np.repeat(np.arange(len(documents)), np.diff(documents.word_starts)),
+            self.usual[documents.word_ids],
+        )
+        likely = usual / 100 + word_likelihoods(documents, heaviest(weights, _TOPICS), self.topics)
         presence, absence = np.log1p(documents.counts), unknown * np.log(2)
         known = np.bincount(owners, presence * (np.log(likely) + _GAIN_WEIGHT * np.log(likely / usual)), len(documents))
         total = known + absence * (np.log(self.usual.min()) - _GAIN_WEIGHT)
@@ -52,7 +56,7 @@ class Fit:
 
     def measure(self, model: FittedModel, documents: Documents, unknown: Longs) -> Floats:
         """The length and the fit of each document that has a token, in two columns."""
-        known, fits = documents.token_counts(), self.of(documents, unknown, model.place(documents).weights)
+        known, fits = documents.token_counts(), self.of(documents, unknown, as_sparse(model.place(documents).weights))
         return np.asarray(np.column_stack([known + unknown, fits])[known + unknown > 0])
 
 
@@ -76,7 +80,7 @@ class HeldOut:
         distinct, window_of = np.unique(windows, axis=0, return_inverse=True)
         for number, (first, end) in enumerate(distinct):
             ranked, rows = np.sort(self.fits[first:end]), np.flatnonzero(window_of == number)
-            below = sum(np.searchsorted(ranked, fits[rows], side) for side in ("left", "right")) / 2
+            below = sum(np.searchsorted(ranked, fits[rows] + margin) for margin in (-_ROUNDING, _ROUNDING)) / 2
             novelties[rows] = 1 - below / len(ranked)
         return novelties
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from topictree.models.core.arrays import levels_of
+from topictree.models.core.matrices import Matrix, Rows
 from topictree.models.metrics.cooccurrence import Counts, WordPairs
 from topictree.models.tree.word_lists import WordLists
 
@@ -116,24 +117,36 @@ def _mean(values: NDArray[np.float64], chosen: NDArray[np.bool_]) -> NDArray[np.
     return np.asarray(np.where(chosen, values, 0).sum(axis=(1, 2)) / np.maximum(chosen.sum(axis=(1, 2)), 1))
 
 
-def score_hierarchy(parents: NDArray[np.int64], rows: NDArray[np.float32], word_frequencies: NDArray[Any]) -> Scores:
+def score_hierarchy(parents: NDArray[np.int64], rows: Matrix, word_frequencies: NDArray[Any]) -> Scores:
     """Each node's cosine distance from the corpus, cosine with its parent, and mean cosine with that level's others.
 
     `rows` are the nodes' word distributions, and the others are parents too. A mean of cosines is one product with
     a sum of directions, so no nodes × nodes matrix is formed.
     """
-    levels, corpus = levels_of(parents), _direction(word_frequencies)
-    specialization = np.array([1 - _dot(_direction(row), corpus) for row in rows])
-    to_parent, to_others = np.full((2, len(parents)), np.nan)
+    levels, corpus, phi = levels_of(parents), _direction(word_frequencies), Rows.of(rows)
+
+    def summed(nodes: Sequence[int]) -> NDArray[np.float64]:
+        total = np.zeros(len(corpus))
+        for word_ids, values in map(phi.entries, nodes):
+            total[word_ids] += _direction(values)
+        return total
+
+    def products(node: int, *vectors: NDArray[np.float64]) -> list[float]:
+        word_ids, values = phi.entries(node)
+        own = _direction(values)
+        return [_dot(own, vector[word_ids]) for vector in vectors]
+
+    specialization, to_parent, to_others = np.full((3, len(parents)), np.nan)
+    specialization[0] = 1 - products(0, corpus)[0]
     for level in range(1, levels.max() + 1):
-        nodes = np.flatnonzero(levels == level)
-        above = np.unique(parents[nodes])
-        all_above = sum((_direction(rows[parent]) for parent in above), np.zeros(len(corpus)))
-        for node in nodes:
-            own, parent = _direction(rows[node]), _direction(rows[parents[node]])
-            to_parent[node] = _dot(own, parent)
-            if len(above) > 1:
-                to_others[node] = _dot(own, all_above - parent) / (len(above) - 1)
+        above = np.unique(parents[levels == level]).tolist()
+        all_above = summed(above)
+        for parent in above:
+            direction = summed([parent])
+            others = (all_above - direction) / (len(above) - 1 or np.nan)
+            for node in np.flatnonzero(parents == parent).tolist():
+                to_corpus, to_parent[node], to_others[node] = products(node, corpus, direction, others)
+                specialization[node] = 1 - to_corpus
     return dict(zip(HIERARCHY_METRICS, (specialization, to_parent, to_others), strict=True))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.sparse import csr_array, vstack
 
 from topictree.models.core.documents import Documents
 from topictree.models.tree.division import Division
@@ -33,13 +33,13 @@ class Editing:
             return topics
         none, learned = np.full(sum(map(len, self.divisions)), -1), [one.stabilities for one in self.divisions]
         own = np.full(len(topics.parents), np.nan, np.float32) if topics.stabilities is None else topics.stabilities
+        rows = [topics.word_probabilities, *map(Division.word_probabilities, self.divisions)]
+        phi = np.vstack(rows) if isinstance(rows[0], np.ndarray) else vstack(list(map(csr_array, rows)), "csr")
         return replace(
             topics,
             parents=np.append(topics.parents, none),
             label_ids=np.append(topics.label_ids, none),
-            word_probabilities=np.vstack(
-                [topics.word_probabilities, *map(Division.word_probabilities, self.divisions)]
-            ),
+            word_probabilities=phi,
             stabilities=np.concatenate([own, *learned]),
         )
 
@@ -49,7 +49,7 @@ class Originals:
     """What some edits need to know of some of the documents, which are given by their rows."""
 
     documents: Callable[[Longs], Documents]
-    topic_weights: Callable[[Longs], NDArray[np.float32]]
+    topic_weights: Callable[[Longs], csr_array]
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,9 @@ class Course:
         before, after, node = self.shapes[number], self.shapes[number + 1], self.edits[number].nodes[0]
         gone, above = before.branch(node), [one for one in before.routes[node] if one in after.routes]
         rows = np.flatnonzero(np.isin(filed.ends, gone))
-        uncut = originals.topic_weights(rows) if len(rows) else np.zeros((0, len(self.shapes[0].ids)), np.float32)
+        uncut = (
+            originals.topic_weights(rows) if len(rows) else csr_array((0, len(self.shapes[0].ids)), dtype=np.float32)
+        )
         own = Originals(lambda some: originals.documents(rows[some]), uncut.__getitem__)
         earlier = Course(self.shapes[: number + 1], self.editing.first(number))
         lost = Filed.by_model(uncut, self.shapes[0])

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from topictree.models.core.matrices import rows_of_entries
 from topictree.models.tree.edits import MOST_IDS
 from topictree.models.tree.shape import Shape
 
@@ -32,15 +33,18 @@ class Filed:
         """From entries in any order. Those of one document and node are added up."""
         matrix = csr_array((weights.astype(np.float64), (rows, ids)), shape=(len(ends), MOST_IDS))
         matrix.sum_duplicates()
-        rows = np.repeat(np.arange(len(ends)), np.diff(matrix.indptr))
-        return cls(rows, matrix.indices.astype(np.int64), matrix.data.astype(np.float32), ends)
+        return cls(rows_of_entries(matrix), matrix.indices.astype(np.int64), matrix.data.astype(np.float32), ends)
 
     @classmethod
-    def by_model(cls, weights: NDArray[np.float32], own: Shape, least: float = 0) -> Self:
+    def by_model(cls, weights: csr_array, own: Shape, least: float = 0) -> Self:
         """From documents × topics, in the model's `own` tree. The rows of empty documents are zero."""
-        heaviest = weights.max(axis=1, keepdims=True)
-        rows, ids = np.nonzero((weights >= np.minimum(least, heaviest)) & (weights > 0))
-        return cls(rows, ids, weights[rows, ids], np.where(heaviest[:, 0] > 0, own.descend(weights), -1))
+        is_filled, heaviest = np.diff(weights.indptr) > 0, np.zeros(weights.shape[0], np.float32)
+        heaviest[is_filled] = np.maximum.reduceat(weights.data, weights.indptr[:-1][is_filled])
+        lightest = np.minimum(least, heaviest).repeat(np.diff(weights.indptr))
+        kept = np.flatnonzero((weights.data >= lightest) & (weights.data > 0))
+        rows = np.repeat(np.arange(len(heaviest)), np.diff(np.searchsorted(kept, weights.indptr)))
+        ends = np.where(heaviest > 0, own.descend(weights), -1)
+        return cls(rows, weights.indices[kept].astype(np.int64), weights.data[kept], ends)
 
     def cut(self, least: float) -> Self:
         """Without the smaller weights, unless one is its document's largest."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from topictree.models.core.documents import Documents
 from topictree.models.core.label_rule import LabelRule
+from topictree.models.core.matrices import Matrix
 
 History = list[dict[str, float]]
 """The figures of each epoch or sweep."""
@@ -21,8 +22,8 @@ class Topics:
     """-1 for the root."""
     label_ids: NDArray[np.int64]
     """-1 where a topic has no label."""
-    word_probabilities: NDArray[np.float32]
-    """φ, topics × words."""
+    word_probabilities: Matrix
+    """φ, topics × words. Rows sum to 1. If it is sparse, the root's row still has every word."""
     names: dict[int, str] = field(default_factory=dict)
     """For topics that the user has named, though they are no label."""
     stabilities: NDArray[np.float32] | None = None
@@ -39,7 +40,7 @@ class Topics:
 class Placement:
     """A model's opinion of some documents, from their words alone."""
 
-    weights: NDArray[np.float32]
+    weights: Matrix
     """Documents × topics: each topic's own weight, without its descendants'. Rows sum to 1."""
     label_scores: NDArray[np.float32] | None = None
     """Documents × labels, for a model that knows labels."""

@@ -7,8 +7,10 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from topictree.models.core.arrays import subtree_sums
+from topictree.models.core.matrices import Rows
 from topictree.models.tree.course import Course
 from topictree.models.tree.edits import Edit
 from topictree.models.tree.filing import Filed, Longs
@@ -42,9 +44,10 @@ class Tally:
         return cls(np.sum([one.documents for one in parts], axis=0), np.sum([one.tokens for one in parts], axis=0))
 
 
-def topic_tokens(weights: NDArray[np.float32], tokens: Longs) -> Longs:
+def topic_tokens(weights: csr_array, tokens: Longs) -> Longs:
     """How many of these documents' tokens each topic explains, in fractions so small that no topic has none."""
-    return np.asarray(np.ceil(weights * (tokens[:, None] * float(_PARTS_OF_A_TOKEN))).sum(axis=0), np.int64)
+    parts = np.ceil(weights.data * (tokens * float(_PARTS_OF_A_TOKEN)).repeat(np.diff(weights.indptr)))
+    return np.bincount(weights.indices, parts, weights.shape[1]).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,8 @@ class TreeMaker:
             *above, _ = shape.routes[number]
             node = tree[number] if number in tree.rows else Node(number, None, 0, None, 0, [], [])
             if own != node.topics or (not own and number in touched):
-                words, weights = top_words(shape.word_probabilities(self.topics(), topic_shares, [row])[0], self.words)
+                mixture = Rows.of(shape.word_probabilities(self.topics(), topic_shares, [row]))
+                words, weights = top_words(mixture, 0, self.words)
                 node = replace(
                     node, words=words, weights=weights, topics=own, stability=self.topics().stability_of(own)
                 )

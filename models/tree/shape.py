@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from topictree.models.core.arrays import levels_of, subtree_sums
+from topictree.models.core.arrays import levels_of
+from topictree.models.core.matrices import Matrix, as_sparse
 from topictree.models.tree.fitted import Topics
 
 
@@ -63,26 +64,19 @@ class Shape:
         """The ids of a node and its descendants."""
         return [number for number, route in self.routes.items() if top in route]
 
-    def descend(self, weights: NDArray[np.float32]) -> NDArray[np.int64]:
+    def descend(self, weights: Matrix) -> NDArray[np.int64]:
         """From documents × nodes, the row of the node that suits each document best.
 
         The path enters the heaviest branch at each level. Below the root, which holds every document's general words,
         it ends at a node that outweighs all of its descendants together.
         """
-        own = weights.T.astype(np.float64, order="C")
-        branch, ends = subtree_sums(self.parents, own), np.zeros(len(weights), np.int64)
-        for row in np.unique(self.parents[1:]):
-            if not len(here := np.flatnonzero(ends == row)):
-                continue
-            if row > 0:
-                here = here[branch[row, here] > 2 * own[row, here]]
-            children = np.flatnonzero(self.parents == row)
-            ends[here] = children[branch[np.ix_(children, here)].argmax(axis=0)]
-        return ends
+        from topictree.models.tree.kernels import descend  # spares the client numba
+
+        return descend(self.parents, as_sparse(weights))
 
     def word_probabilities(
         self, topics: Topics, topic_shares: Sequence[float], rows: Sequence[int] | None = None
-    ) -> NDArray[np.float32]:
+    ) -> Matrix:
         """Nodes × words: the mean of a node's topics, or of a group's whole branch, by their shares of the tokens."""
         if rows is None and self.topics == [[row] for row in range(len(topics.parents))]:
             return topics.word_probabilities  # a copy may not fit in memory
@@ -94,7 +88,7 @@ class Shape:
         shares = np.maximum(topic_shares, 1e-30)[columns]
         shares /= np.add.reduceat(shares, starts[:-1]).repeat(np.diff(starts))
         mixtures = csr_array((shares.astype(np.float32), columns, starts), shape=(len(members), len(topics.parents)))
-        return np.asarray(mixtures @ topics.word_probabilities)
+        return mixtures @ topics.word_probabilities
 
     def _all_topics(self, row: int) -> list[int]:
         branch = set(self.branch(self.ids[row]))

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from topictree.errors import InputError
 from topictree.models.core.arrays import best_first, levels_of, subtree_sums
+from topictree.models.core.matrices import Matrix, Rows
 from topictree.models.core.text import printable, shortened
 from topictree.models.tree.fitted import Topics
 from topictree.models.tree.shape import Shape
@@ -88,10 +88,10 @@ class TopicTree:
         cls, model_id: str, topics: Topics, shares: Sequence[float], words: Sequence[str], labels: Sequence[str]
     ) -> Self:
         """The model's own tree, as yet without documents and titles."""
-        nodes, levels = [], levels_of(topics.parents).tolist()
+        nodes, levels, phi = [], levels_of(topics.parents).tolist(), Rows.of(topics.word_probabilities)
         for row, (parent, label) in enumerate(zip(topics.parents.tolist(), topics.label_ids.tolist(), strict=True)):
             place = row, parent if row else None, levels[row], topics.names.get(row) if label < 0 else labels[label]
-            likeliest = top_words(topics.word_probabilities[row], words)
+            likeliest = top_words(phi, row, words)
             nodes.append(
                 Node(*place, float(shares[row]), *likeliest, topics=[row], stability=topics.stability_of([row]))
             )
@@ -132,7 +132,7 @@ class TopicTree:
     def __getitem__(self, node_id: int) -> Node:
         return self.nodes[self.rows[node_id]]
 
-    def word_probabilities(self, topics: Topics) -> NDArray[np.float32]:
+    def word_probabilities(self, topics: Topics) -> Matrix:
         """Nodes × words, from the topics of this tree's model."""
         return self.shape.word_probabilities(topics, self.topic_shares)
 
@@ -212,10 +212,11 @@ class TopicTree:
         return children
 
 
-def top_words(probabilities: NDArray[np.float32], words: Sequence[str]) -> tuple[list[str], list[float]]:
+def top_words(phi: Rows, row: int, words: Sequence[str]) -> tuple[list[str], list[float]]:
     """A node's `words` and `weights`."""
+    word_ids, probabilities = phi.entries(row, least=WORDS_KEPT)
     (likeliest,), (weights,) = best_first(probabilities[None], WORDS_KEPT)
-    return [words[word_id] for word_id in likeliest], [float(f"{weight:.7g}") for weight in weights]
+    return [words[word_id] for word_id in word_ids[likeliest]], [float(f"{weight:.7g}") for weight in weights]
 
 
 def as_typed(name: str) -> str:

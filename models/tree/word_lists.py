@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from topictree.models.core.matrices import Matrix, Rows
 from topictree.models.tree.tree import TopicTree
 
 _CANDIDATES = 50
@@ -34,17 +35,20 @@ class WordLists:
 
 
 def distinct_words(
-    parents: NDArray[np.int64], probabilities: NDArray[np.float32], words: list[str], count: int
+    parents: NDArray[np.int64], probabilities: Matrix, words: list[str], count: int
 ) -> list[DistinctWords]:
     """For each node, from among its likeliest words: the largest ratios of all belong to words that nobody uses.
 
     Both probabilities gain a tenth of a uniform word's, so that a parent's near-zero cannot decide the order.
     """
-    smoothing = 0.1 / len(words)
+    smoothing, phi = 0.1 / len(words), Rows.of(probabilities)
     found: list[DistinctWords] = [[]]
-    for own, parent in zip(probabilities[1:], parents[1:], strict=True):
-        likeliest = np.argpartition(-own, min(_CANDIDATES, len(own)) - 1)[:_CANDIDATES]
-        ratios = (own[likeliest] + smoothing) / (probabilities[parent, likeliest] + smoothing)
+    for row, parent in enumerate(parents[1:].tolist(), 1):
+        (word_ids, own), (parents_ids, parents_own) = phi.entries(row), phi.entries(parent)
+        chosen = np.argpartition(-own, min(_CANDIDATES, len(own)) - 1)[:_CANDIDATES]
+        likeliest = word_ids[chosen]
+        above = np.searchsorted(parents_ids, likeliest).clip(max=len(parents_ids) - 1)
+        ratios = (own[chosen] + smoothing) / (parents_own[above] * (parents_ids[above] == likeliest) + smoothing)
         best = np.lexsort((likeliest, -ratios))[:count]
         found.append([(words[likeliest[at]], float(ratios[at])) for at in best if ratios[at] > 1])
     return found

@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from topictree.models.core.arrays import best_first
 from topictree.models.core.documents import Documents
+from topictree.models.core.matrices import as_sparse
 from topictree.models.metrics.novelty import Fit, HeldOut
 from topictree.models.tree.course import Course, Originals
 from topictree.models.tree.filing import Filed, Longs
@@ -99,7 +101,7 @@ class Placer:
 
     def _describe(self, rows: pa.Table, documents: Documents, unknown: Longs, placement: Placement) -> Placed:
         known, kept, least = documents.token_counts(), self.kept_fields, self.settings.min_weight
-        weights, course = np.where(known[:, None] > 0, placement.weights, 0), self.course
+        weights, course = _weights_of(placement, known > 0), self.course
         originals = Originals(documents.take, weights.__getitem__)
         steps = list(course.follow(Filed.by_model(weights, course.shapes[0], least), originals, least))
         fits = self.fit.of(documents, unknown, weights)
@@ -136,3 +138,10 @@ class Placer:
             "label_scores": lists(listed.sum(axis=1), scores[listed]),
             "predicted_labels": lists(chosen.sum(axis=1), self.labels.take(predicted)),
         }
+
+
+def _weights_of(placement: Placement, has_words: NDArray[np.bool_]) -> csr_array:
+    """With zeros for the documents that have no word."""
+    weights = as_sparse(placement.weights)
+    values = np.where(has_words.repeat(np.diff(weights.indptr)), weights.data, 0)
+    return csr_array((values, weights.indices, weights.indptr), shape=weights.shape)

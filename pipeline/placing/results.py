@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, vstack
 
 from topictree.models.core.documents import Documents
+from topictree.models.core.matrices import as_sparse
 from topictree.models.metrics.novelty import Fit, HeldOut, thinned
 from topictree.models.tree.course import Course, Editing, Originals
 from topictree.models.tree.filing import Filed, Longs
-from topictree.models.tree.fitted import FittedModel
+from topictree.models.tree.fitted import FittedModel, Topics
 from topictree.models.tree.making import Tally, TreeMaker
 from topictree.models.tree.shape import Shape
 from topictree.models.tree.tree import TopicTree
@@ -93,23 +95,25 @@ class Results:
         """A shard's stored documents, which have followed `done` edits, then and after each further one."""
         bags: Callable[[], Documents] = cache(lambda: as_documents(self.corpus.read_shard(shard, BAG_COLUMNS)))
 
-        def topic_weights(rows: Longs) -> NDArray[np.float32]:
-            model, blocks = self._model(), bags().take(rows).in_blocks(rows_at_once(course.id_count))
-            return np.vstack([model.place(block).weights for block in blocks])
+        def topic_weights(rows: Longs) -> csr_array:
+            (model, _), blocks = self._model(), bags().take(rows).in_blocks(rows_at_once(course.id_count))
+            return vstack([as_sparse(model.place(block).weights) for block in blocks], "csr")
 
         originals = Originals(lambda rows: bags().take(rows), topic_weights)
         return list(course.follow(as_filed(stored), originals, self.settings.min_weight, done))
 
     def placer(self, held_out: HeldOut | None = None) -> Placer:
-        model, labels = self._model(), self.corpus.labels()["label"].combine_chunks()
-        topics = model.topics()
+        (model, topics), labels = self._model(), self.corpus.labels()["label"].combine_chunks()
         course, fit = Course.of(Shape.of_model(topics), self.editing), Fit.of_model(topics, self.corpus.word_counts())
         kept = self.corpus.manifest.kept_fields
         return Placer(model, self.identity.model_id, course, labels, kept, self.settings, fit, held_out, self.view)
 
-    def _model(self) -> FittedModel:
+    def _model(self) -> tuple[FittedModel, Topics]:
         """Results come from the model as it was stored, so that they equal what it gives when reloaded."""
-        return load_model(self.name, read_arrays(self.source, self.identity.weights_sha256))
+        return _loaded(self.name, self.source, self.identity.weights_sha256)
+
+    def _topics(self) -> Topics:
+        return self._model()[1]
 
     def _write_held_out(self) -> None:
         sizes, placer = self.corpus.manifest.split_sizes, replace(self, editing=Editing(), view=View()).placer()
@@ -146,7 +150,7 @@ class Results:
     def _write_tree(
         self, sample: TitleSample, start: Start | None, descriptions: Descriptions, counts: _Counts
     ) -> dict[str, Any]:
-        words, topics = self.corpus.vocabulary()["word"].to_pylist(), cache(lambda: self._model().topics())
+        words, topics = self.corpus.vocabulary()["word"].to_pylist(), self._topics
         course = start.course if start else Course.of(Shape.of_model(topics()), self.editing)
         terms, ends = sample.terms(self.corpus.manifest.shards, counts.keys, counts.ends)
         maker = TreeMaker(course, cache(lambda: self.editing.extend(topics())), words, counts.tally, terms, ends)
@@ -158,5 +162,13 @@ class Results:
                 TopicTree.from_topics(self.identity.model_id, topics(), shares.tolist(), words, labels)
             )
         write_tree(tree := described(maker.edited(tree), descriptions), self.draft)
+        _loaded.cache_clear()
         own = course.shapes[0].parents.tolist() if course.edits else None
         return {"tree_revision": tree.revision, "tree_checksum": tree.checksum, "topic_parents": own}
+
+
+@lru_cache(maxsize=1)
+def _loaded(name: str, folder: Location, weights_sha256: str) -> tuple[FittedModel, Topics]:
+    """Once in each process, for all the shards that it places."""
+    model = load_model(name, read_arrays(folder, weights_sha256))
+    return model, model.topics()

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, model_validator
 
 from topictree.errors import Cure, InputError, Option, Training
+from topictree.models.core.matrices import Matrix
 from topictree.models.core.text import counted
 from topictree.models.metrics.novelty import HeldOut
 from topictree.models.tree.course import Course, Editing
@@ -311,7 +312,7 @@ class StoredModel:
     def course(self) -> Course:
         return Course.of(self._own_shape(), self.editing())
 
-    def word_probabilities(self) -> NDArray[np.float32]:
+    def word_probabilities(self) -> Matrix:
         """Nodes × words."""
         return self.unnamed_tree().word_probabilities(self.editing().extend(self.load().topics()))
 

@@ -214,9 +214,11 @@ class Estimator(Conventions):
     @property
     def components_(self) -> "NDArray[np.float32]":
         """Nodes × words: each node's probability of each word."""
+        from topictree.models.core.matrices import as_dense
+
         model = self._fitted.model
         if getattr(self, "_components_", (None,))[0] is not model:  # an edit changes them
-            self._components_ = model, model.word_probabilities()
+            self._components_ = model, as_dense(model.word_probabilities())
         return self._components_[1]
 
     @cached_property
