@@ -1,5 +1,7 @@
 """Each node's share of the documents in each group. Memory follows a shard, and nodes times groups."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -17,9 +19,10 @@ from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.placing.columns import ends_of, kept_fields, known_tokens
 from topictree.pipeline.placing.groups import Grouping
 from topictree.pipeline.placing.placed import placed_files
-from topictree.pipeline.placing.values import single_values
+from topictree.pipeline.placing.values import date_clues, single_values
 from topictree.pipeline.run_folder.corpus import PART, document_starts
 from topictree.pipeline.run_folder.model import StoredModel
+from topictree.pipeline.settings.dates import Clues, merged_clues
 from topictree.pipeline.storage.location import Location
 
 MOST_GROUPS = 2000
@@ -60,6 +63,8 @@ class Trends:
     ) -> Self:
         files = placed_files(model)
         grouping = cluster.call(partial(_choose_grouping, field, every, is_coarse), files)
+        if grouping.dates and grouping.dates.clues:  # a date beyond the sample may contradict its order
+            grouping = grouping.with_clues(merged_clues(cluster.gather(partial(_clues_in_file, field), files)))
         parts = placed_files(model, "parts") if "chunk_words" in model.manifest.tokenizer else None
         count, add = partial(_count_file, field, grouping, tree.shape.ids, bool(parts)), partial(_add, field)
         ends = sum_over(count, parts or files, cluster, progress, "Counting groups", add, "shards", lambda _: 1)
@@ -121,10 +126,20 @@ def _choose_grouping(field: str, every: str | None, is_coarse: bool, files: list
         values.append(single_values(rows[field])[1])
         if sum(map(len, values)) >= _SAMPLE_VALUES:
             break
+    with _about(field):
+        return Grouping.of(pa.concat_arrays(values)[:_SAMPLE_VALUES], every, is_coarse)
+
+
+@contextmanager
+def _about(field: str) -> Iterator[None]:
     try:
-        return Grouping.of(pa.concat_arrays(values), every, is_coarse)
+        yield
     except InputError as error:
         raise UngroupedError(f"The field {field!r} cannot be grouped. {error.cause}", error.cure) from None
+
+
+def _clues_in_file(field: str, file: Location) -> Clues:
+    return date_clues(single_values(file.read_table([field])[field])[1])
 
 
 def _count_file(field: str, grouping: Grouping, ids: list[int], has_parts: bool, file: Location) -> _ByGroup:
@@ -137,7 +152,8 @@ def _count_file(field: str, grouping: Grouping, ids: list[int], has_parts: bool,
     ends = csr_array((tokens[has_words] / totals[cells[0]], cells), shape=(len(totals), len(ids)))
 
     documents, values = single_values(rows[field].take(starts[:-1]))
-    groups = grouping.groups(values)
+    with _about(field):
+        groups = grouping.groups(values)
     documents, numbered = documents[np.asarray(groups.is_valid())], groups.drop_null().dictionary_encode()
     names, others = [*numbered.dictionary.to_pylist(), None], np.setdiff1d(np.arange(len(totals)), documents)
     _require_few(field, len(names))

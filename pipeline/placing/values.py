@@ -1,20 +1,25 @@
-"""A kept field's values, one by one, with dates read however they were written."""
+"""A kept field's values, one by one, and as numbers or times."""
 
-import re
-import warnings
+from dataclasses import dataclass
+from statistics import median_low
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pandas.tseries.api import guess_datetime_format
 
-_SHARE_THAT_MUST_PARSE = 0.9
-_SPELLINGS_GUESSED = 50
-_YEAR = re.compile(r"\b([12]\d{3}|(19|20)\d{6})\b")
+from topictree.pipeline.settings.dates import (
+    NUMBER,
+    Clues,
+    clues_in,
+    is_missing_mark,
+    is_year,
+    number_as_time,
+    read_date,
+)
 
-DateFormats = tuple[str, ...]
-"""For `strptime`, without the time of day. The first that fits a value reads it."""
+_SHARE_THAT_MUST_PARSE = 0.75
 
 
 def single_values(column: pa.ChunkedArray) -> tuple[NDArray[np.int64], pa.Array]:
@@ -38,42 +43,52 @@ def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
-def _without_time(texts: pa.Array) -> pa.Array:
-    return pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"[T ,]+\d\d?:\d\d.*", ""))
-
-
-def _parse_dates(texts: pa.Array, formats: DateFormats) -> pa.Array:
-    """Seconds as written, whatever the time zone, and to the hour in ISO 8601. Null where a text is no such date."""
-    days = _without_time(texts)
-    dates = pc.coalesce(*(pc.strptime(days, spelling, "s", error_is_null=True) for spelling in formats))
-    hours = pc.struct_field(pc.extract_regex(texts, r"-\d\d-\d\d[T ](?P<hour>[0-2]\d):"), 0).cast(pa.int64())
-    return pc.add(dates.cast(pa.int64()), pc.multiply(hours.fill_null(0), 3600))
-
-
-def date_formats(texts: pa.Array) -> DateFormats:
-    """Those that read nearly all of these. None also if they leave open whether the day or the month is first."""
-    days = _without_time(texts).unique()
-    some = pc.utf8_slice_codeunits(days[:: len(days) // _SPELLINGS_GUESSED + 1], 0, 40).to_pylist()
-    with warnings.catch_warnings(action="ignore"):  # pandas warns of a day that is not where it was asked for
-        guesses = {
-            guess_datetime_format(day, first) or "" for day in filter(_YEAR.search, some) for first in (False, True)
-        }
-    usable = sorted(guess for guess in guesses if re.search("%[mbB]", guess) and re.search("%Y(?!.?%d)", guess))
-
-    def count_read(formats: DateFormats) -> int:
-        return len(texts) - _parse_dates(texts, formats).null_count if formats else 0
-
-    day_first, month_first, neither = (
-        tuple(guess for guess in usable if not re.match(other, guess)) for other in ("%m.?%d", "%d.?%m", "%[md].?%[md]")
-    )
-    best = neither if count_read(day_first) == count_read(month_first) else max(day_first, month_first, key=count_read)
-    return best if count_read(best) >= _SHARE_THAT_MUST_PARSE * len(texts) else ()
-
-
-def as_numbers(values: pa.Array, formats: DateFormats = ()) -> NDArray[np.float64]:
-    """NaN for a text that is no date."""
-    if formats:
-        values = _parse_dates(values.cast(pa.string()), formats)
+def as_numbers(values: pa.Array) -> NDArray[np.float64]:
+    """Times are in seconds. NaN for a text that is no number."""
+    if is_text(values.type):
+        is_number = pc.match_substring_regex(values, f"^({NUMBER.pattern})$")
+        values = pc.if_else(is_number, values, None).cast(pa.float64())
     if pa.types.is_temporal(values.type):
         values = values.cast(pa.timestamp("s"), safe=False).cast(pa.int64())
     return np.asarray(values.to_numpy(zero_copy_only=False), np.float64)
+
+
+@dataclass(frozen=True)
+class DateColumn:
+    """How one column of text or numbers writes its dates."""
+
+    clues: Clues
+    typical_number: float
+
+    @classmethod
+    def of(cls, sample: pa.Array, is_asked_for: bool) -> Self | None:
+        """None if it holds something else. Numbers alone are dates only if those are asked for, or as 20200131."""
+        counts = {one["values"]: one["counts"] for one in sample.cast(pa.string()).value_counts().to_pylist()}
+        dates = {text: date for text in counts if (date := read_date(text))}
+        numbers = {text: float(text) for text in counts.keys() - dates.keys() if NUMBER.fullmatch(text)}
+        typical, read = median_low([abs(one) for one in numbers.values() if one] or [0]), set(dates)
+        if (is_asked_for and (dates or not is_year(typical))) or not all(map(NUMBER.fullmatch, dates)):
+            read.update(text for text, number in numbers.items() if number_as_time(number, typical) is not None)
+        words = {text for text in counts.keys() - read if is_missing_mark(text)}
+        if not read or (not is_asked_for and (len(words) > len(read) or len(dates) < len(read) / 10)):
+            return None  # categories or codes, of which a few look like dates
+        share_of_rows = sum(map(counts.__getitem__, read)) / (len(sample) - sum(map(counts.__getitem__, words)))
+        share = max(share_of_rows, len(read) / (len(counts) - len(words)))
+        return cls(clues_in(dates.values()), typical) if share >= _SHARE_THAT_MUST_PARSE else None
+
+    def seconds(self, values: pa.Array, takes_years: bool = True) -> NDArray[np.float64]:
+        """NaN for what is no date. A bare year would otherwise swell its January."""
+        typical = self.typical_number if takes_years or not is_year(self.typical_number) else 0
+
+        def moment(text: str) -> float | None:
+            if date := read_date(text):
+                return date.moment(self.clues)
+            return number_as_time(float(text), typical) if NUMBER.fullmatch(text) else None
+
+        numbered = values.cast(pa.string()).dictionary_encode()
+        moments = np.array(list(map(moment, numbered.dictionary.to_pylist())), np.float64)
+        return np.asarray(np.floor(moments)[numbered.indices.to_numpy()])
+
+
+def date_clues(values: pa.Array) -> Clues:
+    return clues_in(filter(None, map(read_date, values.cast(pa.string()).unique().to_pylist())))

@@ -2,17 +2,23 @@
 
 import operator
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Self
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
 
 from topictree.errors import Broken
+from topictree.pipeline.settings.dates import NUMBER, WrittenDate, is_missing_mark, number_as_time, read_date
 
 _CONDITION = re.compile(r"\s*([^=!<>]*[^=!<>\s])\s*(==|=|!=|<=|>=|<|>)(?![=<>])(.*)", re.DOTALL)
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
-_YEAR_FIRST = re.compile(r"\d{4}(-\d\d|$)")
-_DAY = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d)")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class _Period(NamedTuple):
+    first: float
+    last: float
+    written: WrittenDate
 
 
 @dataclass(frozen=True)
@@ -32,33 +38,62 @@ class Condition:
         """Whether any of a field's values meets it; for `!=`, whether none is equal. A missing value is empty."""
         if self.relation in _ORDERINGS:
             return any(self._in_order(value, limit) for value in values if value for limit in self.choices)
-        is_equal = any(_is_equal(value, choice) for value in values or [""] for choice in self.choices)
+        is_equal = any(self._is_equal(value, choice) for value in values or [""] for choice in self.choices)
         return is_equal != (self.relation == "!=")
 
     def _in_order(self, value: str, limit: str) -> bool:
         compare = _ORDERINGS[self.relation]
-        if _NUMBER.fullmatch(limit) and _NUMBER.fullmatch(value):
+        if NUMBER.fullmatch(limit) and NUMBER.fullmatch(value):
             return bool(compare(Decimal(value), Decimal(limit)))
-        if value[0].isdigit() != limit[:1].isdigit():
+        if (period := _period(limit)) and (date := _date(value)):
+            return self._date_meets(compare, date, period)
+        if not (period or NUMBER.fullmatch(limit) or limit[:1].isdigit()):
+            return not value[0].isdigit() and bool(compare(value, limit))
+        if is_missing_mark(value):
             return False  # "n/a" is neither before nor after a year
-        if value[0].isdigit() and not (_YEAR_FIRST.match(value) and _YEAR_FIRST.match(limit)):
+        raise Broken(
+            f"has {value[:40]!r} in {self.field!r}, which corpus.filter cannot compare with {limit!r}; "
+            "write numbers as 1234.5 and dates as 2020-01-31"
+        )
+
+    def _is_equal(self, value: str, choice: str) -> bool:
+        """pandas writes 5 as 5.0 in a column with gaps, while 007 is a code and not 7."""
+        if NUMBER.fullmatch(value) and NUMBER.fullmatch(choice):
+            return Decimal(value) == Decimal(choice) if "." in value + choice else value == choice
+        if value != choice and (period := _period(choice)) and (date := _date(value)):
+            return self._date_meets(operator.eq, date, period)
+        return value == choice
+
+    def _date_meets(self, compare: Callable[[int, int], Any], date: WrittenDate, period: _Period) -> bool:
+        """Every moment within the period counts as equal to it.
+
+        A record is judged alone, so only a limit such as 01/31/2020 can tell whether the day or the month is first.
+        """
+        limit, moments = period.written, date.moments
+        if limit.clue and limit.separator == date.separator:
+            moments &= {date.day_first if limit.month_first is None else date.month_first}
+        answers = {bool(compare((moment > period.last) - (moment < period.first), 0)) for moment in moments}
+        if len(answers) != 1:
+            why = "may have the day or the month first" if answers else f"is not in the order of {limit.text!r}"
             raise Broken(
-                f"has {value[:40]!r} in {self.field!r}, which corpus.filter cannot compare with {limit!r}; "
-                "write numbers as 1234.5 and dates as 2020-01-31"
+                f"has {date.text!r} in {self.field!r}, which corpus.filter cannot compare, as it {why}; write the "
+                "filter's date as the field does, with a day above 12, or write the field's as 2020-01-31"
             )
-        return bool(compare(_to_precision(value, limit), limit))
+        return answers.pop()
 
 
-def _is_equal(value: str, choice: str) -> bool:
-    """pandas writes 5 as 5.0 in a column with gaps, while 007 is a code and not 7."""
-    if "." in value + choice and _NUMBER.fullmatch(value) and _NUMBER.fullmatch(choice):
-        return Decimal(value) == Decimal(choice)
-    return _to_precision(value, choice) == choice
+@lru_cache
+def _period(limit: str) -> _Period | None:
+    """The first and last moment of a year, or of a date that can be read in only one way."""
+    whole = re.fullmatch(r"[12]\d{3}", limit)
+    first, last = read_date(f"{limit}-01" if whole else limit), read_date(f"{limit}-12" if whole else limit, True)
+    if not (first and last and len(first.moments) == 1):
+        return None
+    return _Period(min(first.moments), max(last.moments), first)
 
 
-def _to_precision(value: str, limit: str) -> str:
-    """Against a day or a month, every moment within it counts as equal."""
-    if not (_DAY.match(value) and _YEAR_FIRST.match(limit)):
-        return value
-    # A `T` or a space may come before the time.
-    return (value[:10] + limit[10:11] + value[11:] if len(value) > 10 else value)[: len(limit)]
+def _date(value: str) -> WrittenDate | None:
+    if (date := read_date(value)) or not NUMBER.fullmatch(value):
+        return date
+    moment = number_as_time(float(value), float(value))
+    return None if moment is None else WrittenDate(value, moment, moment)

@@ -58,6 +58,24 @@ def test_counts_and_intervals_equal_those_of_pandas_and_scipy(model, field, ever
         assert (row.share_low, row.share_high) == pytest.approx(tuple(interval), abs=1e-6)
 
 
+@pytest.mark.parametrize(("last", "is_refused"), [("05/13/2020", True), ("05/06/2020", False)])
+def test_the_order_of_day_and_month_is_judged_on_the_whole_field(monkeypatch, tmp_path, last, is_refused):
+    frame = pd.DataFrame(planted_records(60))
+    ids = TreeLAD(sweeps=1).fit(frame, tokenizer="whitespace").tree_.document_table()["id"]
+    days = dict.fromkeys(ids, "13/06/2020") | {ids.iloc[-2]: "01/06/2020", ids.iloc[-1]: last}
+    model = TreeLAD(sweeps=1, out=tmp_path).fit(
+        frame.assign(day=frame["id"].astype(str).map(days)), tokenizer="whitespace", keep_fields=["day"]
+    )
+    monkeypatch.setattr("topictree.pipeline.placing.trends._SAMPLE_VALUES", 10)
+    if is_refused:
+        message = refusal("trends", tmp_path, "--by=day", "--out", tmp_path / "days.csv")
+        assert all(day in message for day in ("13/06/2020", "01/06/2020", last))
+        command("report", tmp_path)
+        assert last in (tmp_path / "report.html").read_text().replace("\\/", "/")
+    else:
+        assert set(model.tree_.trends("day", every="month")["group"]) == {datetime.date(2020, 6, 1)}
+
+
 def test_the_parts_of_one_document_count_as_one():
     texts = {
         leaf: " ".join(r["text"] for r in planted_records(90) if r["leaf"] == leaf).split() for leaf in ("n00", "n22")
