@@ -40,6 +40,12 @@ def _workers_forked_with_torch():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _state_outside_the_home_folder(tmp_path_factory):
+    with patch.dict(os.environ, XDG_STATE_HOME=str(tmp_path_factory.mktemp("state"))):
+        yield
+
+
 @pytest.fixture(scope="session")
 def cluster():
     """A real cluster of two worker processes, shared by the tests that leave it unharmed."""

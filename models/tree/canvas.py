@@ -17,12 +17,12 @@ try:
 except ImportError:
     raise InputError("A picture needs Matplotlib. Run `pip install 'topictree[plots]'`.") from None
 
-MARK = "Drawn by topictree"
+_CREATOR = "Drawn by topictree"
 _USUAL_FONT = "DejaVu Sans"
 _METADATA: dict[str, dict[str, Any]] = {
-    "svg": {"Creator": MARK, "Date": None},
-    "png": {"Software": MARK},
-    "pdf": {"Creator": MARK, "CreationDate": None},
+    "svg": {"Creator": _CREATOR, "Date": None},
+    "png": {"Software": _CREATOR},
+    "pdf": {"Creator": _CREATOR, "CreationDate": None},
 }
 
 

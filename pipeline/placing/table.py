@@ -1,9 +1,8 @@
 """Placed documents as a table for people: each one's categories by name, in a CSV or Parquet file of any size."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain
 from typing import IO, Any
 
@@ -15,12 +14,10 @@ from topictree.errors import InputError
 from topictree.models.tree.exports import as_csv, shown
 from topictree.models.tree.tree import TopicTree
 from topictree.pipeline.placing.columns import ends_of, kept_fields, ours
-from topictree.pipeline.run_folder.exporting import OVERWRITE, refuse_run_file
+from topictree.pipeline.run_folder.exporting import refuse_run_file, require_replaceable, writing_output
 from topictree.pipeline.storage.location import Location
 
-_MARK = b"topictree"
 _CSV_ROWS_AT_ONCE = 4096
-_CSV_HEADER = re.compile(r'\ufeff"(id",.*"node_confidence|node_id",.*"share_high)')
 
 
 def categorised(placed: pa.Table, tree: TopicTree, scores: dict[str, Any] | None = None) -> pa.Table:
@@ -42,26 +39,17 @@ def categorised(placed: pa.Table, tree: TopicTree, scores: dict[str, Any] | None
 
 
 def require_table_file(file: Location, overwrite: bool) -> None:
-    """Only a table that topictree wrote is replaced unasked. One that a spreadsheet has saved again no longer is."""
     if file.ending not in ("csv", "parquet"):
         raise InputError(f"The name {file} does not say which format to write. End it in .csv or .parquet.")
     refuse_run_file(file)
-    if overwrite or not file.exists():
-        return
-    with file.open() as content, suppress(pa.ArrowException):
-        if file.ending == "parquet":
-            if _MARK in (pq.read_schema(content).metadata or {}):
-                return
-        elif _CSV_HEADER.match(content.readline(1 << 16).decode(errors="replace")):
-            return
-    raise InputError(f"{file} exists, and is not a table as topictree wrote it.", OVERWRITE)
+    require_replaceable(file, overwrite)
 
 
 def write_tables(tables: Iterable[pa.Table], file: Location) -> int:
     """There must be at least one, if only for its columns. Returns the number of rows."""
     tables, rows = iter(tables), 0
     first = next(tables)
-    with file.create_large() as content, (_csv if file.ending == "csv" else _parquet)(content, first.schema) as write:
+    with writing_output(file) as content, (_csv if file.ending == "csv" else _parquet)(content, first.schema) as write:
         for table in chain([first], tables):
             write(table)
             rows += len(table)
@@ -70,7 +58,7 @@ def write_tables(tables: Iterable[pa.Table], file: Location) -> int:
 
 @contextmanager
 def _parquet(content: IO[bytes], schema: pa.Schema) -> Iterator[Any]:
-    with pq.ParquetWriter(content, schema.with_metadata({_MARK: b"table"}), compression="zstd") as writer:
+    with pq.ParquetWriter(content, schema, compression="zstd") as writer:
         yield writer.write_table
 
 

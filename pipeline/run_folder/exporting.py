@@ -1,9 +1,13 @@
-"""Write a tree to a file for other programs, in place of nothing but an earlier export."""
+"""Write tables, pictures and exports for the user, in place of nothing but an unchanged earlier one."""
 
 import csv
+import hashlib
 import os
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
+from typing import IO
 
 from topictree.errors import Cure, InputError, Option
 from topictree.models.tree.exports import EXPORTS
@@ -15,11 +19,6 @@ from topictree.pipeline.storage.location import Location
 from topictree.pipeline.storage.manifests import MANIFEST
 
 OVERWRITE = Cure("Add {} to replace it, or choose another name.", Option("overwrite", True))
-_OPENINGS = {
-    "json": re.compile(r'\{\n "format": \d+,\n "model_id": "\w+",\n'),
-    "csv": re.compile(r'\ufeff"id","parent","level",.*"model_id"\r\n'),
-    "dot": re.compile(r"digraph topics \{\n"),
-}
 _RESULT_FILES = ("tree.json", "manifest.json", "history.json", "provenance.json")
 _RESULT_TABLES = (".parquet", ".safetensors")
 
@@ -32,15 +31,39 @@ def export_tree(tree: TopicTree, file: Location, kind: str | None = None, overwr
             f"The name {file} does not say which format to write. End it in .json, .csv, .dot, .svg, .png or .pdf."
         )
     refuse_run_file(file)
-    if not overwrite and file.exists():
+    if kind == "csv" and not overwrite and file.exists() and _has_other_names(file, tree):
+        raise InputError(f"{file} has names for nodes that this tree leaves unnamed.", OVERWRITE)
+    require_replaceable(file, overwrite)
+    with writing_output(file) as content:
+        # Without a byte-order mark, Excel misreads UTF-8.
+        content.write(EXPORTS[kind](tree).encode("utf-8-sig" if kind == "csv" else "utf-8"))
+
+
+def require_replaceable(file: Location, overwrite: bool) -> None:
+    if not overwrite and file.exists() and file.describe().size:
         with file.open() as content:
-            earlier = content.read(64 << 20).decode(errors="replace")
-        if earlier and not _OPENINGS[kind].match(earlier):
-            raise InputError(f"{file} exists, and is not an export as topictree wrote it.", OVERWRITE)
-        if kind == "csv" and _has_other_names(earlier, tree):
-            raise InputError(f"{file} has names for nodes that this tree leaves unnamed.", OVERWRITE)
-    # Without a byte-order mark, Excel misreads UTF-8.
-    file.write_bytes(EXPORTS[kind](tree).encode("utf-8-sig" if kind == "csv" else "utf-8"))
+            is_unchanged = os.path.exists(_receipt(content))
+        if not is_unchanged:
+            raise InputError(f"{file} exists, and is not as topictree wrote it on this machine.", OVERWRITE)
+
+
+@contextmanager
+def writing_output(file: Location) -> Iterator[IO[bytes]]:
+    with file.create_large() as content:
+        yield content
+        content.seek(0)
+        with suppress(OSError):  # without a receipt, the file is only safer
+            (receipt := _receipt(content)).parent.mkdir(parents=True, exist_ok=True)
+            receipt.touch()
+
+
+def _receipt(content: IO[bytes]) -> Path:
+    """An empty file, named by the checksum of what was written. A CSV file has no place for its own checksum."""
+    digest = hashlib.sha256()
+    while chunk := content.read(1 << 20):
+        digest.update(chunk)
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return Path(state, "topictree", "written", digest.hexdigest())
 
 
 def refuse_run_file(file: Location) -> None:
@@ -55,8 +78,11 @@ def refuse_run_file(file: Location) -> None:
         raise InputError(f"{file} is one of a run's own files. Choose another name.")
 
 
-def _has_other_names(table: str, tree: TopicTree) -> bool:
-    """People fill in the column of names."""
+def _has_other_names(file: Location, tree: TopicTree) -> bool:
+    """An unchanged export may hold the last copy of an earlier tree's names."""
+    with file.open() as content:
+        lines = content.read(64 << 20).decode("utf-8-sig", "replace").splitlines(keepends=True)
+    if not (lines and lines[0].startswith('"id","parent","level",')):
+        return False
     named = {str(node.id) for node in tree.nodes if node.name}
-    rows = csv.DictReader(table.removeprefix("\ufeff").splitlines(keepends=True))
-    return any(row.get("name") and row["id"] not in named for row in rows)
+    return any(row.get("name") and row["id"] not in named for row in csv.DictReader(lines))

@@ -1,5 +1,7 @@
 """Files on a local disk or in object storage, behind one interface. A file appears whole or not at all."""
 
+import fcntl
+import glob
 import hashlib
 import io
 import json
@@ -237,7 +239,7 @@ class Location:
             os.makedirs(folder, exist_ok=True)
             partial = os.path.join(folder, f".{name}.{uuid.uuid4().hex}.partial")
             try:
-                with open(partial, "wb") as file:
+                with open(partial, "w+b") as file:
                     yield file
                 os.replace(partial, self.path)
             finally:
@@ -246,9 +248,19 @@ class Location:
 
     @contextmanager
     def create_large(self) -> Iterator[IO[bytes]]:
-        """Like `create`, but for object storage it waits on the local disk."""
+        """Like `create`, but for object storage it waits on the local disk.
+
+        It is for files outside a stage's folder, so it also removes what killed writers of this file have left.
+        """
         if self.is_local:
+            folder, name = os.path.split(self.path)
+            for partial in glob.glob(f"{glob.escape(f'{folder}/.{name}')}.{'[0-9a-f]' * 32}.partial"):
+                with suppress(OSError), open(partial, "r+b") as left:
+                    fcntl.flock(left, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    os.remove(partial)
             with self.create() as file:
+                with suppress(OSError):  # not every file system has locks
+                    fcntl.flock(file, fcntl.LOCK_EX)  # held as long as this writer lives
                 yield file
             return
         with tempfile.NamedTemporaryFile(prefix="topictree-") as spool:

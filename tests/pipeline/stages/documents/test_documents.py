@@ -2,9 +2,12 @@
 
 import csv
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from tests.commands import command, refusal
@@ -50,6 +53,45 @@ def test_a_csv_is_safe_in_a_spreadsheet_and_replaces_only_its_like(run, tmp_path
     assert "--overwrite" in refusal("documents", run, MODEL, "--out", file)
     assert "own files" in refusal("documents", run, MODEL, "--out", run / "ntsntm/nodes.parquet", "--overwrite")
     assert ".csv or .parquet" in refusal("documents", run, MODEL, "--out", tmp_path / "all.xlsx")
+
+
+@pytest.mark.parametrize("asked", [["documents"], ["trends", "--by=year"]])
+def test_only_a_file_that_is_byte_for_byte_as_written_is_replaced(run, tmp_path, asked):
+    def fill_in_csv(file):
+        frame = pd.read_csv(file, encoding="utf-8-sig").assign(label="mine")
+        frame.to_csv(file, index=False, encoding="utf-8-sig", quoting=csv.QUOTE_ALL)
+
+    def fill_in_parquet(file):
+        pq.write_table((table := pq.read_table(file)).append_column("label", [["mine"] * len(table)]), file)
+
+    def change_one_byte(file):
+        file.write_bytes(b"7".join(file.read_bytes().rsplit(b"2", 1)))
+
+    for name, change in (("a.csv", fill_in_csv), ("b.csv", change_one_byte), ("c.parquet", fill_in_parquet)):
+        writing = (*asked, run, MODEL, "--out", file := tmp_path / name)
+        command(*asked, run, "--model=treelad", "--out", file), command(*writing)
+        written = file.read_bytes()
+        change(file)
+        changed = file.read_bytes()
+        assert "--overwrite" in refusal(*writing)
+        assert file.read_bytes() == changed != written
+        command(*writing, "--overwrite")
+        assert file.read_bytes() == written
+
+
+def test_a_rerun_removes_what_a_killed_writer_left_but_not_what_a_living_one_writes(run, tmp_path):
+    writes = (
+        "import sys; from topictree.pipeline.storage.location import Location\n"
+        "with Location(sys.argv[1]).create_large(): print(flush=True); input()"
+    )
+    file = tmp_path / "all [1].csv"
+    with subprocess.Popen([sys.executable, "-c", writes, file], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        command("documents", run, MODEL, "--out", file)
+        assert len(list(tmp_path.glob(".*.partial"))) == 1
+        other.kill()
+    command("documents", run, MODEL, "--out", file)
+    assert list(tmp_path.iterdir()) == [file]
 
 
 def test_a_branchs_documents_come_most_typical_first_however_they_are_sorted(run, monkeypatch, cluster):
