@@ -9,6 +9,7 @@ import typer
 from topictree import __version__
 from topictree.commands.editing import edit, name
 from topictree.commands.questions import documents, explain, trends
+from topictree.commands.shared import Command
 from topictree.commands.stages import demo, evaluate, infer, prepare, report, run, train
 from topictree.commands.trees import compare, export, restore, show
 from topictree.errors import InputError, TopicTreeError
@@ -38,7 +39,7 @@ for command in (
     compare,
     restore,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,8 @@ from topictree.models.tree.shape import Shape
 
 FORMAT = 2
 WORDS_KEPT = 30
+_KINDS = ("id", "name", "label", "title")
+_MEANINGS_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -152,23 +155,43 @@ class TopicTree:
         """Each parent with each of its children."""
         return [(self[node.parent], node) for node in self.nodes if node.parent is not None]
 
-    def find(self, key: int | str, reads_ids: bool = True) -> Node:
-        """By id, or by name, label or title. Capitals count only where they tell two nodes apart."""
-        number = (
-            int(key)
-            if reads_ids and isinstance(key, str) and key.isascii() and key.isdigit() and len(key) < 10
-            else key
-        )
-        if number in self.rows:
-            return self[int(number)]
-        for fold in (str, as_typed) if isinstance(key, str) else ():
-            for kind in ("name", "label", "title"):
-                found = [node for node in self.nodes if (own := getattr(node, kind)) and fold(own) == fold(str(key))]
-                if found[1:]:
-                    raise InputError(f"Nodes {found[0].id} and {found[1].id} both have the {kind} {key!r}. Give an id.")
+    def find(self, key: int | str) -> Node:
+        """The one node that `key` means. Every command and method resolves a node here."""
+        found = self.matching(key)
+        if not found:
+            raise InputError(f"The tree has no node {key!r}. Give an id, or a whole name, label or title.")
+        if len(found) > 1:
+            meanings = " or ".join(
+                f"the {kind} of [{node.id}] {node.heading}" for node, kind in found[:_MEANINGS_SHOWN]
+            )
+            kinds = [kind for _, kind in found]
+            by_kind = [f"{kind}:{key}" for kind in kinds if kind != "id" and kinds.count(kind) == 1][:1]
+            spellings = " or ".join(map(repr, [f"id:{found[0][0].id}", *by_kind]))
+            raise InputError(f"{key!r} may be {meanings}. Say which, as in {spellings}.")
+        return found[0][0]
+
+    def matching(self, key: int | str) -> list[tuple[Node, str]]:
+        """The nodes that `key` may mean, and what it is of each. A prefix such as `id:` or `label:` says which.
+
+        Capitals count only where they tell nodes apart, and a title behind a name or a label only if nothing else fits.
+        """
+        if not isinstance(key, str):
+            return [(self[key], "id")] if key in self.rows else []
+        prefix, _, rest = key.partition(":")
+        for text, kinds in [(key, _KINDS), *([(rest, (prefix,))] if prefix in _KINDS else [])]:
+            for is_shown, fold in product((True, False), _FOLDS):
+                wanted = fold(text)
+                found = {
+                    node: kind
+                    for kind in kinds
+                    for node in self.nodes
+                    if (own := getattr(node, kind)) not in (None, "")
+                    and fold(str(own)) == wanted
+                    and is_shown == (kind != "title" or own == node.heading)
+                }
                 if found:
-                    return found[0]
-        raise InputError(f"The tree has no node {key!r}. Give an id, or a whole name, label or title.")
+                    return list(found.items())
+        return []
 
     def line(self, node: Node, words: int | None = None) -> str:
         """Its id and its caption. Where documents were not counted, its branch's share of the tokens stands in."""
@@ -222,6 +245,9 @@ def top_words(phi: Rows, row: int, words: Sequence[str]) -> tuple[list[str], lis
 def as_typed(name: str) -> str:
     """A pasted name may hold decomposed accents or no-break spaces, which look like what a keyboard gives."""
     return unicodedata.normalize("NFKC", name).casefold().strip()
+
+
+_FOLDS: tuple[Callable[[str], str], ...] = (str, as_typed)
 
 
 def _hash_of(content: Any) -> str:

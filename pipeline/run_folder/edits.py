@@ -30,6 +30,18 @@ _OPTIONS = {
 _HEADER = "# Edits of a topic tree, in order. `topictree edit RUN apply FILE` makes those that the run lacks.\n"
 
 
+class _Quoted(str):
+    """Text, even if it looks like an id."""
+
+
+class _Loader(yaml.BaseLoader):
+    """It leaves a name as it was typed, also `no` and `1.10`."""
+
+    def construct_scalar(self, node: Any) -> str:
+        text = super().construct_scalar(node)
+        return _Quoted(text) if node.style else text
+
+
 def as_entry(edit: Edit) -> dict[str, Any]:
     nodes = list(edit.nodes) if edit.action in ("merge", "group") else edit.nodes[0]
     options = {"to": edit.to, "into": edit.into, "ids": list(edit.ids) or None, "text": edit.text}
@@ -50,8 +62,7 @@ def read_requests(file: Location, model_id: str) -> list[Request]:
     if file.describe().size > _MOST_BYTES:
         raise InputError(f"{file} is larger than {_MOST_BYTES >> 20} MB, which no list of edits is.")
     try:
-        # This loader leaves a name as it was typed, also `no` and `1.10`.
-        content = yaml.load(read_text(file, "Give an edits.yaml."), yaml.BaseLoader)
+        content = yaml.load(read_text(file, "Give an edits.yaml."), _Loader)
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{file} is not valid YAML: {' '.join(str(error).split())[:300]}. Correct the file.") from None
     if not isinstance(content, dict) or not isinstance(entries := content.get("edits"), list):
@@ -82,8 +93,8 @@ def _request(entry: Any) -> Request:
         raise ValueError("must give each node as an id or a title, and a name as plain text")
     if not all(map(_is_number, [*ids, entry.get("into", "2")])):
         raise ValueError("must have whole numbers under `into` and `ids`")
-    to, into = (_node(entry[key]) if key in entry else None for key in ("to", "into"))
-    text = entry.get("text") or None
+    to, into = _node(entry["to"]) if "to" in entry else None, entry.get("into")
+    text = str(entry.get("text", "")) or None
     return Request(action, list(map(_node, nodes)), to, None if into is None else int(into), list(map(int, ids)), text)
 
 
@@ -92,7 +103,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _node(text: str) -> int | str:
-    return int(text) if _is_number(text) else text
+    return int(text) if _is_number(text) and not isinstance(text, _Quoted) else str(text)
 
 
 def write_divisions(divisions: Sequence[Division], folder: Location) -> list[str]:

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from topictree.api.backend import Backend, FittedRun, Path, in_python, warn
 from topictree.api.editing import Editable, NodeKey, key_of
@@ -74,14 +74,11 @@ class Tree(Editable):
         return iter(self._tree.nodes)
 
     def __contains__(self, key: NodeKey) -> bool:
-        try:
-            return self[key] is not None
-        except KeyError:
-            return False
+        return bool(self._tree.matching(key_of(key)))
 
     def __getitem__(self, key: NodeKey) -> Node:
         try:
-            return self._tree.find(key_of(key), reads_ids=False)
+            return self._tree.find(key_of(key))
         except InputError as error:
             raise KeyError(str(error)) from None
 
@@ -189,14 +186,14 @@ class Tree(Editable):
     @in_python()
     def documents(
         self,
-        node: NodeKey | None = None,
+        node: NodeKey | Iterable[NodeKey] | None = None,
         *,
         like: object = None,
         limit: int | None = None,
         suspect_labels: bool = False,
         label_next: bool = False,
     ) -> "DataFrame":
-        """The corpus's documents with their categories by name: all, a branch's, or those `like` the one with an id.
+        """The corpus's documents with their categories: all, some branches', or those `like` the one with an id.
 
         For TREE-LAD, also those with `suspect_labels`, or the unlabelled ones that are best to `label_next`.
         """
@@ -204,8 +201,9 @@ class Tree(Editable):
 
         from topictree.pipeline.stages.documents.documents import Query, document_tables
 
+        several = [node] if isinstance(node, str) or not isinstance(node, Iterable) else node
         query = Query(
-            None if node is None else key_of(node),
+            None if node is None else tuple(map(key_of, cast("Iterable[NodeKey]", several))),
             None if like is None else str(like),
             limit,
             suspect_labels,

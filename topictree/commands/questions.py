@@ -39,7 +39,10 @@ def documents(
     folder: RunFolder,
     out: Annotated[str, typer.Option("--out", metavar="FILE", help="It ends in .csv or .parquet.")],
     model: OneModel = None,
-    node: NodeOption = None,
+    nodes: Annotated[
+        list[str] | None,
+        typer.Option("--node", metavar="A", help="Only this branch: an id, or a name, label or title; repeatable."),
+    ] = None,
     like: Annotated[str | None, typer.Option(metavar="ID", help="The 100 documents nearest to this one.")] = None,
     suspect_labels: Annotated[
         bool, typer.Option("--suspect-labels", help="TREE-LAD: those likeliest to have a wrong or missing label.")
@@ -56,7 +59,7 @@ def documents(
     from topictree.pipeline.stages.documents.documents import Query, document_tables
 
     run = flags.open_to_read(folder)
-    query, file = Query(node, like, limit, suspect_labels, label_next), run.locate(out)
+    query, file = Query(tuple(nodes) if nodes else None, like, limit, suspect_labels, label_next), run.locate(out)
     stored = StoredModel.choose(run.folder, model or ("treelad" if suspect_labels or label_next else None))
     require_table_file(file, overwrite)
     with flags.cluster_for(stored) as cluster:

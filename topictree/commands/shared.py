@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from copy import copy
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from functools import wraps
@@ -10,6 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
+
+from topictree.errors import InputError
 
 if TYPE_CHECKING:
     from topictree.pipeline.cluster.cluster import Cluster
@@ -42,6 +46,28 @@ NodeOption = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what something else has written there.")]
 Dry = Annotated[bool, typer.Option("--dry-run", help="Show what would be read and redone, and write nothing.")]
+
+
+class Command(TyperCommand):
+    """Left alone, the parser keeps only the last value of a flag that is given twice."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        twin = copy(self)
+        twin.params = list(map(copy, self.params))
+        single = [one for one in twin.params if isinstance(one, TyperOption) and not (one.multiple or one.is_flag)]
+        for option in single:
+            option.multiple = True
+        given = twin.make_parser(ctx).parse_args(list(args))[0]
+        for option in single:
+            if len(values := dict.fromkeys(given.get(str(option.name), ()))) > 1:
+                raise InputError(f"{option.opts[0]} takes one value, but has {' and '.join(map(repr, values))}.")
+        latest: dict[str, str] = {}
+        for pair in given.get("overrides", ()):
+            key, _, value = map(str.strip, pair.partition("="))
+            if latest.get(key, value) != value:  # scripts put their own settings after common ones, so it is no error
+                show_progress().warn(f"--set gives {key} more than once, and only the last value counts.")
+            latest[key] = value
+        return super().parse_args(ctx, args)
 
 
 def open_run(folder: str, config: str | None, overrides: list[str] | None, replacing: tuple[str, ...] = ()) -> "Run":

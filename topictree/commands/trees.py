@@ -59,8 +59,9 @@ def print_trees(
     if as_json:
         print(json.dumps({name: tree.to_json() for name, tree in trees.items()}, indent=2))
     else:
+        top = 0 if node is None else node
         width = shutil.get_terminal_size((0, 0)).columns or None  # a pipe or a file has none
-        outlines = {name: tree.outline(words, depth, tree.find(node or 0), width) for name, tree in trees.items()}
+        outlines = {name: tree.outline(words, depth, tree.find(top), width) for name, tree in trees.items()}
         print("\n\n".join("\n".join([name, *lines]) for name, lines in outlines.items()))
 
 
@@ -89,7 +90,7 @@ def export(
         from topictree.models.tree.figure import draw_tree
 
         require_picture_file(file, overwrite)
-        save_picture(draw_tree(tree, tree.find(node or 0), depth), file)
+        save_picture(draw_tree(tree, tree.find(0 if node is None else node), depth), file)
     elif node is None and depth is None:
         export_tree(tree, file, overwrite=overwrite)
     else:

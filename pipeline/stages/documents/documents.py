@@ -31,7 +31,7 @@ MoreColumns = Callable[[Location, Longs], dict[str, pa.Array]]
 
 @dataclass(frozen=True)
 class Query:
-    node: int | str | None = None
+    nodes: tuple[int | str, ...] | None = None
     like: str | None = None
     """A document's id."""
     limit: int | None = None
@@ -69,8 +69,9 @@ def _scores(
     run: Run, model: StoredModel, tree: TopicTree, query: Query, cluster: Cluster
 ) -> tuple[str, list[Scores], MoreColumns]:
     """For each file. A document that is left out has NaN."""
-    branch = tree.shape.branch(0 if query.node is None else tree.find(query.node).id)
-    typical = cluster.gather(partial(typicality, branch), placed_files(model))
+    tops = {0} if query.nodes is None else {tree.find(key).id for key in query.nodes}
+    branches = [number for number, route in tree.shape.routes.items() if not tops.isdisjoint(route)]
+    typical = cluster.gather(partial(typicality, branches), placed_files(model))
     more: MoreColumns = _no_more
     if query.suspect_labels or query.label_next:
         doubts = Doubts.of(model, run, cluster)

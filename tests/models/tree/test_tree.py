@@ -1,10 +1,12 @@
 import csv
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from topictree import InputError
 from topictree.models.tree.exports import to_csv, to_graphviz, to_html, to_json
 from topictree.models.tree.fitted import Topics
 from topictree.models.tree.tree import TopicTree
@@ -27,6 +29,21 @@ def test_the_outline_lists_the_largest_branch_first():
         "└── [2] 30.0% c a",
     ]
     assert list(tree_of().outline(words=1, depth=1))[1:] == ["├── [1] 60.0% Sport: b (+2 below)", "└── [2] 30.0% c"]
+
+
+def test_a_key_means_one_node_or_is_refused():
+    tree = tree_of(["3", "Golf"])
+    own = {0: {"name": "id:4"}, 1: {"title": "Tennis"}, 2: {"name": "Golf", "title": "Chess"}, 3: {"title": "tennis"}}
+    tree = replace(tree, nodes=[replace(node, **own.get(node.id, {})) for node in tree.nodes])
+    meant = {3: 3, "1": 1, "id:3": 3, "label:3": 1, "name:golf": 2, "label:Golf": 4, "CHESS": 2, "Tennis": 3, "id:4": 0}
+    assert {key: tree.find(key).id for key in meant} == meant
+    for key, message in {
+        "3": "the id of .3. tennis or the label of .1. 3. Say which, as in 'id:3' or 'label:3'",
+        "golf": "the name of .2. Golf or the label of .4. Golf",
+        **dict.fromkeys((5, "", "title:3", "id:"), "no node"),
+    }.items():
+        with pytest.raises(InputError, match=message):
+            tree.find(key)
 
 
 def test_a_label_cannot_drive_the_terminal():

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from typer.main import get_command
 
 from tests.commands import command, refusal
 from tests.pipeline.planted_run import MODELS, documents_of, ids_of, planted_records, planted_run
 from tests.pipeline.runs import write_jsonl
 from tests.planted import PlantedTree
 from topictree import NTSNTM, Tree, TreeLAD
+from topictree.cli import app
 from topictree.pipeline.stages.documents import documents
 
 MODEL = "--model=ntsntm"
@@ -107,6 +109,26 @@ def test_a_branchs_documents_come_most_typical_first_however_they_are_sorted(run
     assert sorted(table["id"]) == sorted(own.index)
     assert (np.diff(weights[table["id"]]) < 1e-6).all()
     assert tree.documents(top, limit=9).equals(table[:9])
+
+
+def test_several_branches_give_the_documents_of_each_once(run, tmp_path):
+    ids, stored = ids_of(run, "ntsntm"), documents_of(run, "ntsntm")
+    tops = [ids["n0"], ids["n21"], ids["n00"]]
+    wanted = sorted(stored.index[[not set(tops).isdisjoint(path) for path in stored["path"]]])
+    command("documents", run, MODEL, *(f"--node={top}" for top in tops), "--out", tmp_path / "some.parquet")
+    assert sorted(pd.read_parquet(tmp_path / "some.parquet")["id"]) == wanted
+    assert sorted(Tree.load(run, "ntsntm").documents(tops)["id"]) == wanted
+
+
+def test_no_repeated_flag_is_dropped_in_silence(run, capsys):
+    for name, own in get_command(app).commands.items():
+        for option in own.params:
+            if (flag := option.opts[0]).startswith("--") and not (option.is_flag or option.multiple):
+                assert refusal(name, flag, 1, f"{flag}=2") == f"{flag} takes one value, but has '1' and '2'."
+    assert command("show", run, MODEL, MODEL, "--set=seed=1", "--set=seed=1") == command("show", run, MODEL)
+    assert not capsys.readouterr().err
+    command("show", run, "--set=corpus.filter=year > 1", "--set=corpus.filter=year < 9")
+    assert "corpus.filter more than once" in capsys.readouterr().err
 
 
 def test_the_nearest_documents_share_the_subject(run):

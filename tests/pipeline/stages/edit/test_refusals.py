@@ -9,9 +9,9 @@ from itertools import count
 import pytest
 
 from tests.commands import command, refusal
-from tests.pipeline.planted_run import documents_of, ids_of
+from tests.pipeline.planted_run import documents_of, ids_of, planted_records
 from tests.pipeline.runs import contents, read_json
-from topictree import Tree
+from topictree import InputError, Tree, TreeLAD
 from topictree.pipeline.storage.location import Location
 
 MODEL = "--model=treelad"
@@ -76,7 +76,7 @@ def test_a_file_as_windows_saves_it_is_read_and_its_names_stay_text(run, tmp_pat
 
 def test_two_nodes_of_one_name_need_an_id(run):
     Tree.load(run, "treelad").rename({1: "Same", 2: "same"})
-    assert "both have the name 'SAME'" in refusal("edit", run, "drop", "SAME", MODEL)
+    assert "'SAME' may be the name of" in refusal("edit", run, "drop", "SAME", MODEL)
     command("edit", run, "drop", "same", MODEL)
     assert 2 not in Tree.load(run, "treelad")
 
@@ -155,3 +155,19 @@ def test_an_edits_yaml_that_was_changed_by_hand_is_set_aside(run):
     tree.apply(file)
     assert "n01" not in tree
     assert [own.read_text() for own in (run / "treelad").glob("edits-*.yaml")] == [mine]
+
+
+def test_a_label_that_is_another_nodes_id_is_refused_everywhere_until_it_is_spelt_out(tmp_path):
+    records, run = planted_records(90), tmp_path / "run"
+    labels = [5 - int(record["leaf"][1]) for record in records]
+    tree = TreeLAD(sweeps=2, out=run).fit([one["text"] for one in records], labels, tokenizer="whitespace").tree_
+    assert tree[3].label != "3" == tree["label:3"].label
+    assert "3" in tree
+    (file := tmp_path / "mine.yaml").write_text(f"model_id: {tree.model_id}\nedits:\n- drop: '3'\n")
+    for ask in (tree.__getitem__, tree.drop, tree.documents, tree.children, lambda _: tree.apply(file)):
+        with pytest.raises((InputError, KeyError), match="'id:3' or 'label:3'"):
+            ask("3")
+    for arguments in (["edit", run, "drop", 3], ["show", run, "--node=3"]):
+        assert "'id:3' or 'label:3'" in refusal(*arguments)
+    tree.drop("label:3")
+    assert sorted(node.label for node in tree.nodes[1:]) == ["4", "5"]
