@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 from topictree.api.in_memory import COLLECTIONS, is_missing
 from topictree.errors import Broken, InputError
 from topictree.pipeline.settings.corpus import CorpusSettings
-from topictree.pipeline.sources.labels import as_labels, with_ancestors
+from topictree.pipeline.sources.labels import NULL_MARKS, as_labels, with_ancestors
 
 _ADVICE = "Pass a label or a list of labels for each document, or a matrix of 0 and 1."
 _MOST_FRACTIONS = 20
@@ -42,7 +42,8 @@ class Target:
                 return cls("indicator", classes, labels), [
                     [labels[at] for at in np.flatnonzero(row > 0)] for row in matrix
                 ]
-            rows = _without_marks(_rows(y), known)
+            missing = NULL_MARKS if settings.missing_labels is None else settings.missing_labels
+            rows = _without_marks([None if type(own) is str and own in missing else own for own in _rows(y)], known)
             lists = [sorted(as_labels(own, "y", settings.label_delimiters)) for own in rows]
             if any(type(own) is list for own in rows) or any(own[1:] for own in lists):
                 return cls(), lists

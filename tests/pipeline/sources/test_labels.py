@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from tests.pipeline.corpora import jsonl, read, seeded, write
 from topictree import InputError, TreeLAD
+from topictree.api.targets import Target
+from topictree.pipeline.settings.corpus import CorpusSettings
 from topictree.pipeline.sources.labels import as_labels, label_key
 
 
@@ -129,3 +131,8 @@ def test_json_has_a_null_of_its_own_so_only_what_is_no_name_is_missing(tmp_path)
 def test_a_missing_flag_is_no_label_and_leaves_the_others_flags(tmp_path, prepared):
     file = write(tmp_path / "a.csv", "id,text,oak,elm\n1,tree,1,NA\n2,tree,NA,1\n3,tree,0,NULL\n")
     assert labels_of(prepared(file, label_field=["oak", "elm"])) == [["oak"], ["elm"], []]
+
+
+def test_a_nan_that_numpy_has_made_a_string_is_no_class():
+    targets, lists = Target.read(np.array(["EU", np.nan, "NA"]), CorpusSettings())
+    assert (targets.classes, lists) == (["EU", "NA"], [["EU"], [], ["NA"]])
