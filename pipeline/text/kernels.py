@@ -1,5 +1,7 @@
 """The compiled loops over bytes and word ids. Their callers size every array, as numba checks no bounds."""
 
+from string import ascii_uppercase, digits
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,8 +14,10 @@ Starts = NDArray[np.int64]
 _PACKED_BYTES = 16
 _LOW_BYTES = np.array([256 ** min(length, 8) - 1 for length in range(_PACKED_BYTES + 1)], np.uint64)
 _HIGH_BYTES = np.array([256 ** max(length - 8, 0) - 1 for length in range(_PACKED_BYTES + 1)], np.uint64)
-_IS_SYMBOL, _IS_DIGIT = (np.isin(np.arange(256), list(own)) for own in (b"-+#&", b"0123456789"))
-_HYPHEN = ord("-")
+_IS_SYMBOL, _IS_DIGIT, _IS_CAPITAL = (
+    np.isin(np.arange(256), list(own.encode())) for own in ("-+#&.", digits, ascii_uppercase)
+)
+_HYPHEN, _DOT = b"-."
 _CACHED_ENTRIES = 30_000
 
 
@@ -32,7 +36,7 @@ def number_pieces(
 ) -> int:
     """Cut each document at the bytes that `folding` maps to 0, and number the distinct pieces from 0.
 
-    With `keeps_symbols`, it does not cut where a symbol may be part of a term, as in C++ or IL-6.
+    With `keeps_symbols`, it does not cut where a symbol may be part of a term, as in C++, IL-6 or U.S.
     `slots` is an empty hash table whose size is a power of two. Returns how many pieces are distinct, or -1 if `keys`
     has too few rows. A piece's key is its bytes, or a hash of them when it is too long to pack.
     """
@@ -54,7 +58,9 @@ def number_pieces(
             folded[i + one] = folding[byte]  # after a zero, so that the first piece has an edge too
             if _IS_SYMBOL[byte] and keeps_symbols and folded[i]:
                 after = own[i + one] if i + one < len(own) else 0
-                if byte != _HYPHEN or ((after > 127 or _IS_DIGIT[after]) and not _IS_DIGIT[folded[i]]):
+                if byte == _DOT:
+                    folded[i + one] = byte * (_IS_CAPITAL[folded[i]] and _IS_CAPITAL[after])
+                elif byte != _HYPHEN or ((after > 127 or _IS_DIGIT[after]) and not _IS_DIGIT[folded[i]]):
                     folded[i + one] = byte
         edge_count = u64(0)
         for i in range(u64(len(own))):

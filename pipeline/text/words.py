@@ -26,7 +26,7 @@ _BETWEEN_SPACES = re.compile(r"\S+")
 _RUNNING_WORD = regex.compile(rf"\S(?:(?!{UNSPACED}{{2}})\S)*+", regex.V1)
 _LETTER = regex.compile(r"\p{L}")
 
-WORD_RULES = ("symbols", "vowel_marks", "syllables", "segments")
+WORD_RULES = ("symbols", "vowel_marks", "syllables", "segments", "initials")
 """Their names in a stored tokenizer. Version 0.1.0 had none, and a changed rule needs a new name."""
 _ALPHABETIC = rf"[\p{{L}}--{UNSPACED}--\p{{Line_Break=SA}}--\p{{Hangul}}]"
 _IN_A_WORD = rf"[{_ALPHABETIC}\p{{M}}\p{{Nd}}]"
@@ -37,6 +37,7 @@ _SYMBOL_TERM = regex.compile(
     regex.V1,
 )
 """C++, C#, R&D, IL-6 and F-16, but not n-1."""
+_INITIALS = regex.compile(rf"(?<!{_IN_A_WORD})[A-Z](?:\.[A-Z])+(?!{_IN_A_WORD})", regex.V1)
 _HAS_SYMBOL = re.compile("[-+#&‐‑＋＃＆－]").search
 _PLAIN_SYMBOLS = str.maketrans("‐‑＋＃＆－", "--+#&-")
 _VOWEL_MARKS = regex.compile(r"[[\u0591-\u05c7\u0610-\u06ed]&&\p{Mn}]|\u0640", regex.V1)
@@ -65,6 +66,8 @@ class WordRules:
         >>> WordRules.current(["en"]).split("Crème brûlée, 2 × 3D 東京都 C++ IL-6")
         ['crème', 'brûlée', '3d', '東京', '京都', 'c++', 'il-6']
         """
+        if "initials" in self.names and "." in text:
+            text = _INITIALS.sub(lambda found: found[0][::2], text)
         text = text if text.isascii() else INVISIBLE.sub("", text)
         if self.is_turkish:
             text = _TURKISH_SUFFIX.sub(" ", unicodedata.normalize("NFC", text)).replace("I", "ı")

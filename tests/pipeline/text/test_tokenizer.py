@@ -22,6 +22,7 @@ texts = st.text(AWKWARD, max_size=40) | st.text(max_size=40) | st.text("ab ", ma
 texts |= st.lists(
     st.sampled_from([*"cI1é-+#&'’‐＋ ", "++", "il", "19", "\xad", "\u0301", "\u064e", "ก", "น้ำ", "의"])
 ).map("".join)
+texts |= st.lists(st.sampled_from([*"USIa1.-+&é\xad\u0301 ", "U.", "S."])).map("".join)
 texts |= st.lists(st.sampled_from(CONFUSABLE.split())).map(" ".join)
 split_words = WordRules.current(["en"]).split
 
@@ -217,6 +218,7 @@ def test_a_languages_stop_words_apply_to_its_own_texts(text, words):
             "told IT US based WHO OR nurses agree",
         ),
         ({}, "IT", "IT"),
+        ({}, "The U.S.-led I.T. firm, e.g. in the U.K.Then by J. Doe, PhD.A", "US led IT firm uk doe phd"),
         ({}, "US IT BUDGET", "US IT budget"),
         ({}, "WHO SAID THAT IT WAS ALL FOR US", ""),
         ({}, "AI and ai", "ai ai"),
