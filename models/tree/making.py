@@ -57,13 +57,12 @@ class TreeMaker:
     """The model's, and those of all splits. Not every edit needs them loaded."""
     words: Sequence[str]
     tally: Tally
-    terms: Terms
-    sample_ends: NDArray[np.integer]
-    """Steps × the documents of `terms`."""
+    sample: Callable[[int], tuple[Terms, NDArray[np.integer]]]
+    """For a step of the tally, the documents from which titles are made, and where each then ends."""
 
     def trained(self, bare: TopicTree) -> TopicTree:
         """The model's own tree with its documents and titles, if the tally starts there."""
-        return titled(_counted(bare, self.tally.documents[0]), self.terms, self.sample_ends[0], bare.rows)
+        return titled(_counted(bare, self.tally.documents[0]), *self.sample(0), bare.rows)
 
     def edited(self, tree: TopicTree) -> TopicTree:
         """From the tree at which the tally starts. Only nodes whose branches change get new titles."""
@@ -73,7 +72,7 @@ class TreeMaker:
         ):
             touched = _touched(tree, shape, edit)
             tree = _counted(self._reshaped(tree, shape, edit, touched, step), self.tally.documents[step])
-            tree = titled(tree, self.terms, self.sample_ends[step], touched)
+            tree = titled(tree, *self.sample(step), touched)
         return tree
 
     def _reshaped(self, tree: TopicTree, shape: Shape, edit: Edit, touched: set[int], step: int) -> TopicTree:
@@ -114,16 +113,26 @@ def _shares_after(tree: TopicTree, shape: Shape, edit: Edit, before: Longs, afte
     return shares
 
 
-def _touched(tree: TopicTree, shape: Shape, edit: Edit) -> set[int]:
-    """The nodes that need a title: new ones, those with another branch, and those that now repeat a relative."""
-    before, after = defaultdict(set), defaultdict(set)
-    for number, route in tree.shape.routes.items():
-        for above in route:
-            before[above].add(number)
-        for above in shape.routes.get(edit.nodes[0] if edit.action == "merge" and number in edit.nodes else number, ()):
-            after[above].add(number)
-    touched = {number for number in shape.ids[1:] if before[number] != after[number]}.union(edit.ids)
+def may_get_titles(before: Shape, after: Shape, edit: Edit) -> set[int]:
+    """Through this edit."""
+    moved = (number for number, route in after.routes.items() if route[-2:] != before.routes.get(number, [])[-2:])
+    return _changed(before, after, edit).union(moved)
 
+
+def _changed(before: Shape, after: Shape, edit: Edit) -> set[int]:
+    """The new nodes, and those with another branch."""
+    old, new = defaultdict(set), defaultdict(set)
+    for number, route in before.routes.items():
+        for above in route:
+            old[above].add(number)
+        for above in after.routes.get(edit.nodes[0] if edit.action == "merge" and number in edit.nodes else number, ()):
+            new[above].add(number)
+    return {number for number in after.ids[1:] if old[number] != new[number]}.union(edit.ids)
+
+
+def _touched(tree: TopicTree, shape: Shape, edit: Edit) -> set[int]:
+    """The nodes that need a title: those that have changed, and those that now repeat a relative."""
+    touched = _changed(tree.shape, shape, edit)
     leads = {node.id: node.terms[0].lower() for node in tree.nodes if node.terms and node.id not in touched}
     for number in leads.keys() & shape.ids[1:]:
         if (parent := shape.routes[number][-2]) != tree[number].parent:

@@ -1,11 +1,12 @@
 """The words and phrases of a sample of documents, from which titles are made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import block_diag, csr_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,18 @@ class Terms:
     uses: csr_array
     """Documents × spellings: 1 where the document has it."""
 
+    def joined(self, others: Sequence["Terms"]) -> "Terms":
+        """With the documents of other samples. A spelling that several have counts as several forms of its term."""
+        if not others:
+            return self
+        parts = [self, *others]
+        return Terms(
+            [spelling for part in parts for spelling in part.spellings],
+            [stems for part in parts for stems in part.stems],
+            np.concatenate([part.worth for part in parts]),
+            csr_array(block_diag([part.uses for part in parts], "csr")),
+        )
+
     @cached_property
     def term_of(self) -> NDArray[np.int64]:
         """Each spelling's term."""
@@ -28,11 +41,6 @@ class Terms:
     def numbers(self) -> dict[str, int]:
         """Each term's, by its stems."""
         return {stems: number for number, stems in enumerate(dict.fromkeys(self.stems))}
-
-    @cached_property
-    def words(self) -> list[frozenset[str]]:
-        """Each term's stems."""
-        return [frozenset(stems.split(" ")) for stems in self.numbers]
 
     @cached_property
     def forms(self) -> csr_array:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import permutations
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +60,8 @@ def titled(tree: TopicTree, terms: Terms, ends: NDArray[np.integer], wanted: Col
 class _Candidates:
     """A branch's best terms."""
 
-    terms: NDArray[np.int64]
+    words: list[frozenset[str]]
+    """Each one's stems."""
     merits: Floats
     """What each is worth for each share of the branch that it covers."""
     uses: NDArray[np.float32]
@@ -96,7 +97,8 @@ class _Titler:
 
     def _picks(self, node: Node, own: _Candidates, taken: set[str], inherited: set[str], below: set[str]) -> list[str]:
         """Where its documents are too few to tell, its likeliest words follow."""
-        spellings = [*self._ranked(own, taken), *map(self._as_written, node.words)]
+        likeliest = (word for word, weight in zip(node.words, node.weights, strict=True) if weight)
+        spellings = [*self._ranked(own, taken), *map(self._as_written, likeliest)]
         picks = dict.fromkeys(map(self._key, spellings))
         by_key = {self._key(one): one for one in reversed(spellings)}
         lead = next((key for key in picks if key not in taken and key not in inherited and key not in below), None)
@@ -105,7 +107,7 @@ class _Titler:
 
     def _ranked(self, own: _Candidates, taken: set[str]) -> Iterator[str]:
         """Greedily, by the documents that each covers anew."""
-        words = [self.terms.words[term] for term in own.terms]
+        words, signatures = own.words, list(map(_signature, own.spellings))
         is_open = np.array([self._key(one) not in taken for one in own.spellings], bool)
         weights, shares = own.weights.copy(), own.uses @ own.weights
         for at in np.flatnonzero(~is_open).tolist():  # a piece of a relative's phrase is no better than the phrase
@@ -116,7 +118,7 @@ class _Titler:
         lengths, room = np.array([len(one) for one in own.spellings]), _TITLE_LENGTH
         factors = np.ones(len(words))
         for place in range(TERMS_KEPT):
-            gains = _gains(replace(own, weights=weights)) * factors * is_open
+            gains = own.merits * (own.uses @ weights) * factors * is_open
             gains *= np.where((place >= _TITLE_TERMS) | (lengths <= room), 1, _OVERLAPPING**2)
             if gains.max(initial=0) <= 0:
                 return
@@ -132,41 +134,52 @@ class _Titler:
             weights *= np.where(own.uses[best] > 0, _COVERED, 1)
             is_open &= [not (one <= words[best] or one >= words[best]) for one in words]
             if place < _TITLE_TERMS:
-                factors = factors * [_OVERLAPPING if _overlap(one, own.spellings[best]) else 1 for one in own.spellings]
+                factors = factors * [_OVERLAPPING if one.overlaps(signatures[best]) else 1 for one in signatures]
 
     def _candidates(self, node: Node, parent: Node | None, parents_rates: Floats) -> _Candidates:
         rows, terms = self._rows[node.id], self.terms
         if not len(rows):
-            return _Candidates(rows, np.zeros(0), np.zeros((0, 0), np.float32), np.zeros(0), [])
+            return _Candidates([], np.zeros(0), np.zeros((0, 0), np.float32), np.zeros(0), [])
         uses, weights = terms.pooled[rows], self._weights(node)
-        rates, count = self._rates(rows), len(rows)
+        count, sums = len(rows), weights @ uses
+        present = np.flatnonzero(sums > 0)  # a small branch has few of all the terms
+        rates = np.bincount(uses.indices, minlength=len(sums))[present] / count
 
         def outside(whole: Floats, size: int) -> Floats:
-            return np.asarray((whole * size - rates * count).clip(0) / max(size - count, 1))
+            return np.asarray((whole[present] * size - rates * count).clip(0) / max(size - count, 1))
 
         rest = outside(self._all_rates, len(self._rows[0]))
         if parent and len(self._rows[parent.id]) > count:
             rest += _SIBLINGS_WEIGHT * (outside(parents_rates, len(self._rows[parent.id])) - rest)
         # One document's words are chance.
-        inside = (weights @ uses - (1 / count if count > 3 else 0)).clip(0)
+        inside = (sums[present] - (1 / count if count > 3 else 0)).clip(0)
         lift = (inside + _RAREST_RATE) / (rest + _RAREST_RATE)
         # Style is common everywhere, so beyond its log a low lift counts against a term once more.
-        merits = np.log(lift).clip(0) * np.sqrt(lift / (lift + 3)) * self._worth
-        merits[self._is_phrase] *= _PHRASE_BONUS["parent" if self.tree.children(node) else "leaf"]
+        merits = np.log(lift).clip(0) * np.sqrt(lift / (lift + 3)) * self._worth[present]
+        merits[self._is_phrase[present]] *= _PHRASE_BONUS["parent" if self.tree.children(node) else "leaf"]
         best = np.argsort(-merits * inside, kind="stable")[:_CANDIDATES]
         best = best[merits[best] > 0]
-        forms, counts = terms.forms[best], np.bincount(terms.uses[rows].indices, minlength=len(terms.spellings))
-        commonest = (max(own, key=counts.__getitem__) for own in np.split(forms.indices, forms.indptr[1:])[:-1])
-        return _Candidates(
-            best, merits[best], uses[:, best].T.toarray(), weights, [terms.spellings[at] for at in commonest]
+        forms = self._commonest_forms(present[best], rows)
+        words, spellings = (
+            [frozenset(terms.stems[at].split(" ")) for at in forms],
+            [terms.spellings[at] for at in forms],
         )
+        return _Candidates(words, merits[best], uses[:, present[best]].T.toarray(), weights, spellings)
+
+    def _commonest_forms(self, wanted: NDArray[np.int64], rows: NDArray[np.int64]) -> list[int]:
+        """The spelling that these documents most often have for each term."""
+        used = self.terms.uses[rows].indices
+        forms, counts = np.unique(used[np.isin(self.terms.term_of[used], wanted)], return_counts=True)
+        rising = forms[np.lexsort((-forms, counts))]
+        commonest = dict(zip(self.terms.term_of[rising].tolist(), rising.tolist(), strict=True))
+        return [commonest[term] for term in wanted.tolist()]
 
     def _weights(self, node: Node) -> Floats:
         """A small child counts for more than its documents, so that a title does not speak for the largest alone."""
-        rows, weights, children = self._rows[node.id], np.ones(len(self.ends)), self.tree.children(node)
-        for own in (self._rows[child.id] for child in children):
-            weights[own] = (len(own) * len(children) / len(rows) + 0.25) ** -0.5
-        return np.asarray(weights[rows] / (weights[rows].sum() or 1))
+        rows, sizes = self._rows[node.id], np.array([len(self._rows[one.id]) for one in self.tree.children(node)], int)
+        of_children = ((sizes * len(sizes) / len(rows) + 0.25) ** -0.5).repeat(sizes)
+        weights = np.append(np.ones(len(rows) - len(of_children)), of_children)
+        return np.asarray(weights / weights.sum())
 
     def _rates(self, rows: NDArray[np.int64]) -> Floats:
         return np.bincount(self.terms.pooled[rows].indices, minlength=len(self.terms.numbers)) / max(len(rows), 1)
@@ -177,11 +190,11 @@ class _Titler:
 
     @cached_property
     def _rows(self) -> dict[int, NDArray[np.int64]]:
-        """The documents of each branch."""
+        """The documents of each branch: its own, and then each child's."""
         order = np.argsort(self.ends, kind="stable")
         ends, rows = self.ends[order], dict[int, NDArray[np.int64]]()
         for node in reversed(self.tree.nodes):
-            own = order[slice(*np.searchsorted(ends, [node.id, node.id + 1]))]
+            own = order[slice(*np.searchsorted(ends, np.array([node.id, node.id + 1], ends.dtype)))]
             rows[node.id] = np.concatenate([own, *(rows[child.id] for child in self.tree.children(node))])
         return rows
 
@@ -216,12 +229,27 @@ def _gains(candidates: _Candidates) -> Floats:
     return np.asarray(candidates.merits * (candidates.uses @ candidates.weights))
 
 
-def _overlap(one: str, other: str) -> bool:
-    """Whether two terms have words that start alike, or one is the other's acronym."""
-    ours, theirs = (re.findall(r"\w+", term.lower()) for term in (one, other))
-    if any(
-        len(short) == 1 < len(long) and short[0].removesuffix("s") in "".join(word[0] for word in long if len(word) > 3)
-        for short, long in permutations((ours, theirs))
-    ):
-        return True
-    return not {word.removesuffix("s")[:5] for word in ours}.isdisjoint(word.removesuffix("s")[:5] for word in theirs)
+class _Signature(NamedTuple):
+    openings: frozenset[str]
+    """Of a term's words."""
+    acronym: str | None
+    """What a single word may be."""
+    initials: str | None
+    """Those of a phrase."""
+
+    def overlaps(self, other: "_Signature") -> bool:
+        """Whether two terms have words that start alike, or one is the other's acronym."""
+        return not self.openings.isdisjoint(other.openings) or self._shortens(other) or other._shortens(self)
+
+    def _shortens(self, other: "_Signature") -> bool:
+        return self.acronym is not None and other.initials is not None and self.acronym in other.initials
+
+
+@lru_cache(maxsize=2**14)
+def _signature(term: str) -> _Signature:
+    words = re.findall(r"\w+", term.lower())
+    return _Signature(
+        frozenset(word.removesuffix("s")[:5] for word in words),
+        words[0].removesuffix("s") if len(words) == 1 else None,
+        "".join(word[0] for word in words if len(word) > 3) if len(words) > 1 else None,
+    )

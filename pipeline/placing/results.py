@@ -17,14 +17,16 @@ from topictree.models.metrics.novelty import Fit, HeldOut, thinned
 from topictree.models.tree.course import Course, Editing, Originals
 from topictree.models.tree.filing import Filed, Longs
 from topictree.models.tree.fitted import FittedModel, Topics
-from topictree.models.tree.making import Tally, TreeMaker
+from topictree.models.tree.making import Tally, TreeMaker, may_get_titles
 from topictree.models.tree.shape import Shape
+from topictree.models.tree.terms import Terms
 from topictree.models.tree.tree import TopicTree
 from topictree.pipeline.cluster.cluster import Cluster, sum_over
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.placing.columns import as_filed, known_tokens, tree_columns
 from topictree.pipeline.placing.outputs import Identity
 from topictree.pipeline.placing.placement import Placer, rows_at_once
+from topictree.pipeline.placing.small_nodes import Shortage, SmallNodes
 from topictree.pipeline.placing.titles import TitleSample
 from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Corpus, Shard, as_documents
@@ -56,11 +58,14 @@ class _Counts:
     keys: Keys
     ends: NDArray[np.int32]
     """Steps × the rows with those keys, from which titles are made."""
+    sizes: Longs
+    """Steps × ids: how many of all the rows end there. The tally counts documents, and these may be parts."""
 
     @staticmethod
     def add(parts: list["_Counts"]) -> "_Counts":
         tokens, tally = np.sum([one.topic_tokens for one in parts], axis=0), Tally.add([one.tally for one in parts])
-        return _Counts(tokens, tally, np.hstack([one.keys for one in parts]), np.hstack([one.ends for one in parts]))
+        keys, ends = np.hstack([one.keys for one in parts]), np.hstack([one.ends for one in parts])
+        return _Counts(tokens, tally, keys, ends, np.sum([one.sizes for one in parts], axis=0))
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,11 @@ class Results:
             cluster.call(Results._write_held_out, self)
         task = partial(light._refile, sample, start.course, start.done) if start else partial(light._place, sample)
         counts = sum_over(task, self.corpus.manifest.shards, cluster, progress, title, _Counts.add)
-        return cluster.call(partial(self._write_tree, sample, start, descriptions), counts) | {
+        shortages = cluster.call(partial(light._shortages, start), counts)
+        self._small_nodes.find_terms(shortages, self.corpus.manifest.shards, cluster, progress)
+        entries = cluster.call(partial(self._write_tree, sample, shortages, start, descriptions), counts)
+        self._small_nodes.scratch.remove()
+        return entries | {
             "placing_rules": PLACING_RULES[self.name],
             "document_settings": self.settings.model_dump(mode="json"),
             "terms": self.corpus.manifest.terms,
@@ -115,6 +124,13 @@ class Results:
     def _topics(self) -> Topics:
         return self._model()[1]
 
+    def _course(self, start: Start | None) -> Course:
+        return start.course if start else Course.of(Shape.of_model(self._topics()), self.editing)
+
+    @property
+    def _small_nodes(self) -> SmallNodes:
+        return SmallNodes(self.corpus.for_tasks(), self.draft / "titling")
+
     def _write_held_out(self) -> None:
         sizes, placer = self.corpus.manifest.split_sizes, replace(self, editing=Editing(), view=View()).placer()
         stands_in, fits = sum(sizes.values()) - sizes["train"] < _HELD_OUT_RANGE[0], list[NDArray[np.float64]]()
@@ -135,8 +151,8 @@ class Results:
         (self.draft / "documents" / shard.name).write_table(placed.documents)
         if placed.parts is not None:
             (self.draft / "parts" / shard.name).write_table(placed.parts)
-        rows, keys = sample.among(placed.documents if placed.parts is None else placed.parts, shard)
-        return _Counts(placed.topic_tokens, placed.tally, keys, placed.ends[:, rows])
+        rows = placed.documents if placed.parts is None else placed.parts
+        return self._counts(sample, shard, rows, placed.ends, placed.tally, placed.topic_tokens)
 
     def _refile(self, sample: TitleSample, course: Course, done: int, shard: Shard) -> _Counts:
         stored = (self.source / "documents" / shard.name).read_table()
@@ -144,16 +160,40 @@ class Results:
         for name, column in tree_columns(steps[-1], course.shape, self.corpus.manifest.kept_fields).items():
             stored = stored.set_column(stored.column_names.index(name), name, column)
         (self.draft / "documents" / shard.name).write_table(stored)
-        (rows, keys), tally = sample.among(stored, shard), Tally.of(steps, known_tokens(stored), course.id_count)
-        return _Counts(np.zeros(0, np.int64), tally, keys, np.array([filed.ends[rows] for filed in steps], np.int32))
+        ends = np.array([filed.ends for filed in steps], np.int32)
+        tally = Tally.of(steps, known_tokens(stored), course.id_count)
+        return self._counts(sample, shard, stored, ends, tally, np.zeros(0, np.int64))
+
+    def _counts(
+        self, sample: TitleSample, shard: Shard, rows: pa.Table, ends: NDArray[np.int32], tally: Tally, tokens: Longs
+    ) -> _Counts:
+        sampled, keys = sample.among(rows, shard)
+        self._small_nodes.note(shard, keys, ends, sampled)
+        sizes = np.array([np.bincount(own[own >= 0], minlength=tally.documents.shape[1]) for own in ends])
+        return _Counts(tokens, tally, keys[sampled], ends[:, sampled], sizes)
+
+    def _shortages(self, start: Start | None, counts: _Counts) -> list[Shortage]:
+        """For each step. Each gets documents of its own, so that titles are the same whenever the edits were made."""
+        course, done = self._course(start), start.done if start else 0
+        shapes = course.shapes[done:]
+        titled = [set(() if start else shapes[0].ids), *map(may_get_titles, shapes, shapes[1:], course.edits[done:])]
+        return list(map(Shortage.of, range(len(shapes)), shapes, titled, counts.sizes, counts.ends))
 
     def _write_tree(
-        self, sample: TitleSample, start: Start | None, descriptions: Descriptions, counts: _Counts
+        self,
+        sample: TitleSample,
+        shortages: list[Shortage],
+        start: Start | None,
+        descriptions: Descriptions,
+        counts: _Counts,
     ) -> dict[str, Any]:
-        words, topics = self.corpus.vocabulary()["word"].to_pylist(), self._topics
-        course = start.course if start else Course.of(Shape.of_model(topics()), self.editing)
+        words, topics, course = self.corpus.vocabulary()["word"].to_pylist(), self._topics, self._course(start)
         terms, ends = sample.terms(self.corpus.manifest.shards, counts.keys, counts.ends)
-        maker = TreeMaker(course, cache(lambda: self.editing.extend(topics())), words, counts.tally, terms, ends)
+
+        def for_titles(step: int) -> tuple[Terms, NDArray[np.integer]]:
+            return self._small_nodes.added_to(terms, ends[step], shortages[step])
+
+        maker = TreeMaker(course, cache(lambda: self.editing.extend(topics())), words, counts.tally, for_titles)
         if start:
             tree = start.tree
         else:

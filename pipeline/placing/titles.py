@@ -33,11 +33,10 @@ class TitleSample:
         return cls(corpus.for_tasks(), corpus.rows, shards[:enough][-1].name)
 
     def among(self, placed: pa.Table, shard: Shard) -> tuple[Longs, Keys]:
-        """The sampled rows of a shard's placed documents, or parts, and their keys."""
+        """The sampled rows of a shard's placed documents, or parts, and the keys of all."""
         keys = self._keys(placed, placed["token_count"].to_numpy())
         is_first = np.full(len(keys), self._has(shard))
-        rows = np.flatnonzero(is_sampled(keys, self.rows) if self.corpus.manifest.terms else is_first)
-        return rows, keys[rows]
+        return np.flatnonzero(is_sampled(keys, self.rows) if self.corpus.manifest.terms else is_first), keys
 
     def terms(self, shards: list[Shard], keys: Keys, ends: NDArray[np.int32]) -> tuple[Terms, NDArray[np.int32]]:
         """With the `ends` of the rows that have those keys, as steps × the terms' documents."""
@@ -50,17 +49,22 @@ class TitleSample:
         return (len(shard.name), shard.name) <= (len(self.last_shard), self.last_shard)
 
     def _words(self, shards: list[Shard]) -> tuple[Terms, Keys]:
-        from topictree.pipeline.text.phrases import single_words  # spares the client numba
-
         columns = ["id", "unknown_token_count", *BAG_COLUMNS, *[PART] * self.corpus.has_parts]
         rows = pa.concat_tables(self.corpus.read_shard(shard, columns) for shard in filter(self._has, shards))
-        documents, words = as_documents(rows), self.corpus.vocabulary()["word"].to_pylist()
-        cells = np.ones(len(documents.word_ids), np.float32), documents.word_ids, documents.word_starts
-        uses = csr_array(cells, shape=(len(rows), len(words)))
-        keys = self._keys(rows, documents.token_counts() + rows["unknown_token_count"].to_numpy())
-        return single_words(words, uses, self.corpus.manifest.tokenizer["stop_words"]), keys
+        keys = self._keys(rows, as_documents(rows).token_counts() + rows["unknown_token_count"].to_numpy())
+        return words_as_terms(self.corpus, rows), keys
 
     def _keys(self, rows: pa.Table, tokens: Longs) -> Keys:
         return keys_of(
             draw(rows["id"].to_pylist())["order"], rows[PART].to_numpy() if self.corpus.has_parts else 0, tokens
         )
+
+
+def words_as_terms(corpus: Corpus, rows: pa.Table) -> Terms:
+    """For some rows of its shards, in place of their running text."""
+    from topictree.pipeline.text.phrases import single_words  # spares the client numba
+
+    documents, words = as_documents(rows), corpus.vocabulary()["word"].to_pylist()
+    cells = np.ones(len(documents.word_ids), np.float32), documents.word_ids, documents.word_starts
+    uses = csr_array(cells, shape=(len(rows), len(words)))
+    return single_words(words, uses, corpus.manifest.tokenizer["stop_words"])

@@ -150,6 +150,29 @@ def test_the_sample_is_bounded_and_the_same_however_the_input_is_divided(english
     assert 30 < len(set(whole.table("terms.parquet")["texts"].combine_chunks().flatten().to_pylist())) < 70
 
 
+@pytest.mark.parametrize("excerpt_length", [300, 0])
+def test_subjects_that_the_sample_misses_get_titles_too(english, tmp_path, monkeypatch, excerpt_length):
+    monkeypatch.setattr(term_sample, "SAMPLED_TEXTS", 4)
+    tree = TreeLAD(sweeps=5, workers=0, out=tmp_path).fit(english, excerpt_length=excerpt_length).tree_
+    titles = title_terms(tree)
+    city, virus = ({term.removesuffix("s") for term in titles[label][:3]} for label in ("city", "virus"))
+    if excerpt_length:
+        assert (city, virus) == (
+            {"New York", "subway", "mayor"},
+            {"COVID-19", "vaccine", "Centers for Disease Control"},
+        )
+    else:
+        assert {"subway", "mayor"} <= {term.removesuffix("s") for term in tree["city"].terms[:6]}
+    assert not (tmp_path / "treelad/titling").exists()
+
+    tree.merge("city", "virus")
+    merged = [node.terms for node in tree]
+    assert {"subway", "vaccine"} <= {term.removesuffix("s") for term in tree["city"].terms}
+    tree.drop("tax")
+    tree.undo()  # places the documents anew, and follows the merge
+    assert [node.terms for node in tree] == merged
+
+
 def test_phrases_become_words_in_training_and_in_new_documents(english):
     model = NTSNTM(epochs=2, embedding_size=8).fit(english, phrases=True)
     assert {"new york", "internal revenue code", "centers for disease control"} <= set(model.vocabulary_)

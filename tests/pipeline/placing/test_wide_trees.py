@@ -111,7 +111,9 @@ def all_results(model, documents, editing, parts_in_each=1):
     placed = placer.place(as_shard(documents, parts_in_each), parts_in_each > 1)
     cells = np.ones(len(documents.word_ids), np.float32), documents.word_ids, documents.word_starts
     terms = Terms(words, words, np.ones(len(words), np.float32), csr_array(cells, shape=(len(documents), len(words))))
-    maker = TreeMaker(course, lambda: editing.extend(topics), words, placed.tally, terms, placed.ends)
+    maker = TreeMaker(
+        course, lambda: editing.extend(topics), words, placed.tally, lambda step: (terms, placed.ends[step])
+    )
     bare = TopicTree.from_topics("id", topics, placed.topic_tokens / placed.topic_tokens.sum(), words, [])
     tree = maker.edited(maker.trained(bare))
     phi = tree.word_probabilities(editing.extend(topics))
