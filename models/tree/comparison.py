@@ -1,7 +1,9 @@
 """Match the topics of two trees. Words are compared by spelling, so the vocabularies need not agree."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +12,14 @@ from scipy.sparse import csr_array
 
 from topictree.errors import InputError
 from topictree.models.core.text import counted, printable
-from topictree.models.tree.tree import Node, TopicTree
+from topictree.models.tree.tree import MOST_LINES_ON_A_SCREEN, Node, TopicTree
 
 USUAL_THRESHOLD = 0.4
 _CLEAR_FROM, _CLEAR_LEAD = 0.5, 0.15
 """A match is clear from this similarity, if no other node of the same level comes within that of it."""
+_WORTH_OF_A_LABEL, _WORTH_OF_AN_ID = 5, 20
+"""Each is more than two pairs of any lesser kind."""
+_LISTED_IF_BRIEF = 20
 
 
 @dataclass(frozen=True)
@@ -52,12 +57,21 @@ class Match:
     moved: bool
     """Its new parent is not the match of its old one."""
 
+    def __str__(self) -> str:
+        moved = ", under another parent" if self.moved else ""
+        return f"{self.new} (was [{self.old.id}], {self.old.size}; {self.similarity:.2f}{moved})"
+
 
 @dataclass(frozen=True)
 class Unmatched(Topic):
     nearest: int
     """The id of the other tree's most similar node, from which it may have split or into which it may have merged."""
     similarity: float
+
+    def line(self, other_tree: str) -> str:
+        return f"{self}" + (
+            f" (nearest: {other_tree} [{self.nearest}], {self.similarity:.2f})" if self.similarity else ""
+        )
 
 
 @dataclass(frozen=True)
@@ -105,39 +119,50 @@ class Comparison:
     agreement: SharedDocuments | None = None
     """None only where bare trees were compared."""
 
-    def as_text(self) -> str:
-        lines = [f"{len(self.stayed)} stayed, {len(self.appeared)} appeared, {len(self.vanished)} vanished."]
+    def as_text(self, is_brief: bool = False) -> str:
+        """If brief, a comparison that would fill many screens lists only the largest topics of each kind."""
+        stayed = [match.new for match in self.stayed]
+        kinds: dict[str, Sequence[Topic]] = {"stayed": stayed, "appeared": self.appeared, "vanished": self.vanished}
+        lines = [", ".join(f"{len(topics)} {kind}" for kind, topics in kinds.items()) + "."]
+        is_long = sum(map(len, kinds.values())) > MOST_LINES_ON_A_SCREEN
+        levels = {kind: Counter(topic.level for topic in topics) for kind, topics in kinds.items()}
+        for level in sorted(set().union(*levels.values()) - {0}) if is_long else ():
+            lines.append(f"  level {level}: " + ", ".join(f"{own[level]} {kind}" for kind, own in levels.items()))
         lines += self.agreement.lines() if self.agreement else []
-        for title, topics, other in (("Appeared", self.appeared, "old"), ("Vanished", self.vanished, "new")):
-            lines += ["", f"{title}:"] if topics else []
-            for topic in topics:
-                near = f" (nearest: {other} [{topic.nearest}], {topic.similarity:.2f})" if topic.similarity else ""
-                lines.append(f"  {topic}{near}")
-        lines += ["", "Stayed:"]
-        for match in self.stayed:
-            moved = ", under another parent" if match.moved else ""
-            was = f"was [{match.old.id}], {match.old.size}"
-            lines.append(f"  {match.new} ({was}; {match.similarity:.2f}{moved})")
+        for title, entries in (
+            ("Appeared", [topic.line("old") for topic in self.appeared]),
+            ("Vanished", [topic.line("new") for topic in self.vanished]),
+            ("Stayed", list(map(str, self.stayed))),
+        ):
+            if is_brief and is_long and (rest := entries[_LISTED_IF_BRIEF:]):
+                entries[_LISTED_IF_BRIEF:] = [f"… and {len(rest):,} more"]
+            lines += ["", f"{title}:", *(f"  {entry}" for entry in entries)] if entries else []
         return "\n".join(map(printable, lines))
 
-    __repr__ = as_text
+    def __str__(self) -> str:
+        return self.as_text()
+
+    def __repr__(self) -> str:
+        return self.as_text(is_brief=True)
 
 
 def compare_trees(old: TopicTree, new: TopicTree, threshold: float = USUAL_THRESHOLD) -> Comparison:
-    """The roots match, and so do equal labels. Nodes without labels are paired for the greatest total similarity."""
+    """Nodes are paired by their ids if the model is the same, then by their labels, and then by their words."""
     if not 0 < threshold <= 1:
         raise InputError(f"The threshold cannot be {threshold}: it must be above 0 and at most 1.")
     similarity = _similarities(old, new)
-    by_label = {node.label: row for row, node in enumerate(new.nodes) if row and node.label is not None}
-    partner = {0: 0} | {
-        row: by_label[node.label] for row, node in enumerate(old.nodes) if row and node.label in by_label
-    }
-    rows, columns = (np.flatnonzero([node.label is None for node in tree.nodes[1:]]) + 1 for tree in (old, new))
-    free = similarity[np.ix_(rows, columns)]
     # Squared, so that one close match is not given up for two loose ones.
-    for row, column in zip(*linear_sum_assignment(np.where(free >= threshold, free**2, 0), maximize=True), strict=True):
-        if free[row, column] >= threshold:
-            partner[int(rows[row])] = int(columns[column])
+    worth = np.where(similarity >= threshold, similarity**2, 0)
+    had_label, has_label = ([node.label is not None for node in tree.nodes] for tree in (old, new))
+    share_a_label = _alike(old, new, "label")
+    worth[np.outer(had_label, has_label) & ~share_a_label] = 0
+    # A title is of a whole branch, so it can stay while the node's own words change.
+    worth[_alike(old, new, "heading")] += threshold**2
+    worth[share_a_label] += _WORTH_OF_A_LABEL
+    if old.model_id == new.model_id:
+        worth[_alike(old, new, "id")] += _WORTH_OF_AN_ID
+    rows, columns = (own + 1 for own in linear_sum_assignment(worth[1:, 1:], maximize=True))
+    partner = {0: 0} | {int(row): int(column) for row, column in zip(rows, columns, strict=True) if worth[row, column]}
 
     stayed = []
     for before, after in partner.items():
@@ -162,9 +187,20 @@ def clear_matches(old: TopicTree, new: TopicTree) -> dict[int, int]:
         rival = max(
             np.delete(similarity[row], column).max(initial=0), np.delete(similarity[:, column], row).max(initial=0)
         )
-        if not row or match.old.label is not None or similarity[row, column] >= max(_CLEAR_FROM, rival + _CLEAR_LEAD):
+        has_label = match.old.label is not None and match.old.label == match.new.label
+        if not row or has_label or similarity[row, column] >= max(_CLEAR_FROM, rival + _CLEAR_LEAD):
             matches[match.old.id] = match.new.id
     return matches
+
+
+def _alike(old: TopicTree, new: TopicTree, attribute: str) -> NDArray[np.bool_]:
+    """Old nodes × new ones: whether both have it, and the same."""
+    numbers: dict[Any, int] = {None: 0}
+    olds, news = (
+        np.array([numbers.setdefault(getattr(node, attribute), len(numbers)) for node in tree.nodes])
+        for tree in (old, new)
+    )
+    return np.asarray((olds[:, None] == news) & (news > 0))
 
 
 def _similarities(old: TopicTree, new: TopicTree) -> NDArray[np.float64]:

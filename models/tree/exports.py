@@ -61,10 +61,9 @@ EXPORTS: dict[str, Callable[[TopicTree], str]] = {"json": to_json, "csv": to_csv
 
 def to_html(tree: TopicTree) -> str:
     """A collapsible outline for notebooks. A large tree shows as many whole levels as stay quick."""
-    depth = sorted(node.level for node in tree.nodes)[: _MOST_NOTEBOOK_ROWS + 1][-1]
-    depth = max(depth - (len(tree.nodes) > _MOST_NOTEBOOK_ROWS), 1)
+    depth = tree.depth_within(_MOST_NOTEBOOK_ROWS, tree.root)
     rendered: dict[int, str] = {}
-    for node in reversed([node for node in tree.nodes if node.level <= depth]):
+    for node in reversed([node for node in tree.nodes if depth is None or node.level <= depth]):
         below = "".join(rendered.pop(child.id, "") for child in tree.children(node))
         rendered[node.id] = _html_branch(tree, node, below)
     # The classes keep MathJax from reading a pair of dollar signs as a formula.

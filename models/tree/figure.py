@@ -2,13 +2,14 @@
 
 import textwrap
 import warnings
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 from rich.cells import cell_len
 
 from topictree.errors import Cure, InputError, Option
-from topictree.models.core.text import printable
+from topictree.models.core.text import counted, printable
 from topictree.models.tree.canvas import Canvas
 from topictree.models.tree.tree import Node, TopicTree
 
@@ -61,26 +62,32 @@ def draw_tree(tree: TopicTree, top: Node, depth: int | None) -> Canvas:
     with warnings.catch_warnings(action="ignore"):  # of characters that only the reader's fonts have
         widths = {key: _width(text.get_text(), text.get_window_extent().width) for key, text in texts.items()}
 
-    starts = [float(_MARGIN)]
+    starts, reaches = [float(_MARGIN)], defaultdict[int, float](float)
     for level in range(top.level, max(one.node.level for one in labels)):
-        starts.append(
-            starts[-1] + max(widths[id(one)] for one in labels if one.node.level == level and one.children) + _CURVE
-        )
+        parents = [one for one in labels if one.node.level == level and one.children]
+        tallest = max(one.children[-1].y - one.children[0].y for one in parents)
+        reaches[level] = min(max(_CURVE, tallest / 5), 4 * _CURVE)  # steep ribbons would run into one another
+        starts.append(starts[-1] + max(widths[id(one)] for one in parents) + reaches[level])
     largest = max((_size(tree, child.node) for child in root.children), default=0) or 1
     colours = {
         id(one): _COLOURS[rank % len(_COLOURS)] for rank, child in enumerate(root.children) for one in child.all()
     }
+    codes = [Path.MOVETO, Path.LINETO, *[Path.CURVE4] * 3, Path.LINETO, *[Path.CURVE4] * 3, Path.LINETO]
     for label in labels:
         start = starts[label.node.level - top.level]
         texts[id(label)].set_x(start)
-        thicknesses = [max(_THICKEST * _size(tree, child.node) / largest, 0.8) for child in label.children]
-        edge = label.y - sum(thicknesses) / 2
+        thicknesses = [max(_THICKEST * _size(tree, child.node) / largest, 0.3) for child in label.children]
+        edge, reach = label.y - sum(thicknesses) / 2, reaches[label.node.level]
         for child, thickness in zip(label.children, thicknesses, strict=True):  # they leave side by side
             left, right = start + widths[id(label)] + 6, starts[child.node.level - top.level] - 6
-            bend, middle, y, edge = right - _CURVE + 12, right - _CURVE / 2 + 6, edge + thickness / 2, edge + thickness
-            points = [(left, y), (bend, y), (middle, y), (middle, child.y), (right, child.y)]
-            curve = Path(points, [Path.MOVETO, Path.LINETO, *[Path.CURVE4] * 3])
-            axes.add_patch(PathPatch(curve, fill=False, edgecolor=colours[id(child)], linewidth=thickness, alpha=0.65))
+            bend, middle = right - reach + 12, right - reach / 2 + 6
+            upper, lower = (
+                [(left, y), (bend, y), (middle, y), (middle, end), (right, end)]
+                for y, end in ((edge, child.y - thickness / 2), (edge + thickness, child.y + thickness / 2))
+            )
+            ribbon = Path([*upper, *lower[::-1]], codes)
+            axes.add_artist(PathPatch(ribbon, color=colours[id(child)], linewidth=0.5, alpha=0.65))
+            edge += thickness
     width = max(starts[one.node.level - top.level] + widths[id(one)] for one in labels) + _MARGIN
     figure.set_size_inches(width / 72, height / 72)
     axes.set(xlim=(0, width), ylim=(height, 0))
@@ -108,6 +115,8 @@ def _label(tree: TopicTree, node: Node, depth: int) -> _Label:
     children = [_label(tree, child, depth - 1) for child in tree.children(node)] if depth else []
     heading = printable(node.heading if node.parent is not None or node.name else "All documents")
     size = f"{tree.branch_share(node):.1%}" if node.documents is None else f"{node.documents:,}"
+    if hidden := 0 if children else len(tree.children(node)):
+        size += f"; {counted(hidden, 'subtopic')}"
     cells = _PARENT_CELLS if children else _LEAF_CELLS
     lines = textwrap.wrap(f"{heading} ({size})", max(cells * len(heading) // max(cell_len(heading), 1), 12))
     return _Label(node, "\n".join(lines), children)

@@ -20,6 +20,8 @@ from topictree.models.tree.shape import Shape
 
 FORMAT = 2
 WORDS_KEPT = 30
+MOST_LINES_ON_A_SCREEN = 200
+"""A terminal or a notebook gets a summary of what would be longer. A pipe or a file gets all."""
 _KINDS = ("id", "name", "label", "title")
 _MEANINGS_SHOWN = 4
 
@@ -214,6 +216,11 @@ class TopicTree:
             for child in reversed(children):
                 elbow, rail = ("└── ", "    ") if child is children[-1] else ("├── ", "│   ")
                 waiting.append((child, indent + elbow, indent + rail))
+
+    def depth_within(self, lines: int, top: Node) -> int | None:
+        """How many whole levels below `top` an outline of that length holds, but at least one. None if it holds all."""
+        levels = sorted(self[number].level - top.level for number in self.shape.branch(top.id))
+        return max(levels[lines] - 1, 1) if len(levels) > lines and levels[-1] > 1 else None
 
     def _tag(self, node: Node) -> str:
         return f"[{node.id}] " + (f"{self.branch_share(node):.1%} " if node.documents is None else "")

@@ -17,7 +17,7 @@ from topictree.pipeline.placing.columns import ends_of, kept_fields, ours
 from topictree.pipeline.run_folder.exporting import refuse_run_file, require_replaceable, writing_output
 from topictree.pipeline.storage.location import Location
 
-_CSV_ROWS_AT_ONCE = 4096
+_CSV_ROWS_AT_ONCE = 16_384
 
 
 def categorised(placed: pa.Table, tree: TopicTree, scores: dict[str, Any] | None = None) -> pa.Table:
@@ -66,10 +66,22 @@ def _parquet(content: IO[bytes], schema: pa.Schema) -> Iterator[Any]:
 def _csv(content: IO[bytes], schema: pa.Schema) -> Iterator[Any]:
     def write(table: pa.Table) -> None:
         for batch in table.to_batches(_CSV_ROWS_AT_ONCE):
-            content.write(as_csv(map(shown, zip(*map(_cells, batch.columns), strict=True))).encode())
+            content.write(
+                "".join(f"{','.join(row)}\r\n" for row in zip(*map(_spelt, batch.columns), strict=True)).encode()
+            )
 
     content.write(as_csv([shown(schema.names)]).encode("utf-8-sig"))  # without the mark, Excel misreads UTF-8
     yield write
+
+
+def _spelt(column: pa.Array) -> list[str]:
+    """As CSV cells. Titles, groups and shares repeat so much that each value is spelt only once."""
+    rows = np.arange(len(column))
+    if pa.types.is_string(column.type) or column.type in (pa.int64(), pa.float64(), pa.date32()):
+        numbered = column.dictionary_encode(null_encoding="encode")
+        column, rows = numbered.dictionary, numbered.indices.to_numpy()
+    lines = as_csv(zip(shown(_cells(column)))).split("\r\n")  # `shown` leaves no carriage return in a cell
+    return list(np.array(lines, object)[rows])
 
 
 def _cells(column: pa.Array) -> list[Any]:

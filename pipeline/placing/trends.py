@@ -80,9 +80,10 @@ class Trends:
     def sizes(self) -> NDArray[np.int64]:
         return np.asarray(np.rint(self.documents[0]), np.int64)
 
-    def shares(self) -> tuple[Floats, Floats, Floats]:
-        """With the ends of Wilson's (1927) interval, for as many trials as a group has whole documents."""
-        shares, spread = (self.documents / self.sizes).clip(0, 1), _Z**2 / self.sizes
+    def shares(self, rows: list[int] | None = None) -> tuple[Floats, Floats, Floats]:
+        """Of all nodes or some, with the ends of Wilson's (1927) interval. Each whole document is a trial."""
+        documents = self.documents if rows is None else self.documents[rows]
+        shares, spread = (documents / self.sizes).clip(0, 1), _Z**2 / self.sizes
         middle = (shares + spread / 2) / (1 + spread)
         half = np.sqrt(spread * shares * (1 - shares) + spread**2 / 4) / (1 + spread)
         return shares, np.minimum((middle - half).clip(0), shares), np.maximum((middle + half).clip(max=1), shares)
@@ -103,8 +104,8 @@ class Trends:
             "documents": documents if (self.documents % 1).any() else documents.astype(np.int64),
             "group_documents": np.tile(self.sizes, len(rows)),
             **{
-                name: own[rows].ravel()
-                for name, own in zip(("share", "share_low", "share_high"), self.shares(), strict=True)
+                name: own.ravel()
+                for name, own in zip(("share", "share_low", "share_high"), self.shares(rows), strict=True)
             },
         }
         return pa.table(dict(zip(of_nodes.column_names, of_nodes.take(nodes).columns, strict=True)) | figures)

@@ -20,8 +20,10 @@ _DAY_AND_MONTH = re.compile(r"(?<![\w:./-])(\d\d?)([-/ ]|\. ?)(\d\d?)\2(\d{4}|\d
 _FULL_YEAR_OR_MONTH_NAME = re.compile(r"\d{4}|[A-Za-z]{3}.*\d\d|\d[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d")
 """Or three numbers. dateutil would also read the range 10-50 and the version 1.2.3."""
 _CLOCK = re.compile(r"(?<![\d:+-])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?![\d:])")
-_BESIDE_AN_OFFSET = re.compile(r"(GMT|UTC)(?=[+-]\d)|(?<=[+-]\d{4}) [A-Z]{3,5}$| \([^()]*\)$")
+_BESIDE_AN_OFFSET = re.compile(r"(GMT|UTC)(?=[+-]\d)|(?<=[+-]\d{4}) [A-Z]{3,5}$| \([^()]*\)$|\[[\w/]+\]$")
 """dateutil takes GMT+2 for two hours behind, as POSIX does, but JavaScript and people mean ahead."""
+_COLON_BEFORE_THE_TIME = re.compile(r"([A-Za-z]{3}/?\d{4}):")
+"""As web servers and SAS write it."""
 _ZONES = {
     **{"EDT": -4, "EST": -5, "CDT": -5, "CST": -6, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8, "HST": -10},
     **{"BST": 1, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9},
@@ -90,7 +92,7 @@ def read_date(text: str, is_end: bool = False) -> WrittenDate | None:
             return WrittenDate(text, moment := _seconds(datetime.fromisoformat(text)), moment)
     if len(spelt) > _LONGEST or not _FULL_YEAR_OR_MONTH_NAME.search(spelt):
         return None
-    later = 0.0
+    spelt, later = _COLON_BEFORE_THE_TIME.sub(r"\1 ", spelt), 0.0
     if not is_end and (clock := _CLOCK.search(spelt)):  # dateutil is slow, so it reads each half of a day only once
         half, hour = divmod(int(clock[1]), 12)
         spelt = f"{spelt[: clock.start()]}{12 * half:02}:00{spelt[clock.end() :]}"

@@ -10,7 +10,7 @@ from topictree.api.backend import Backend, FittedRun, Path, in_python, warn
 from topictree.api.editing import Editable, NodeKey, key_of
 from topictree.errors import InputError
 from topictree.models.tree import exports
-from topictree.models.tree.tree import Node, TopicTree, as_typed
+from topictree.models.tree.tree import MOST_LINES_ON_A_SCREEN, Node, TopicTree, as_typed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -223,15 +223,16 @@ class Tree(Editable):
         *,
         every: str | float | None = None,
         node: NodeKey | None = None,
+        depth: int | None = None,
         overwrite: bool = False,
     ) -> "DataFrame":
         """Each node's documents and share in each period or group of a kept field. `out` is a table or a picture."""
         from topictree.pipeline.stages.trends.trends import trends
 
-        run, width = self._fitted_run.run, None if every is None else str(every)
+        run, model, width = self._fitted_run.run, self._current_model, None if every is None else str(every)
         top, file = None if node is None else key_of(node), None if out is None else run.locate(os.fspath(out))
         with self._fitted_run.cluster_for_a_pass(self._backend) as cluster:
-            table = trends(run, self._current_model, by, width, top, file, overwrite, cluster, self._backend.progress())
+            table = trends(run, model, by, width, top, depth, file, overwrite, cluster, self._backend.progress())
         return table.to_pandas()
 
     def outline(self, words: int | None = None, depth: int | None = None, node: NodeKey = 0) -> str:
@@ -273,8 +274,11 @@ class Tree(Editable):
             export_tree(self._tree, self._fitted_run.run.locate(os.fspath(path)), kind, overwrite)
         return exports.EXPORTS[kind](self._tree)
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return self.outline()
+
+    def __repr__(self) -> str:
+        return self.outline(depth=self._tree.depth_within(MOST_LINES_ON_A_SCREEN, self.root))
 
     def _repr_html_(self) -> str:
         return exports.to_html(self._tree)

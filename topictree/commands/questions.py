@@ -106,6 +106,9 @@ def trends(
     ] = None,
     model: OneModel = None,
     node: NodeOption = None,
+    depth: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="A table's levels below its first node.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write each node's documents and share in each period or group, with 95% intervals."""
@@ -116,5 +119,5 @@ def trends(
     run = flags.open_to_read(folder)
     stored, file = StoredModel.choose(run.folder, model), run.locate(out)
     with flags.cluster_for(stored) as cluster:
-        table = trends(run, stored, by, every, node, file, overwrite, cluster, show_progress())
+        table = trends(run, stored, by, every, node, depth, file, overwrite, cluster, show_progress())
     flags.print(_Written(str(file), None if is_picture(file) else len(table)))

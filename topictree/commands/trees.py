@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,6 +50,7 @@ def print_trees(
     node: str | None = None,
     as_json: bool = False,
 ) -> None:
+    from topictree.models.tree.tree import MOST_LINES_ON_A_SCREEN
     from topictree.pipeline.run_folder.model import StoredModel
 
     stored = StoredModel.open_some(run.folder, model) if node is None else [StoredModel.choose(run.folder, model)]
@@ -58,11 +60,17 @@ def print_trees(
     trees = {one.manifest.model: one.tree() for one in stored}
     if as_json:
         print(json.dumps({name: tree.to_json() for name, tree in trees.items()}, indent=2))
-    else:
-        top = 0 if node is None else node
-        width = shutil.get_terminal_size((0, 0)).columns or None  # a pipe or a file has none
-        outlines = {name: tree.outline(words, depth, tree.find(top), width) for name, tree in trees.items()}
-        print("\n\n".join("\n".join([name, *lines]) for name, lines in outlines.items()))
+        return
+    width, texts, is_cut = shutil.get_terminal_size((0, 0)).columns or None, [], False  # a pipe or a file has no width
+    for name, tree in trees.items():
+        top, levels = tree.find(0 if node is None else node), depth
+        if depth is None and sys.stdout.isatty():
+            levels = tree.depth_within(MOST_LINES_ON_A_SCREEN, top)
+        texts.append("\n".join([name, *tree.outline(words, levels, top, width)]))
+        is_cut |= levels != depth
+    print("\n\n".join(texts))
+    if is_cut:
+        show_progress().note("For the levels below, give `show` a --node or a --depth, or send its output to a file.")
 
 
 def export(
@@ -145,7 +153,7 @@ def compare(
     if as_json:
         print(json.dumps({name: asdict(comparison) for name, comparison in comparisons.items()}, indent=2))
     else:
-        print("\n\n".join(f"{name}: {comparison.as_text()}" for name, comparison in comparisons.items()))
+        print("\n\n".join(f"{name}: {one.as_text(sys.stdout.isatty())}" for name, one in comparisons.items()))
 
 
 def restore(folder: RunFolder, model: OneModel = None, config: Config = None, overrides: Overrides = None) -> None:

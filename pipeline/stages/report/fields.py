@@ -13,7 +13,7 @@ from topictree.pipeline.placing.trends import Trends, UngroupedError
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.storage.location import Location
 
-_SCALE = 10_000
+_SCALE = 1_000_000
 """The ends of intervals are whole numbers out of this, which take few characters."""
 _LABEL_LENGTH = 80
 _CATEGORIES_OF_A_TREE = 60_000

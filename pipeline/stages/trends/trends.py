@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from topictree.errors import InputError
+from topictree.errors import Cure, InputError, Option
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.placing.table import require_table_file, write_tables
@@ -19,14 +19,17 @@ def trends(
     field: str,
     every: str | None,
     node: int | str | None,
+    depth: int | None,
     out: Location | None,
     overwrite: bool,
     cluster: Cluster,
     progress: Progress,
 ) -> pa.Table:
-    """For a node's whole branch. A picture shows its children."""
+    """For a node's branch, down to `depth` levels below it. A picture shows its children."""
     tree, draws = model.tree(), out is not None and is_picture(out)
     top = tree.root if node is None else tree.find(node)
+    if depth is not None and (depth < 0 or draws):
+        raise InputError("Only a table takes a depth, of 0 or more.", Cure("Leave out {}.", Option("depth")))
     if out is not None:
         if not draws and out.ending not in ("csv", "parquet"):
             raise InputError(
@@ -37,7 +40,8 @@ def trends(
         cluster.require_visible(model.folder)
         counted = Trends.count(model, tree, field, every, draws, cluster, progress)
     model.require_current()
-    table = counted.table(tree, [tree.rows[number] for number in tree.shape.branch(top.id)])
+    shown = (one for one in tree.shape.branch(top.id) if depth is None or tree[one].level - top.level <= depth)
+    table = counted.table(tree, [tree.rows[number] for number in shown])
     if out is not None and draws:
         from topictree.pipeline.stages.trends.plot import plot
 

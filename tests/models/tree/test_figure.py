@@ -32,6 +32,11 @@ def test_every_title_is_whole_inside_the_figure_and_clear_of_the_others(label):
     assert f"{label} (999)".replace(" ", "") in "".join(texts_in(figure._repr_svg_())).replace(" ", "")
 
 
+def test_a_node_says_how_many_children_are_left_out():
+    tree = tree_of()
+    assert texts_in(draw_tree(tree, tree.root, 1)._repr_svg_())[1:] == ["Sport (60.0%; 2 subtopics)", "c a b (30.0%)"]
+
+
 def test_a_character_without_a_font_is_refused_unless_the_reader_brings_one():
     if not fonts_for(["𪚥"])[1]:
         pytest.skip("This machine has a font even for that.")

@@ -41,6 +41,8 @@ WITH_TIMES = [
     in_zone(2, "%a %b %d %Y %H:%M:%S GMT%z (Central European Summer Time)"),
     in_zone(9, "%Y-%m-%d %H:%M:%S.123456789 %z JST"),
     in_zone(10, "%d %b %Y %H:%M AEST"),
+    in_zone(2, "%d/%b/%Y:%H:%M:%S %z"),
+    in_zone(2, "%Y-%m-%dT%H:%M%z[Europe/Paris]"),
     datetime.ctime,
     lambda one: int(one.timestamp()),
     lambda one: str(int(one.timestamp())),

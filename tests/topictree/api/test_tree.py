@@ -125,7 +125,7 @@ def test_names_follow_their_topics_and_never_pass_to_a_new_model_by_id(saved, tm
     assert {node.label: node.name for node in Tree.load(tmp_path / "next") if node.name} == {"n01": "Kept"}
     assert len(old.compare(new.tree_).stayed) == 12
 
-    TreeLAD(sweeps=2, out=saved).fit(saved)
+    TreeLAD(sweeps=2, out=saved).fit(saved, overwrite=True)
     assert not any(node.name for node in Tree.load(saved))
     assert "Gone" in next(saved.glob("treelad/names-*.csv")).read_text()
 

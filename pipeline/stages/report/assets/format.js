@@ -8,8 +8,8 @@ const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const clamp = (number, least, most) => Math.max(least, Math.min(number, most));
 
 function percent(share) {
-  if (share > 0 && share < 0.0001) return "<0.01%";
-  return `${(100 * share).toFixed(share >= 0.0995 || share === 0 ? 0 : share >= 0.00095 ? 1 : 2)}%`;
+  if (share > 0 && share < 0.00001) return "<0.001%";
+  return `${(100 * share).toFixed(share >= 0.0995 || share === 0 ? 0 : share >= 0.00095 ? 1 : 3)}%`;
 }
 
 function figure(value) {

@@ -100,6 +100,22 @@ def test_a_plot_names_the_top_branches_in_plain_text(model, tmp_path, field):
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_table_may_stop_at_a_depth(model):
+    whole = model.tree_.trends("year")
+    assert model.tree_.trends("year", depth=1).equals(whole[whole["level"] <= 1].reset_index(drop=True))
+    assert set(model.tree_.trends("year", node="n0", depth=0)["title"]) == {"n0"}
+
+
+def test_a_branchs_plot_shows_its_own_categories_and_says_that_it_leaves_others_out(tmp_path):
+    frame = pd.DataFrame(planted_records(180))
+    frame["desk"] = [f"{leaf}-{row % (20 if leaf == 'n22' else 3)}" for row, leaf in enumerate(frame["leaf"])]
+    tree = TreeLAD(sweeps=5).fit(frame, tokenizer="whitespace", keep_fields=["desk"]).tree_
+    tree.trends("desk", tmp_path / "plot.svg", node="n22")
+    texts = "\n".join(ElementTree.parse(tmp_path / "plot.svg").getroot().itertext())
+    assert all(f"{desk} (" in texts for desk in frame["desk"][frame["leaf"] == "n22"])
+    assert f"The 20 largest of {frame['desk'].nunique()} categories" in texts
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
