@@ -1,29 +1,28 @@
-"""How well a document fits a model's topics, and how that compares with held-out documents of about its length."""
+"""How well a document fits a model's topics, and how that compares with other documents of about its length."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from topictree.models.core.arrays import scrambled
 from topictree.models.core.documents import Documents
 from topictree.models.core.matrices import Rows, as_sparse
+from topictree.models.metrics.peers import WORST_FIT, Floats, Longs, Peers
 from topictree.models.tree.fitted import FittedModel, Topics
 
 _TOPICS = 6
 """Only a document's heaviest are asked, so that a jumble of subjects fits badly."""
 _GAIN_WEIGHT = 1.5
-_WORST_FIT = -1000.0
-"""Of a document with no known word."""
-_PEERS = 400
 _THINNED_DOCUMENTS = 400
-_ROUNDING = 1e-6
-"""Fits this close are equal, so that copies of a text tie on any processor."""
+_SHORTEST = 0.05
+"""Below the lengths of this share of the documents, thinned ones help out."""
+FEWEST_PEERS = 3
 
-Floats = NDArray[np.float64]
-Longs = NDArray[np.int64]
+Marks = NDArray[np.uint32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +35,11 @@ class Fit:
     def of_model(cls, topics: Topics, word_counts: Longs) -> Self:
         return cls(Rows.of(topics.word_probabilities), (word_counts + 1) / (word_counts + 1).sum())
 
-    def of(self, documents: Documents, unknown: Longs, weights: csr_array) -> Floats:
+    def of(self, documents: Documents, unknown: Longs, weights: csr_array, longest: float = np.inf) -> Floats:
         """The mean over its words of their log probability, and of their log gain over the corpus's frequencies.
 
         The first finds odd words, and the second usual words in odd company. An unknown word counts as the rarest.
+        Repeats count for less, so a text fits worse as it grows. Beyond `longest` tokens, its counts are scaled down.
         """
         from topictree.models.tree.kernels import heaviest, word_likelihoods  # spares the client numba
 
@@ -48,46 +48,85 @@ class Fit:
             self.usual[documents.word_ids],
         )
         likely = usual / 100 + word_likelihoods(documents, heaviest(weights, _TOPICS), self.topics)
-        presence, absence = np.log1p(documents.counts), unknown * np.log(2)
+        scales = np.minimum(longest / np.maximum(documents.token_counts() + unknown, 1), 1)
+        counts = documents.counts * scales[owners]
+        presence, absence = np.minimum(np.log1p(counts), counts * np.log(2)), unknown * scales * np.log(2)
         known = np.bincount(owners, presence * (np.log(likely) + _GAIN_WEIGHT * np.log(likely / usual)), len(documents))
         total = known + absence * (np.log(self.usual.min()) - _GAIN_WEIGHT)
         size = np.bincount(owners, presence, len(documents))
-        return np.where(size > 0, total / np.maximum(size + absence, 1e-9), _WORST_FIT)
+        return np.where(size > 0, total / np.maximum(size + absence, 1e-9), WORST_FIT)
 
     def measure(self, model: FittedModel, documents: Documents, unknown: Longs) -> Floats:
-        """The length and the fit of each document that has a token, in two columns."""
-        known, fits = documents.token_counts(), self.of(documents, unknown, as_sparse(model.place(documents).weights))
-        return np.asarray(np.column_stack([known + unknown, fits])[known + unknown > 0])
+        return measures(documents, unknown, self.of(documents, unknown, as_sparse(model.place(documents).weights)))
+
+
+def marks_of(documents: Documents, unknown: Longs) -> Marks:
+    """A hash of all that a model sees of each. Stored models rely on these values."""
+    return (scrambled(documents.hashes()[0] + unknown.astype(np.uint64)) >> 32).astype(np.uint32)
+
+
+def measures(documents: Documents, unknown: Longs, fits: Floats) -> Floats:
+    """The length, the fit and the mark of each document, in three columns."""
+    return np.column_stack([documents.token_counts() + unknown, fits, marks_of(documents, unknown)])
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
-    lengths: Longs
-    """In tokens, ascending."""
-    fits: Floats
+class Standard:
+    """What fits are compared with. A model fits its training documents better, so those have peers of their own."""
+
+    new: Peers
+    trained: Peers | None = None
+    """Models of version 0.2 lack these, and scale no counts."""
+    marks: Marks = field(default_factory=lambda: np.zeros(0, np.uint32))
+    """Of the training documents, ascending."""
 
     @classmethod
-    def of(cls, measured: Floats) -> Self:
-        order = np.argsort(measured[:, 0], kind="stable")
-        return cls(measured[order, 0].astype(np.int64), measured[order, 1])
+    def of(cls, of_new: Floats, of_thinned: Floats, of_trained: Floats, marks: Marks, longest_part: float) -> Self:
+        """From `measures`. A copy of a training document tells nothing of new ones, unless there are only copies."""
+        of_new, of_thinned, of_trained = (own[own[:, 0] > 0] for own in (of_new, of_thinned, of_trained))
+        is_new = ~_is_among(of_new[:, 2], marks)
+        of_new = of_new[is_new] if is_new.sum() >= FEWEST_PEERS else np.vstack([of_new, of_trained])
+        samples = of_new, np.vstack([of_new, of_thinned]), of_trained
+        new, short, trained = (_peers_like(own, longest_part) for own in samples)
+        return cls(new.with_shorter(short, np.quantile(of_new[:, 0], _SHORTEST, method="lower")), trained, marks)
 
-    def novelties(self, lengths: Longs, fits: Floats) -> Floats:
-        """For each document, the share of those nearest to it in length that fit better. Short ones vary more."""
-        peers, novelties = min(_PEERS, len(self.lengths)), np.empty(len(fits))
-        starts, ends = (np.searchsorted(self.lengths, lengths, side) for side in ("left", "right"))
-        firsts = ((starts + ends - peers) // 2).clip(0, len(self.lengths) - peers)
-        windows = np.column_stack([np.minimum(firsts, starts), np.maximum(firsts + peers, ends)])
-        distinct, window_of = np.unique(windows, axis=0, return_inverse=True)
-        for number, (first, end) in enumerate(distinct):
-            ranked, rows = np.sort(self.fits[first:end]), np.flatnonzero(window_of == number)
-            below = sum(np.searchsorted(ranked, fits[rows] + margin) for margin in (-_ROUNDING, _ROUNDING)) / 2
-            novelties[rows] = 1 - below / len(ranked)
+    @property
+    def longest(self) -> float:
+        return np.inf if self.trained is None else int(max(self.new.lengths[-1], self.trained.lengths[-1]))
+
+    def novelties(self, measured: Floats) -> Floats:
+        lengths, fits, is_trained = (
+            measured[:, 0].astype(np.int64),
+            measured[:, 1],
+            _is_among(measured[:, 2], self.marks),
+        )
+        novelties = np.empty(len(measured))
+        for peers, rows in ((self.new, ~is_trained), (self.trained or self.new, is_trained)):
+            novelties[rows] = peers.novelties(lengths[rows], fits[rows])
         return novelties
+
+
+def _peers_like(measured: Floats, longest_part: float) -> Peers:
+    """A document of several parts fits worse than each does alone, and the parts would outnumber such documents."""
+    lengths, fits = measured[:, 0].astype(np.int64), measured[:, 1]
+    is_joined = lengths > longest_part
+    if is_joined.sum() < FEWEST_PEERS:
+        return Peers.like(lengths, fits)
+    parts, joined = (Peers.like(lengths[rows], fits[rows]) for rows in (~is_joined, is_joined))
+    # Any length above the longest part's must find only joined documents beside it.
+    first = joined.lengths == joined.lengths[0]
+    edge = Peers(np.full(first.sum(), int(longest_part) + 1), joined.fits[first])
+    return joined.with_shorter(edge.with_shorter(parts, edge.lengths[0]), joined.lengths[0])
+
+
+def _is_among(wanted: Floats, marks: Marks) -> NDArray[np.bool_]:
+    own = wanted.astype(np.uint32)
+    return np.searchsorted(marks, own, "right") > np.searchsorted(marks, own)
 
 
 def thinned(documents: Documents, unknown: Longs) -> Iterator[tuple[Documents, Longs]]:
     """Random parts of some documents, of lengths that few documents have, so that a short new one has peers too."""
-    rng, length = np.random.default_rng(0), np.quantile(documents.token_counts() + unknown, 0.05) / 1.5
+    rng, length = np.random.default_rng(0), np.quantile(documents.token_counts() + unknown, _SHORTEST) / 1.5
     rows = np.resize(np.arange(len(documents)), _THINNED_DOCUMENTS)
     some, unknown = documents.take(rows), unknown[rows]
     while length >= 1:

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from topictree.models.core.arrays import best_first
 from topictree.models.core.documents import Documents
 from topictree.models.core.matrices import as_sparse
-from topictree.models.metrics.novelty import Fit, HeldOut
+from topictree.models.metrics.novelty import Fit, Standard, measures
 from topictree.models.tree.course import Course, Originals
 from topictree.models.tree.filing import Filed, Longs
 from topictree.models.tree.fitted import FittedModel, Placement
@@ -41,7 +41,7 @@ class Placed:
     ends: NDArray[np.int32]
     """Steps of the course × the shard's rows, which are parts if there are any."""
     fits: NDArray[np.float64]
-    """The length and the fit of each document, and then of each part, in two columns."""
+    """The `measures` of each document, and then of each part."""
 
     @classmethod
     def join(cls, pieces: list["Placed"]) -> "Placed":
@@ -64,7 +64,7 @@ class Placer:
     kept_fields: list[str]
     settings: DocumentSettings
     fit: Fit
-    held_out: HeldOut | None
+    standard: Standard | None
     view: View
 
     def place(self, shard: pa.Table, has_parts: bool) -> Placed:
@@ -104,10 +104,10 @@ class Placer:
         weights, course = _weights_of(placement, known > 0), self.course
         originals = Originals(documents.take, weights.__getitem__)
         steps = list(course.follow(Filed.by_model(weights, course.shapes[0], least), originals, least))
-        fits = self.fit.of(documents, unknown, weights)
-        novelty = pa.nulls(len(rows), pa.float32())
-        if self.held_out:
-            novelty = pa.array(np.where(known > 0, self.held_out.novelties(known + unknown, fits), 1), pa.float32())
+        fits = self.fit.of(documents, unknown, weights, self.standard.longest if self.standard else np.inf)
+        measured, novelty = measures(documents, unknown, fits), pa.nulls(len(rows), pa.float32())
+        if self.standard:
+            novelty = pa.array(np.where(known > 0, self.standard.novelties(measured), 1), pa.float32())
         columns = {
             "id": rows["id"],
             "model_id": pa.repeat(self.model_id, len(rows)),
@@ -122,7 +122,6 @@ class Placer:
             **{name: rows[name] for name in kept},
         }
         tally, ends = Tally.of(steps, known, course.id_count), np.array([filed.ends for filed in steps], np.int32)
-        measured = np.column_stack([known + unknown, fits])[known + unknown > 0]
         return Placed(pa.table(columns), None, topic_tokens(weights, known), tally, ends, measured)
 
     def _label_columns(self, placement: Placement, has_words: NDArray[np.bool_]) -> dict[str, pa.Array]:

@@ -13,8 +13,9 @@ from topictree.pipeline.ingest.blocks import Block, encode
 from topictree.pipeline.placing.placement import Placed, Placer
 from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import VECTOR, VECTOR_FIELD, Corpus, Shard, as_documents, shard_schema
-from topictree.pipeline.run_folder.model import StoredModel, read_held_out
+from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.provenance import Provenance
+from topictree.pipeline.run_folder.standard import read_standard
 from topictree.pipeline.settings.sections import DocumentSettings
 from topictree.pipeline.text.bags import Bags
 
@@ -58,7 +59,7 @@ class Predictor:
         stored = self.model
         words, labels = stored.verified_names()
         model, counts = stored.load(), (stored.folder / "vocabulary.parquet").read_table()["token_count"].to_numpy()
-        judging = Fit.of_model(model.topics(), counts), read_held_out(stored.folder)
+        judging = Fit.of_model(model.topics(), counts), read_standard(stored.folder)
         wanted = self.kept.names, self.settings
         placer = Placer(model, stored.manifest.model_id, stored.course(), labels, *wanted, *judging, self.view)
         return words.cast(pa.large_string()), placer

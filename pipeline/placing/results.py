@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
 from topictree.models.core.documents import Documents
 from topictree.models.core.matrices import as_sparse
-from topictree.models.metrics.novelty import Fit, HeldOut, thinned
+from topictree.models.metrics.novelty import Fit, Standard
 from topictree.models.tree.course import Course, Editing, Originals
 from topictree.models.tree.filing import Filed, Longs
 from topictree.models.tree.fitted import FittedModel, Topics
@@ -27,18 +26,17 @@ from topictree.pipeline.placing.columns import as_filed, known_tokens, tree_colu
 from topictree.pipeline.placing.outputs import Identity
 from topictree.pipeline.placing.placement import Placer, rows_at_once
 from topictree.pipeline.placing.small_nodes import Shortage, SmallNodes
+from topictree.pipeline.placing.standard import standard_of
 from topictree.pipeline.placing.titles import TitleSample
 from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, Corpus, Shard, as_documents
 from topictree.pipeline.run_folder.edits import write_divisions
-from topictree.pipeline.run_folder.model import PLACING_RULES, load_model, read_arrays, read_held_out, write_held_out
+from topictree.pipeline.run_folder.model import PLACING_RULES, load_model, read_arrays
+from topictree.pipeline.run_folder.standard import read_standard, write_standard
 from topictree.pipeline.run_folder.terms import Keys
 from topictree.pipeline.run_folder.tree import Descriptions, described, write_tree
 from topictree.pipeline.settings.sections import DocumentSettings
 from topictree.pipeline.storage.location import Location
-
-_HELD_OUT_RANGE = (40, 6000)
-"""With fewer, training documents stand in."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ class Results:
         """Returns their entries for the manifest."""
         sample, light = TitleSample.of(self.corpus), replace(self, corpus=self.corpus.for_tasks())
         if start is None:
-            cluster.call(Results._write_held_out, self)
+            cluster.call(Results._write_standard, self)
         task = partial(light._refile, sample, start.course, start.done) if start else partial(light._place, sample)
         counts = sum_over(task, self.corpus.manifest.shards, cluster, progress, title, _Counts.add)
         shortages = cluster.call(partial(light._shortages, start), counts)
@@ -111,11 +109,11 @@ class Results:
         originals = Originals(lambda rows: bags().take(rows), topic_weights)
         return list(course.follow(as_filed(stored), originals, self.settings.min_weight, done))
 
-    def placer(self, held_out: HeldOut | None = None) -> Placer:
+    def placer(self, standard: Standard | None = None) -> Placer:
         (model, topics), labels = self._model(), self.corpus.labels()["label"].combine_chunks()
         course, fit = Course.of(Shape.of_model(topics), self.editing), Fit.of_model(topics, self.corpus.word_counts())
         kept = self.corpus.manifest.kept_fields
-        return Placer(model, self.identity.model_id, course, labels, kept, self.settings, fit, held_out, self.view)
+        return Placer(model, self.identity.model_id, course, labels, kept, self.settings, fit, standard, self.view)
 
     def _model(self) -> tuple[FittedModel, Topics]:
         """Results come from the model as it was stored, so that they equal what it gives when reloaded."""
@@ -131,23 +129,11 @@ class Results:
     def _small_nodes(self) -> SmallNodes:
         return SmallNodes(self.corpus.for_tasks(), self.draft / "titling")
 
-    def _write_held_out(self) -> None:
-        sizes, placer = self.corpus.manifest.split_sizes, replace(self, editing=Editing(), view=View()).placer()
-        stands_in, fits = sum(sizes.values()) - sizes["train"] < _HELD_OUT_RANGE[0], list[NDArray[np.float64]]()
-        for shard in self.corpus.manifest.shards:
-            rows = self.corpus.read_shard(shard)
-            if len(rows := rows if stands_in else rows.filter(pc.not_equal(rows["split"], "train"))):
-                own = placer.place(rows, self.corpus.has_parts).fits
-                if not fits and len(own):
-                    unknown = rows["unknown_token_count"].to_numpy()
-                    fits += [placer.fit.measure(placer.model, *one) for one in thinned(as_documents(rows), unknown)]
-                fits += [own] if len(own) else []
-            if sum(map(len, fits)) >= _HELD_OUT_RANGE[1]:
-                break
-        write_held_out(HeldOut.of(np.vstack(fits)), self.draft)
+    def _write_standard(self) -> None:
+        write_standard(standard_of(replace(self, editing=Editing(), view=View()).placer(), self.corpus), self.draft)
 
     def _place(self, sample: TitleSample, shard: Shard) -> _Counts:
-        placed = self.placer(read_held_out(self.draft)).place(self.corpus.read_shard(shard), self.corpus.has_parts)
+        placed = self.placer(read_standard(self.draft)).place(self.corpus.read_shard(shard), self.corpus.has_parts)
         (self.draft / "documents" / shard.name).write_table(placed.documents)
         if placed.parts is not None:
             (self.draft / "parts" / shard.name).write_table(placed.parts)

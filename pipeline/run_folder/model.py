@@ -15,7 +15,6 @@ from pydantic import BaseModel, model_validator
 from topictree.errors import Cure, InputError, Option, Training
 from topictree.models.core.matrices import Matrix
 from topictree.models.core.text import counted
-from topictree.models.metrics.novelty import HeldOut
 from topictree.models.tree.course import Course, Editing
 from topictree.models.tree.edits import Edit
 from topictree.models.tree.fitted import FittedModel, History
@@ -42,7 +41,6 @@ WEIGHTS_FORMAT = 1
 """Of model.safetensors and history.json."""
 WEIGHTS = "model.safetensors"
 HISTORY = "history.json"
-HELD_OUT = "held_out.parquet"
 TRAINING_RULES = {"ntsntm": 1, "treelad": 1}
 """Raise a model's when the same documents, settings and seed come to give a better model."""
 PLACING_RULES = {"ntsntm": 2, "treelad": 3}
@@ -319,18 +317,6 @@ class StoredModel:
     def _own_shape(self) -> Shape:
         parents = self.manifest.topic_parents
         return self.unnamed_tree().shape if parents is None else Shape.of_parents(np.array(parents))
-
-
-def write_held_out(held_out: HeldOut, folder: Location) -> None:
-    (folder / HELD_OUT).write_table(pa.table({"tokens": held_out.lengths, "fit": held_out.fits}))
-
-
-def read_held_out(folder: Location) -> HeldOut | None:
-    """A model of format 1 has none until its documents are placed again."""
-    if not (folder / HELD_OUT).exists():
-        return None
-    table = (folder / HELD_OUT).read_table()
-    return HeldOut(table["tokens"].to_numpy(), table["fit"].to_numpy())
 
 
 def load_model(name: str, arrays: dict[str, NDArray[Any]]) -> FittedModel:

@@ -51,7 +51,7 @@ _MODEL = _Layout(
     (*PLACED_FOLDERS, "splits/"),
     (
         *("vocabulary.parquet", "labels.parquet", "nodes.parquet", "model.safetensors"),
-        *("held_out.parquet", "edits.yaml", "descriptions.json"),
+        *("held_out.parquet", "trained_on.parquet", "edits.yaml", "descriptions.json"),
     ),
     {MANIFEST: "weights_sha256", "history.json": "history", "tree.json": "model_id"},
 )
