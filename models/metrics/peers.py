@@ -59,15 +59,26 @@ class Peers:
 
 
 def _as_if_of_length(length: int, lengths: Longs, fits: Floats) -> Floats:
-    """The fits of the nearest documents, without their trend. In a small corpus, the nearest are not near."""
+    """The fits of the nearest documents, without the trends in their mean and their spread, as they may not be near."""
     offsets = np.log(lengths / length)
     reaches = np.sort(np.abs(offsets))[np.minimum(_NEIGHBOURS, len(offsets)) - 1]
     is_near = np.abs(offsets) <= np.clip(_STEP, *reaches)
     offsets, fits = offsets[is_near], fits[is_near]
     if (is_real := fits > WORST_FIT).any():
-        centred = offsets[is_real] - offsets[is_real].mean()
-        fits[is_real] -= offsets[is_real] * (centred * fits[is_real]).mean() / (centred.var() + _LEAST_SPREAD)
-    return fits
+        real, offsets = fits[is_real], offsets[is_real]
+        real -= offsets * _slope(offsets, real)
+        gaps = real - real.mean()
+        # Chance alone makes the spread fall with the root of the length, and nothing makes it fall faster.
+        narrowing = np.clip(_slope(offsets, np.abs(gaps)) / (np.abs(gaps).mean() + _ROUNDING), -0.5, 0)
+        narrowing *= len(real) / (len(real) + _NEIGHBOURS[0])  # a few documents say little of it
+        # A fitted line is nearer to its own points than to further ones, and least sure at its ends.
+        doubt = np.sqrt(1 + (offsets**2).mean() / (offsets.var() + _LEAST_SPREAD) / len(real))
+        fits[is_real] = real.mean() + gaps * np.exp(-narrowing * offsets) * doubt
+    return np.asarray(fits)
+
+
+def _slope(offsets: Floats, values: Floats) -> float:
+    return float(((offsets - offsets.mean()) * values).mean() / (offsets.var() + _LEAST_SPREAD))
 
 
 def _quantiles(fits: Floats, shares: Floats) -> Floats:

@@ -1,18 +1,18 @@
 """A model's stored documents, read a file at a time on workers, and each node's most typical ones."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from topictree.errors import Cure, InputError
-from topictree.models.core.arrays import best_first
+from topictree.models.tree.filing import Longs
 from topictree.models.tree.shape import Shape
 from topictree.pipeline.cluster.cluster import Cluster, sum_over
 from topictree.pipeline.cluster.progress import Progress
@@ -31,7 +31,8 @@ _TITLE_FIELDS = ("title", "headline", "subject", "name")
 _PRIOR_TOKENS = 20
 """Documents rank as if each had this many more words about something else, so three words cannot be a perfect fit."""
 _SHARED_PHRASES_OF_A_VARIANT = 0.5
-_VARIANTS_PASSED_FOR_EACH_PLACE = 8
+_VARIANTS_PASSED = 40
+"""How many more candidates a node has than places."""
 
 
 def placed_files(model: StoredModel, kind: str = "documents") -> list[Location]:
@@ -56,7 +57,6 @@ def titles_in(placed: pa.Table) -> pa.Array:
 
 
 class _Candidate(NamedTuple):
-    score: float
     id: str
     weight: float
     tokens: int
@@ -67,9 +67,6 @@ class _Candidate(NamedTuple):
     def text_key(self) -> tuple[int, str | float]:
         """Equal for repeats of one text, which also get equal weights."""
         return self.tokens, self.excerpt or round(self.weight, 6)
-
-
-_Shortlists = dict[int, list[_Candidate]]
 
 
 def typical_documents(
@@ -92,40 +89,51 @@ def typical_documents(
     files = placed_files(model)
     parts = placed_files(model, "parts") if corpus and corpus.has_parts else [None] * len(files)
     work = [(file, own, shards.get(file.url.rpartition("/")[2])) for file, own in zip(files, parts, strict=True)]
-    search, merge = partial(_search_shard, corpus and corpus.for_tasks(), count, outside), partial(_merge, count)
+    most = count + _VARIANTS_PASSED
+    search, merge = partial(_search_shard, corpus and corpus.for_tasks(), most, outside), partial(_merge, most)
     best = sum_over(search, work, cluster, progress, "Finding typical documents", merge, "shards", lambda _: 1)
-    rows = [{"node_id": node, **found._asdict()} for node in sorted(best) for found in best[node]]
+    nodes, starts = np.unique(best["node"].to_numpy(), return_index=True)
+    rows = []
+    for node, (start, end) in zip(nodes.tolist(), pairwise([*starts, len(best)]), strict=True):
+        batches = best[start:end].select(_Candidate._fields).to_batches(max(count, 1))  # the first is often enough
+        ranked = (_Candidate(**row) for batch in batches for row in batch.to_pylist())
+        rows += [{"node_id": node, **found._asdict()} for found in _shortlist(ranked, count)]
     return pa.Table.from_pylist(rows, SCHEMA)
 
 
 def _search_shard(
-    corpus: Corpus | None, count: int, outside: Shape | None, work: tuple[Location, Location | None, Shard | None]
-) -> _Shortlists:
+    corpus: Corpus | None, most: int, outside: Shape | None, work: tuple[Location, Location | None, Shard | None]
+) -> pa.Table:
+    """Each node's candidates, best first."""
     file, parts, shard = work
     placed = file.read_table()
-    titles = titles_in(placed)
-    ids, tokens = placed["id"].to_pylist(), known_tokens(placed)
-    excerpts = corpus.read_shard(shard, ["excerpt"])["excerpt"].to_pylist() if corpus and shard else [None] * len(ids)
-    best_part = _best_parts(parts.read_table([PART, *SCORED])) if parts else lambda row, _: row
-
+    excerpts = corpus.read_shard(shard, ["excerpt"])["excerpt"] if corpus and shard else pa.nulls(len(placed), "string")
     rows, nodes, weights, scores = scored(placed)
     if outside:
         is_outside = (outside.ancestors[ends_of(placed)[rows]] != nodes[:, None]).all(axis=1)
         rows, nodes, weights, scores = rows[is_outside], nodes[is_outside], weights[is_outside], scores[is_outside]
+    quoted = _best_parts(parts.read_table([PART, *SCORED]), rows, nodes) if parts else rows
+    best = _best_of_each(nodes, scores, excerpts, quoted, most)
+    columns = {
+        "node": nodes[best],
+        "score": scores[best],
+        "weight": weights[best],
+        "excerpt": excerpts.take(quoted[best]),
+    }
+    documents = pa.table({"id": placed["id"], "tokens": known_tokens(placed), "title": titles_in(placed)})
+    return pa.table(columns | {name: documents[name].take(rows[best]) for name in documents.column_names})
 
-    def candidate(at: int) -> _Candidate:
-        row = rows[at]
-        excerpt = excerpts[best_part(row, nodes[at])]
-        return _Candidate(
-            float(scores[at]), ids[row], float(weights[at]), int(tokens[row]), excerpt, titles[row].as_py()
-        )
 
-    by_node = np.argsort(nodes.astype(np.min_scalar_type(nodes.max(initial=0))), kind="stable")  # narrow sorts by radix
-    shortlists = {}
-    for entries in np.split(by_node, np.flatnonzero(np.diff(nodes[by_node])) + 1) if len(nodes) else []:
-        ranked = map(candidate, entries[best_first(scores[None, entries], len(entries))[0][0]])
-        shortlists[int(nodes[entries[0]])] = _shortlist(ranked, count)
-    return shortlists
+def _best_of_each(
+    nodes: NDArray[np.int32], scores: NDArray[np.float32], excerpts: pa.ChunkedArray, quoted: Longs, most: int
+) -> Longs:
+    """The `most` best entries of each node, in order. Copies of a text have equal scores, and count once."""
+    keys = nodes.astype(np.int64) << 32 | ~scores.view(np.uint32)
+    order = np.argsort(keys, kind="stable")
+    tied = np.flatnonzero(np.diff(keys[order]) == 0)
+    is_copy = pc.equal(*(excerpts.take(quoted[order[at]]) for at in (tied, tied + 1))).fill_null(True)
+    order = np.delete(order, tied[np.asarray(is_copy)] + 1)
+    return order[np.arange(len(order)) - np.searchsorted(nodes[order], nodes[order]) < most]
 
 
 def scored(placed: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32], NDArray[np.float32]]:
@@ -134,24 +142,19 @@ def scored(placed: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int32], NDAr
     return rows, nodes, weights, weights * (tokens / (tokens + _PRIOR_TOKENS)).astype(np.float32)[rows]
 
 
-def _best_parts(parts: pa.Table) -> Callable[[int, int], int]:
-    """From a document's row and a node to the row of its part that shows that node best."""
+def _best_parts(parts: pa.Table, documents: Longs, wanted: NDArray[np.int32]) -> Longs:
+    """For each of these documents and nodes, the row of the part that shows the node best."""
     (rows, nodes, _, scores), starts = scored(parts), document_starts(parts)
-    entries = np.searchsorted(rows, starts)
-
-    def best(document: int, node: int) -> int:
-        own = slice(entries[document], entries[document + 1])
-        return int(rows[own][np.argmax(scores[own] * (nodes[own] == node))])
-
-    return best
+    keys = (np.searchsorted(starts, rows, "right") - 1) << 32 | nodes
+    order = np.lexsort((-scores, keys))
+    found = order[np.searchsorted(keys[order], documents << 32 | wanted).clip(max=len(order) - 1)]
+    return np.where(keys[found] == documents << 32 | wanted, rows[found], starts[documents])
 
 
-def _merge(count: int, parts: list[_Shortlists]) -> _Shortlists:
-    pooled: _Shortlists = defaultdict(list)
-    for part in parts:
-        for node, candidates in part.items():
-            pooled[node] += candidates
-    return {node: _shortlist(sorted(pool, key=lambda found: -found.score), count) for node, pool in pooled.items()}
+def _merge(most: int, parts: list[pa.Table]) -> pa.Table:
+    pool = pa.concat_tables(parts)
+    entries = pool["node"].to_numpy(), pool["score"].to_numpy(), pool["excerpt"], np.arange(len(pool))
+    return pool.take(_best_of_each(*entries, most))
 
 
 def _shortlist(ranked: Iterable[_Candidate], count: int) -> list[_Candidate]:
@@ -160,12 +163,12 @@ def _shortlist(ranked: Iterable[_Candidate], count: int) -> list[_Candidate]:
     variants: list[_Candidate] = []
     seen = set()
     for candidate in ranked:
-        if len(distinct) >= count or len(variants) >= _VARIANTS_PASSED_FOR_EACH_PLACE * count:
-            break
         if candidate.text_key not in seen:
             seen.add(candidate.text_key)
             is_variant = any(_are_alike(candidate.excerpt, better.excerpt) for better in distinct)
             (variants if is_variant else distinct).append(candidate)
+        if len(distinct) >= count:
+            break
     return (distinct + variants)[:count]
 
 
