@@ -90,7 +90,8 @@ def typical_documents(
     parts = placed_files(model, "parts") if corpus and corpus.has_parts else [None] * len(files)
     work = [(file, own, shards.get(file.url.rpartition("/")[2])) for file, own in zip(files, parts, strict=True)]
     most = count + _VARIANTS_PASSED
-    search, merge = partial(_search_shard, corpus and corpus.for_tasks(), most, outside), partial(_merge, most)
+    of_a_shard = min(most, count + -(-3 * most // len(files)))  # shards are random, so each has few of the best
+    search, merge = partial(_search_shard, corpus and corpus.for_tasks(), of_a_shard, outside), partial(_merge, most)
     best = sum_over(search, work, cluster, progress, "Finding typical documents", merge, "shards", lambda _: 1)
     nodes, starts = np.unique(best["node"].to_numpy(), return_index=True)
     rows = []
