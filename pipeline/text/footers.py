@@ -80,11 +80,10 @@ def find_repeated(texts: Sequence[str], stop_words: Collection[str]) -> list[Rep
         for wording, count in in_runs.items()
         if count >= _LEAST_SHARE_IN_RUNS * uses[wording] and echoes[wording] <= _MOST_ECHO * count
     ]
-    is_footer = {own: marked[own] >= _LEAST_SHARE_IN_RUNS * uses[own] for own in apart}
-    sizes = {kind: sum(uses[own] * len(own) for own in apart if is_footer[own] == kind) for kind in (False, True)}
-    least = _LEAST_SHARE_OF_WORDS * sum(map(len, texts))
+    if sum(uses[own] * len(own) for own in apart) < _LEAST_SHARE_OF_WORDS * sum(map(len, texts)):
+        return []
     apart.sort(key=lambda own: (-uses[own], -len(own), own))
-    return [Repeated(spellings[own], uses[own], is_footer[own]) for own in apart if sizes[is_footer[own]] >= least]
+    return [Repeated(spellings[own], uses[own], marked[own] >= _LEAST_SHARE_IN_RUNS * uses[own]) for own in apart]
 
 
 def _in_runs(sentences: list[tuple[str, str]], repeated: set[str]) -> Iterator[tuple[int, bool]]:
