@@ -10,6 +10,8 @@ Ints = NDArray[np.int32]
 
 _LANES = 32
 """64 documents to a lane. With this many, the bits of some thousands of words stay in the processor's cache."""
+_FEW_LANES = 6
+"""Most words of a large tree are rare. Up to this many lanes that have both are quicker to visit one by one."""
 
 
 def count_in_documents(
@@ -46,14 +48,24 @@ def _intersect_holders(
     """Each word gets a bit for each document of a batch, and a pair's count is that of the bits which they share."""
     for batch in range(0, len(rows), 64 * _LANES):
         holders[:] = 0
+        used = np.zeros(len(holders), np.uint64)
         for place in range(min(64 * _LANES, len(rows) - batch)):
             row, lane, bit = rows[batch + place], place >> 6, np.uint64(1) << np.uint64(place & 63)
             for word_id in word_ids[starts[row] : starts[row + 1]]:
-                holders[np.uint32(numbers[np.uint32(word_id)]), lane] |= bit
+                number = np.uint32(numbers[np.uint32(word_id)])
+                holders[number, lane] |= bit
+                used[number] |= np.uint64(1) << np.uint64(lane)
         for pair in range(len(counts)):
             one, other, shared = np.uint64(first[pair]), np.uint64(second[pair]), np.uint64(0)
-            for lane in range(_LANES):
-                shared += _set_bits(holders[one, lane] & holders[other, lane])
+            lanes = used[one] & used[other]
+            if _set_bits(lanes) > _FEW_LANES:
+                for lane in range(_LANES):
+                    shared += _set_bits(holders[one, lane] & holders[other, lane])
+            else:
+                while lanes:
+                    lowest = _set_bits(~lanes & (lanes - np.uint64(1)))
+                    shared += _set_bits(holders[one, lowest] & holders[other, lowest])
+                    lanes &= lanes - np.uint64(1)
             counts[pair] += np.int64(shared)
 
 

@@ -122,7 +122,7 @@ def test_pairs_follow_the_topics_and_not_the_vocabulary_squared():
 
 @pytest.mark.parametrize("documents", [0, 1, 64, 65, 4500])
 def test_document_counts_equal_a_dense_product(documents):
-    counts = np.random.default_rng(documents).poisson(0.05, (documents, 70))
+    counts = np.random.default_rng(documents).poisson(np.geomspace(0.2, 0.001, 70), (documents, 70))  # common and rare
     pairs = WordPairs.needed_by([tree_of([-1, 0], [map(str, range(3, 33)), map(str, range(20, 80, 2))])], 30)
     bags, rows = Documents.from_matrix(counts), np.flatnonzero(np.arange(documents) % 7 != 3)
     found = pairs.count_in_documents(bags.word_starts, bags.word_ids, pairs.numbers(map(str, range(70))), rows)
