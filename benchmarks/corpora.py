@@ -31,10 +31,15 @@ def folder_arguments(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def reading_of(corpus: Path) -> list[str]:
+    """The settings with which that folder is prepared."""
+    if (vocabulary := corpus / "vocab.txt").exists():
+        return ["corpus.tokenizer=whitespace", f"corpus.vocabulary={vocabulary}"]
+    return [WITHOUT_HEADERS] if corpus.name == "20newsgroups" else []
+
+
 def prepared(data: Path, work: Path, name: str) -> Run:
-    vocabulary = data / name / "vocab.txt"
-    overrides = ["corpus.tokenizer=whitespace", f"corpus.vocabulary={vocabulary}"] if vocabulary.exists() else []
-    run = Run.open(str(work / name), overrides=[WITHOUT_HEADERS] if name == "20newsgroups" else overrides)
+    run = Run.open(str(work / name), overrides=reading_of(data / name))
     with Cluster() as cluster:
         prepare(run, [str(data / name / "*.jsonl.gz")], cluster, Progress(quiet=True))
     return run

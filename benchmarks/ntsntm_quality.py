@@ -1,26 +1,21 @@
-"""Score nTSNTM's presets over several seeds, and take `coherent` apart.
+"""Score nTSNTM's presets over several seeds, and take `coherent` apart, with the commands that users run.
 
-Each result is kept in the work folder and not computed twice, so several copies can run different parts at once.
+Each variant, seed and number of workers has a run in the work folder, so the commands skip or resume what it holds.
 """
 
 import json
 import statistics
-from collections.abc import Callable
-from functools import partial
+from collections import Counter
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
+import pyarrow.parquet as pq
 
-from benchmarks.corpora import Loaded, folder_arguments, prepared
-from topictree.models.core.arrays import levels_of
-from topictree.models.core.documents import Documents
-from topictree.models.metrics.completion import Completer
-from topictree.models.metrics.topics import hierarchy_means, means, score_hierarchy
-from topictree.models.ntsntm.settings import NTSNTMSettings
-from topictree.models.ntsntm.training import fit
-from topictree.models.tree.fitted import FittedModel
+from benchmarks.commands import python
+from benchmarks.corpora import folder_arguments, reading_of
+from topictree.pipeline.placing.columns import node_weights
 
 Figures = dict[str, float]
 
@@ -48,84 +43,87 @@ PARTS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
 }
 
 
-def tree_figures(model: FittedModel, corpus: Loaded) -> Figures:
-    topics = model.topics()
-    scores, parents = corpus.scores(topics), topics.parents
-    children = np.bincount(parents[1:])
-    levels = levels_of(parents)
-    frequencies = np.bincount(corpus.splits["all"].word_ids, corpus.splits["all"].counts, len(corpus.words))
-    hierarchy = score_hierarchy(parents, topics.word_probabilities, frequencies)
-    overall = hierarchy_means(hierarchy)
+def topictree(*arguments: object, workers: int, settings: list[str]) -> Any:
+    flags = ["--json", "--workers", workers, *(f"--set={setting}" for setting in settings)]
+    return json.loads(python("-m", "topictree", *arguments, *flags).output)
+
+
+def tree_figures(run: Path, workers: int) -> Figures:
+    on_test, scores = (
+        topictree("evaluate", run, workers=workers, settings=[f"evaluate.split={split}"])["metrics"]["ntsntm"]
+        for split in ("test", "all")
+    )
+    nodes = json.loads((run / "ntsntm/tree.json").read_text())["nodes"]
+    children = Counter(node["parent"] for node in nodes if node["parent"] is not None)
     figures = {
         "NPMI": scores["npmi"],
-        "test NPMI": corpus.scores(topics, "test")["npmi"],
+        "test NPMI": on_test["npmi"],
         "TU": scores["topic_uniqueness"],
         "OR": scores["overlap_rate"],
         "CLNPMI as published": scores["clnpmi_as_published"],
-        "one child": np.mean(children[children > 0] == 1),
-        "middle": np.sum(levels == 1),
-        "nodes": len(parents),
-        "perplexity": Completer(model).complete(corpus.splits["test"]).perplexity,
-        **{f"specialization {level}": means(hierarchy, levels == level)["specialization"] for level in range(3)},
-        "child affinity": overall["affinity_to_children"],
-        "other affinity": overall["affinity_to_others"],
+        "one child": statistics.fmean(count == 1 for count in children.values()),
+        "middle": scores["by_level"][1]["nodes"],
+        "nodes": scores["nodes"],
+        "perplexity": scores["perplexity"],
+        **{f"specialization {level['level']}": level["specialization"] for level in scores["by_level"]},
+        "child affinity": scores["affinity_to_children"],
+        "other affinity": scores["affinity_to_others"],
     }
-    return {name: float(value) for name, value in figures.items() if value is not None}
+    return {name: value for name, value in figures.items() if value is not None}
 
 
-def label_figures(model: FittedModel, corpus: Loaded, seed: int) -> Figures:
+def label_figures(run: Path, topics: int, seed: int) -> Figures:
     """Test accuracy of logistic regression on document weights, beside flat LDA's with as many topics."""
     import tomotopy
+    from scipy.sparse import coo_array
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import GridSearchCV
 
-    train, test = corpus.splits["train"], corpus.splits["test"]
+    rows, placed = (pq.read_table(run / folder).sort_by("id") for folder in ("corpus/shards", "ntsntm/documents"))
+    splits, has_words = rows["split"].to_numpy(), placed["status"].to_numpy() == "ok"
+    train, test = (np.flatnonzero(has_words & (splits == split)) for split in ("train", "test"))
+    labels = np.array(rows["label_ids"].to_pylist()).ravel()
 
     def accuracy(train_weights: Any, test_weights: Any) -> float:
         classifier = GridSearchCV(LogisticRegression(max_iter=500), {"C": [1, 10, 100]}, cv=3)
-        return float(classifier.fit(train_weights, train.label_ids).score(test_weights, test.label_ids))
+        return float(classifier.fit(train_weights, labels[train]).score(test_weights, labels[test]))
 
-    def tokens(documents: Documents) -> list[list[str]]:
-        return [np.repeat(one.word_ids, one.counts).astype(str).tolist() for one in documents.in_blocks(1)]
+    def tokens(chosen: Any) -> list[list[str]]:
+        return [np.repeat(one["word_ids"], one["counts"]).astype(str).tolist() for one in rows.take(chosen).to_pylist()]
 
-    lda = tomotopy.LDAModel(k=len(model.topics().parents), seed=seed)
+    lda = tomotopy.LDAModel(k=topics, seed=seed)
     for words in tokens(train):
         lda.add_doc(words)
     lda.train(1000, workers=1)
     inferred = lda.infer([lda.make_doc(words) for words in tokens(test)], workers=1)[0]
+    owners, nodes, values = node_weights(placed)
+    weights = coo_array((values, (owners, nodes)), (len(placed), nodes.max() + 1)).toarray()
     return {
-        "accuracy": accuracy(model.place(train).weights, model.place(test).weights),
+        "accuracy": accuracy(weights[train], weights[test]),
         "LDA accuracy": accuracy([document.get_topic_dist() for document in lda.docs], inferred),
     }
 
 
-def measure(corpus: Loaded, settings: NTSNTMSettings, seed: int, with_labels: bool) -> Figures:
-    model, _ = fit(corpus.rank(), len(corpus.words), settings, seed)
-    return tree_figures(model, corpus) | (label_figures(model, corpus, seed) if with_labels else {})
-
-
-def remembered(file: Path, compute: Callable[[], Figures]) -> Figures:
-    if not file.exists():
-        file.write_text(json.dumps(compute()))
-    return dict(json.loads(file.read_text()))
+def measure(corpus: Path, run: Path, chosen: dict[str, Any], seed: int, workers: int) -> Figures:
+    settings = [f"ntsntm.{name}={value}" for name, value in chosen.items()]
+    topictree("prepare", corpus / "*.jsonl.gz", "--out", run, workers=workers, settings=reading_of(corpus))
+    topictree("train", run, "--model", "ntsntm", "--seed", seed, workers=workers, settings=settings)
+    figures = tree_figures(run, workers)
+    return figures | (label_figures(run, int(figures["nodes"]), seed) if corpus.name == POSTS else {})
 
 
 def main() -> None:
     parser = folder_arguments(__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--workers", nargs="+", type=int, default=[2], help="each number is measured apart")
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    for name, variant, chosen in (entry for part in arguments.parts for entry in PARTS[part]):
-        corpus, settings = Loaded.of(prepared(arguments.data, arguments.work, name)), NTSNTMSettings(**chosen)
-        runs = [
-            remembered(
-                arguments.work / f"{name}, {variant}, seed {seed}.json",
-                partial(measure, corpus, settings, seed, with_labels=name == POSTS),
-            )
-            for seed in arguments.seeds
-        ]
-        print(f"{name}, {variant}: mean ± standard deviation (range) over {len(runs)} seeds")
+    data, work = arguments.data.resolve(), arguments.work.resolve()
+    variants = (entry for part in arguments.parts for entry in PARTS[part])
+    for (name, variant, chosen), workers in product(variants, arguments.workers):
+        title = f"{name}, {variant}, --workers {workers}"
+        runs = [measure(data / name, work / f"{title}, seed {seed}", chosen, seed, workers) for seed in arguments.seeds]
+        print(f"{title}: mean ± standard deviation (range) over {len(runs)} seeds")
         for figure in runs[0]:
             values = [run[figure] for run in runs]
             spread = f" ± {statistics.stdev(values):.3f} ({min(values):.3f} to {max(values):.3f})" if runs[1:] else ""
