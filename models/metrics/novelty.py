@@ -86,8 +86,8 @@ class Standard:
         of_new, of_thinned, of_trained = (own[own[:, 0] > 0] for own in (of_new, of_thinned, of_trained))
         is_new = ~_is_among(of_new[:, 2], marks)
         of_new = of_new[is_new] if is_new.sum() >= FEWEST_PEERS else np.vstack([of_new, of_trained])
-        samples = of_new, np.vstack([of_new, of_thinned]), of_trained
-        new, short, trained = (_peers_like(own, longest_part) for own in samples)
+        new, short = (_peers_like(own, longest_part, True) for own in (of_new, np.vstack([of_new, of_thinned])))
+        trained = _peers_like(of_trained, longest_part, False)
         return cls(new.with_shorter(short, np.quantile(of_new[:, 0], _SHORTEST, method="lower")), trained, marks)
 
     @property
@@ -106,13 +106,13 @@ class Standard:
         return novelties
 
 
-def _peers_like(measured: Floats, longest_part: float) -> Peers:
+def _peers_like(measured: Floats, longest_part: float, for_others: bool) -> Peers:
     """A document of several parts fits worse than each does alone, and the parts would outnumber such documents."""
     lengths, fits = measured[:, 0].astype(np.int64), measured[:, 1]
     is_joined = lengths > longest_part
     if is_joined.sum() < FEWEST_PEERS:
-        return Peers.like(lengths, fits)
-    parts, joined = (Peers.like(lengths[rows], fits[rows]) for rows in (~is_joined, is_joined))
+        return Peers.like(lengths, fits, for_others)
+    parts, joined = (Peers.like(lengths[rows], fits[rows], for_others) for rows in (~is_joined, is_joined))
     # Any length above the longest part's must find only joined documents beside it.
     first = joined.lengths == joined.lengths[0]
     edge = Peers(np.full(first.sum(), int(longest_part) + 1), joined.fits[first])

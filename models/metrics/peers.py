@@ -28,14 +28,18 @@ class Peers:
     fits: Floats
 
     @classmethod
-    def like(cls, lengths: Longs, fits: Floats) -> Self:
-        """For a ladder of lengths, evenly spaced quantiles of the fits of the nearest of these documents."""
+    def like(cls, lengths: Longs, fits: Floats, for_others: bool = True) -> Self:
+        """For a ladder of lengths, evenly spaced quantiles of the fits of the nearest of these documents.
+
+        Other documents stray further from an estimate than do those from which it was made.
+        """
         ordered = np.sort(lengths)
         _, firsts = np.unique(np.log(ordered) // _STEP, return_index=True)
         rungs = np.union1d(ordered[firsts], np.quantile(ordered, np.linspace(0, 1, _NEIGHBOURS[0]), method="nearest"))
         # A length between two rungs is compared with half of each, so each half spans all the quantiles.
         shares = (np.r_[0:_PEERS:2, 1:_PEERS:2] + 0.5) / _PEERS
-        found = [_quantiles(_as_if_of_length(rung, lengths, fits), shares) for rung in rungs.tolist()]
+        nearest = (_as_if_of_length(rung, lengths, fits, for_others) for rung in rungs.tolist())
+        found = [_quantiles(own, shares, for_others) for own in nearest]
         return cls(rungs.repeat(_PEERS), np.concatenate(found))
 
     def with_shorter(self, others: "Peers", below: float) -> "Peers":
@@ -58,7 +62,7 @@ class Peers:
         return novelties
 
 
-def _as_if_of_length(length: int, lengths: Longs, fits: Floats) -> Floats:
+def _as_if_of_length(length: int, lengths: Longs, fits: Floats, for_others: bool) -> Floats:
     """The fits of the nearest documents, without the trends in their mean and their spread, as they may not be near."""
     offsets = np.log(lengths / length)
     reaches = np.sort(np.abs(offsets))[np.minimum(_NEIGHBOURS, len(offsets)) - 1]
@@ -72,7 +76,7 @@ def _as_if_of_length(length: int, lengths: Longs, fits: Floats) -> Floats:
         narrowing = np.clip(_slope(offsets, np.abs(gaps)) / (np.abs(gaps).mean() + _ROUNDING), -0.5, 0)
         narrowing *= len(real) / (len(real) + _NEIGHBOURS[0])  # a few documents say little of it
         # A fitted line is nearer to its own points than to further ones, and least sure at its ends.
-        doubt = np.sqrt(1 + (offsets**2).mean() / (offsets.var() + _LEAST_SPREAD) / len(real))
+        doubt = np.sqrt(1 + for_others * (offsets**2).mean() / (offsets.var() + _LEAST_SPREAD) / len(real))
         fits[is_real] = real.mean() + gaps * np.exp(-narrowing * offsets) * doubt
     return np.asarray(fits)
 
@@ -81,13 +85,14 @@ def _slope(offsets: Floats, values: Floats) -> float:
     return float(((offsets - offsets.mean()) * values).mean() / (offsets.var() + _LEAST_SPREAD))
 
 
-def _quantiles(fits: Floats, shares: Floats) -> Floats:
+def _quantiles(fits: Floats, shares: Floats, for_others: bool) -> Floats:
     """A further document falls below the k-th of n with a chance of k / (n + 1). Below them all, the tail decays."""
     real = np.sort(fits[fits > WORST_FIT])
     if not len(real):
         return np.full(len(shares), WORST_FIT)
-    ranks = (1 - (1 - shares) * len(fits) / len(real)) * (len(real) + 1)
+    shares = 1 - (1 - shares) * len(fits) / len(real)
+    ranks = shares * len(real) + (shares if for_others else 0.5)
     lowest = real[: max(len(real) // 4, 2) + 1]
     decay = (lowest[-1] - lowest).sum() / max(len(lowest) - 1, 1)
     found = np.interp(ranks, np.arange(1, len(real) + 1), real) + decay * np.log(ranks.clip(1e-9, 1))
-    return np.where(ranks > 0, found, WORST_FIT)
+    return np.where(shares > 0, found, WORST_FIT)
