@@ -31,6 +31,8 @@ class Documents:
     """A hash of each one's id, by which a classifier knows its own training documents."""
     vectors: NDArray[np.float32] | None = None
     """An encoder's vector for each, or zeros for one that has none."""
+    parts: NDArray[np.int32] | None = None
+    """Where long documents are cut into parts, which lie together: each one's number within its document."""
 
     @classmethod
     def from_matrix(cls, matrix: Any, labels: list[list[int]] | None = None) -> Self:
@@ -63,6 +65,7 @@ class Documents:
             positions=np.concatenate([block.positions for block in blocks]),
             ids=_joined([block.ids for block in blocks]),
             vectors=_joined([block.vectors for block in blocks]),
+            parts=_joined([block.parts for block in blocks]),
         )
 
     def __len__(self) -> int:
@@ -126,6 +129,7 @@ class Documents:
             self.positions[rows],
             None if self.ids is None else self.ids[rows],
             None if self.vectors is None else self.vectors[rows],
+            None if self.parts is None else self.parts[rows],
         )
 
 

@@ -16,6 +16,9 @@ from topictree.models.treelad.settings import DocumentPrior, TreeLADSettings
 from topictree.models.treelad.topics import TopicState
 from topictree.models.treelad.tree import LabelTree
 
+Repeats = Callable[[int], NDArray[np.int64]]
+"""For the training block of that number, how many times each document counts."""
+
 
 class Sampler:
     """Memory follows one block and the model. The assignments, two bytes a token, are kept in `rank.state`."""
@@ -72,12 +75,12 @@ class Sampler:
             self._on_block()
         self._merge_counts()
 
-    def shares(self) -> NDArray[np.float32]:
+    def shares(self, repeats: Repeats | None = None) -> NDArray[np.float32]:
         """Each node's share of labelled documents' tokens. Unlabelled ones would inflate rare labels' nodes."""
         tokens = np.zeros(len(self.tree), np.int64)
         for index, block in enumerate(self._rank.training):
-            counted = np.repeat(np.diff(block.label_starts) > 0, block.token_counts())
-            tokens += np.bincount(self.assignments(index)[counted], minlength=len(tokens))
+            times = (np.diff(block.label_starts) > 0) * (repeats(index) if repeats else 1)
+            np.add.at(tokens, self.assignments(index), np.repeat(times, block.token_counts()))
         self._rank.group.sum_in_place(tokens)
         return np.asarray((tokens + 1) / (tokens + 1).sum(), np.float32)
 

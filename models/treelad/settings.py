@@ -31,12 +31,12 @@ class TreeLADSettings(Section):
     }
 
     preset: Literal["default", "paper"] = "default"
-    """`paper` uses the poster's tree rule and no classifier."""
+    """`paper` uses the poster's tree rule and no classifier, and lets copies and long documents count in full."""
     sampler: Literal["ad-lda", "exact"] = "ad-lda"
     """`ad-lda` is faster and approximate. `exact` is the poster's, and gives one result on any number of workers."""
     sweeps: int | None = Field(None, ge=1)
-    """How many times each training token is assigned anew. Unset, it is 50 for up to 100,000 training documents, and
-    falls with the square root of their number to no less than 15."""
+    """How many times each training token is assigned anew. Unset, it is 50 for up to 100,000 distinct training
+    documents, and falls with the square root of their number to no less than 15."""
     burn_in: float = Field(0.5, ge=0, lt=1)
     """The share of the sweeps that is discarded. The final topics are the average over the rest."""
     tree_rule: TreeRule = "cover"

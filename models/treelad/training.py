@@ -16,10 +16,11 @@ from topictree.models.treelad.completing import Completed, with_own_words
 from topictree.models.treelad.journal import Journal
 from topictree.models.treelad.model import FittedTreeLAD
 from topictree.models.treelad.moves import Mover
-from topictree.models.treelad.sampler import Sampler
+from topictree.models.treelad.sampler import Repeats, Sampler
 from topictree.models.treelad.settings import DocumentPrior, Schedule, TreeLADSettings
 from topictree.models.treelad.threshold import best_threshold, tally_scores
 from topictree.models.treelad.tree import LabelTree
+from topictree.models.treelad.weighing import Copies, Weighed
 
 _LEAST_VALIDATION_DOCUMENTS = 20
 _TRAINING_SAMPLE = 5000
@@ -60,7 +61,8 @@ def fit(
     for block in rank.training:
         sizes += (len(block), block.counts.sum(), _count_labelled([block]))
     rank.group.sum_in_place(sizes)
-    schedule, journal = Schedule.of(settings, int(sizes[0])), Journal(rank)
+    copies = None if settings.preset == "paper" else Copies(rank, int(sizes[0]), lambda: rank.report(0, int(sizes[1])))
+    schedule, journal = Schedule.of(settings, copies.texts if copies else int(sizes[0])), Journal(rank)
     passes = schedule.passes if settings.classifier else 0
     meter = _Meter(rank.report, int(sizes[1]), passes + schedule.sweeps, passes)
     meter.reach(journal.resumed_rounds - (0 if journal.classifier else passes))
@@ -72,23 +74,26 @@ def fit(
     sampled = rank
     if journal.classifier and sizes[2] < sizes[0]:
         sampled = replace(rank, training=Completed(rank, journal.classifier, meter.stay))
+    weighed = Weighed(sampled, copies, len(tree.label_nodes), meter.stay) if copies else None
+    if weighed is not None:
+        sampled = replace(rank, training=weighed)
     sampler = Sampler(sampled, tree, vocabulary_size, settings, seed, meter.stay)
-    for number in range(sampler_state.start(journal, sampler, rank.training) + 1, schedule.sweeps + 1):
+    for number in range(sampler_state.start(journal, sampler, sampled.training) + 1, schedule.sweeps + 1):
         journal.history.append(_sweep(number, sampler, schedule, mover, meter, rank.group))
-        sampler_state.save_if_due(journal, sampler, rank.training, number)
-    model = fitted_topics(sampler, settings)
+        sampler_state.save_if_due(journal, sampler, sampled.training, number)
+    model = fitted_topics(sampler, settings, None if weighed is None else weighed.repeats)
     if settings.own_words:
         model = replace(model, word_probabilities=with_own_words(model.word_probabilities, sampler, sampled, settings))
     threshold = _threshold(model, rank, int(sizes[2]), meter.stay)
     return replace(model, label_threshold=threshold, classifier=journal.classifier), journal.history
 
 
-def fitted_topics(sampler: Sampler, settings: TreeLADSettings) -> FittedTreeLAD:
+def fitted_topics(sampler: Sampler, settings: TreeLADSettings, repeats: Repeats | None = None) -> FittedTreeLAD:
     """The model of a sampler that has made its last sweep."""
     prior = DocumentPrior.of(settings)
     prior = prior._replace(stop_concentration=settings.placement_concentration or prior.stop_concentration)
     topics = sampler.topics.average()
-    return FittedTreeLAD(sampler.tree, topics, sampler.shares(), prior, _INFERENCE_STEPS, _LABEL_STEPS)
+    return FittedTreeLAD(sampler.tree, topics, sampler.shares(repeats), prior, _INFERENCE_STEPS, _LABEL_STEPS)
 
 
 def _sweep(

@@ -4,7 +4,7 @@ import ctypes
 import io
 import sys
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, overload
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from topictree.models.core.documents import Documents
 from topictree.pipeline.placing.view import View
-from topictree.pipeline.run_folder.corpus import Corpus, Shard, in_split
+from topictree.pipeline.run_folder.corpus import PART, Corpus, Shard, in_split
 from topictree.pipeline.storage.location import Location
 
 
@@ -129,6 +129,7 @@ def load_share(
         on_shard()
         rows = corpus.read_shard(stretch.shard, view.columns(corpus))[stretch.start : stretch.stop]
         whole = view.documents(rows, stretch.first_position)
+        whole = replace(whole, parts=rows[PART].to_numpy()) if corpus.has_parts else whole
         for split, cached in blocks.items():
             if documents := in_split(whole, rows, split):
                 cached.append(documents)

@@ -107,7 +107,9 @@ def test_exact_gives_the_same_files_on_one_two_and_three_workers(tmp_path, clust
     records = records_of(plant(300, sort=True))
     for record in records[::7]:
         record["labels"] = []
-    corpus = prepared(tmp_path, cluster, records).folder
+    records += [record | {"id": f"copy {record['id']}"} for record in records[::3]]
+    records.append({"id": "long", "text": " ".join(one["text"] for one in records[::2]), "labels": ["L0"]})
+    corpus = prepared(tmp_path, cluster, records, "corpus.chunk_words=70").folder
 
     def files(on):
         folder = tmp_path / f"on-{len(on.worker_addresses())}"
