@@ -16,6 +16,7 @@ from topictree.pipeline.placing.encoder import Encoder
 from topictree.pipeline.run_folder.corpus import BAG_COLUMNS, PART, VECTOR, Corpus, as_documents, vectors_in
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run
+from topictree.pipeline.run_folder.vectors import EncoderPin
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,15 @@ class View:
     """Without them, no document is taken for a training document."""
 
     @classmethod
-    def of(cls, model: str, settings: dict[str, object], run: Run) -> Self:
+    def of(cls, model: str, settings: dict[str, object], run: Run, pin: EncoderPin | None) -> Self:
         """From a model's settings, as its manifest has them."""
         has_classifier, name = model == "treelad" and bool(settings["classifier"]), settings.get("embeddings")
-        encoder = Encoder.named(str(name), run, model) if has_classifier and name not in (None, "auto") else None
+        encoder = Encoder.named(str(name), run, model, pin) if has_classifier and name not in (None, "auto") else None
         return cls(has_classifier, encoder, run.settings.documents.training_scores == "folds")
 
     @classmethod
     def of_stored(cls, model: StoredModel, run: Run) -> Self:
-        return cls.of(model.manifest.model, model.manifest.settings, run)
+        return cls.of(model.manifest.model, model.manifest.settings, run, model.manifest.encoder)
 
     def columns(self, corpus: Corpus) -> list[str]:
         more = ["id", *[VECTOR] * corpus.manifest.has_vectors, *["excerpt"] * bool(self.encoder)]

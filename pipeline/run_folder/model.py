@@ -28,7 +28,7 @@ from topictree.pipeline.run_folder.staging import KEPT_CORPORA, Staging
 from topictree.pipeline.run_folder.staging import MODEL_NAMES as MODEL_NAMES
 from topictree.pipeline.run_folder.summaries import mark_report_stale
 from topictree.pipeline.run_folder.tree import NAMES, names_file, read_descriptions, read_names, read_tree, set_aside
-from topictree.pipeline.run_folder.vectors import VectorStamp
+from topictree.pipeline.run_folder.vectors import EncoderPin, VectorStamp
 from topictree.pipeline.settings.configuration import in_sections
 from topictree.pipeline.settings.corpus import CorpusSettings
 from topictree.pipeline.storage.location import Location
@@ -69,6 +69,8 @@ class ModelManifest(BaseModel, frozen=True, protected_namespaces=()):
     """A hash of what it learned from. Format 1 lacks this, the revision, the rules and `user_settings`."""
     vectors: VectorStamp | None = None
     """Of the vectors that guided its tree, if any did."""
+    encoder: EncoderPin = EncoderPin()
+    """Of the one that its classifier reads, if any."""
     training_rules: int = 1
     placing_rules: int = 1
     user_settings: dict[str, Any] | None = None

@@ -28,6 +28,15 @@ class VectorStamp(BaseModel, frozen=True):
     """A hash of the encoder and the sample's texts, or of the given vectors."""
 
 
+class EncoderPin(BaseModel, frozen=True):
+    """What an encoder's name stood for when a model learned from its vectors. A model of format 2 does not say."""
+
+    content: str | None = None
+    """Its commit on the hub, or a hash of its folder."""
+    prefix: str | None = None
+    """Put before each text. None leaves that to the encoder."""
+
+
 class VectorHeader(BaseModel, frozen=True):
     format: int = FORMAT
     stamp: VectorStamp

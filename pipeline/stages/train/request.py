@@ -10,10 +10,12 @@ from topictree.errors import Cure, InputError, Option
 from topictree.models.core.settings import Section
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.progress import Progress
+from topictree.pipeline.placing.encoder import Encoder
 from topictree.pipeline.placing.view import View
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import PLACING_RULES, TRAINING_RULES, StoredModel
 from topictree.pipeline.run_folder.run import Run, fingerprint, stored_settings
+from topictree.pipeline.run_folder.vectors import EncoderPin
 from topictree.pipeline.settings.configuration import UserSettings, resolve, stored_values
 from topictree.pipeline.stages.train import ntsntm, treelad
 from topictree.pipeline.stages.train.trainer import Fit, Trainer
@@ -43,6 +45,7 @@ class TrainingRequest:
     content: str | None = None
     """A hash of what the model would learn from. It takes a pass over the corpus, so at first it is unknown."""
     read_vectors: Vectors | None = None
+    encoder_pin: EncoderPin | None = None
     heeds_vectors: bool = True
     """They cannot be read for a corpus that is still a draft."""
 
@@ -67,7 +70,7 @@ class TrainingRequest:
 
     @cached_property
     def view(self) -> View:
-        return View.of(self.name, self.settings.model_dump(), self.run)
+        return View.of(self.name, self.settings.model_dump(), self.run, self.encoder_pin)
 
     @cached_property
     def vectors(self) -> Vectors | None:
@@ -76,6 +79,13 @@ class TrainingRequest:
 
     def with_vectors_read(self, cluster: Cluster, progress: Progress) -> Self:
         return replace(self, read_vectors=self.vectors and self.vectors.read(cluster, progress))
+
+    def with_encoder_pinned(self, cluster: Cluster) -> Self:
+        """Weights that are kept go on with the encoder that they learned from."""
+        if (encoder := self.view.encoder) is None:
+            return self
+        kept = self.sufficient_model
+        return replace(self, encoder_pin=kept.manifest.encoder if kept else cluster.call(Encoder.present_pin, encoder))
 
     @property
     def corpus_url(self) -> str | None:
@@ -94,6 +104,7 @@ class TrainingRequest:
         """A hash of all that the weights depend on, including the models from which training may go on."""
         earlier = [model and model.manifest.model_id for model in (self._predecessor, self._ancestor)]
         earlier += [self.vectors.stamp.content] if self.vectors and self.vectors.stamp else []
+        earlier += [self.encoder_pin.model_dump_json()] if self.encoder_pin else []
         settings = self.settings.model_dump(mode="json")
         return fingerprint(
             TRAINING_RULES[self.name], self.corpus.manifest.fingerprint, settings, self.run.settings.seed, earlier
@@ -181,6 +192,8 @@ class TrainingRequest:
             return "training has changed"
         if self.heeds_vectors and not (self.vectors.are_those_of(was.vectors) if self.vectors else was.vectors is None):
             return "its documents' vectors have changed"
+        if self.view.encoder and self.view.encoder.differs_from(was.encoder):
+            return "its encoder has changed"
         ancestor = self._ancestor and self._ancestor.manifest.model_id
         if (ancestor or self.overwrite) and ancestor not in (was.init_from, was.model_id):
             return "it does not come from the model that training would start from"

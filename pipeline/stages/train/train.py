@@ -33,7 +33,7 @@ from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.run_folder.staging import Staging
 from topictree.pipeline.run_folder.summaries import replace_scores, scores_of
 from topictree.pipeline.run_folder.tree import DESCRIPTIONS, TREE, read_descriptions
-from topictree.pipeline.run_folder.vectors import VectorFile
+from topictree.pipeline.run_folder.vectors import EncoderPin, VectorFile
 from topictree.pipeline.run_folder.writing import working, writing
 from topictree.pipeline.settings.sections import ClusterSettings
 from topictree.pipeline.stages.train.checkpoints import StoredCheckpoints, Trained, Unfinished
@@ -110,7 +110,7 @@ def _fill(request: TrainingRequest, cluster: Cluster, progress: Progress) -> Tra
             request = replace(request, content=content_of(request.corpus, name, cluster, progress))
             request = request.with_vectors_read(cluster, progress)
             request.require_no_loss()
-            gang = _train_and_publish(request, staging, cluster, progress)
+            gang = _train_and_publish(request.with_encoder_pinned(cluster), staging, cluster, progress)
         if request.trainer.find_vectors:
             VectorFile(run.folder).remove_unless_for(request.corpus.manifest.fingerprint)
     run.save_settings("train")
@@ -156,6 +156,7 @@ def _train_and_publish(
         content=request.content,
         target=same and same.manifest.target,
         vectors=request.vectors and request.vectors.stamp,
+        encoder=request.encoder_pin or EncoderPin(),
         training_rules=kept.manifest.training_rules if kept else TRAINING_RULES[request.name],
         user_settings=request.carried_settings,
         corpus_run=request.corpus_url,
