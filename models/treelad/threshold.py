@@ -12,10 +12,11 @@ def tally_scores(scores: NDArray[np.float32], truth: NDArray[np.bool_]) -> NDArr
     return np.array([np.bincount(np.searchsorted(_CANDIDATES, own), minlength=len(_CANDIDATES) + 1) for own in chosen])
 
 
-def best_threshold(tally: NDArray[np.int64], within: tuple[float, float] = (0, 1)) -> float:
-    """By micro-averaged F1."""
+def best_threshold(tally: NDArray[np.int64], within: tuple[float, float] = (0, 1), neighbours: int = 0) -> float:
+    """By micro-averaged F1, taken together with that of so many `neighbours` on each side."""
     predicted, correct = np.cumsum(tally[:, ::-1], axis=1)[:, ::-1]
     f1 = 2 * correct[1:] / np.maximum(predicted[1:] + correct[0], 1)
+    f1 = np.convolve(f1, np.ones(2 * neighbours + 1), "same")
     f1[(within[0] > _CANDIDATES) | (within[1] < _CANDIDATES)] = -1
     best = np.flatnonzero(f1 == f1.max())
     return float(_CANDIDATES[best[len(best) // 2]])  # the middle of a tie leaves a margin on both sides

@@ -24,6 +24,8 @@ from topictree.models.treelad.weighing import Copies, Weighed
 
 _LEAST_VALIDATION_DOCUMENTS = 20
 _TRAINING_SAMPLE = 5000
+_THRESHOLD_NEIGHBOURS = 5
+"""On a few hundred documents, the single best threshold is largely chance."""
 _DOCUMENTS_AT_ONCE = 1024
 # Stopping early is part of the method: later steps hardly lower perplexity, and rank labels worse.
 _INFERENCE_STEPS, _LABEL_STEPS = 5, 3
@@ -119,7 +121,7 @@ def _threshold(model: FittedTreeLAD, rank: Rank, labelled: int, on_block: Callab
         sample = (block.take(np.flatnonzero(block.positions % stride == 0)) for block in rank.training)
         tally += _tally(model, sample, on_block)
     rank.group.sum_in_place(tally)
-    return best_threshold(tally)
+    return best_threshold(tally, neighbours=_THRESHOLD_NEIGHBOURS)
 
 
 def _count_labelled(blocks: Sequence[Documents]) -> int:

@@ -11,6 +11,7 @@ from tests.models.treelad.planted import PARENTS, VOCABULARY_SIZE, own_words, pl
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Rank
 from topictree.models.treelad.model import FittedTreeLAD
+from topictree.models.treelad.threshold import best_threshold, tally_scores
 
 SAMPLERS = ["ad-lda", "exact"]
 
@@ -108,6 +109,13 @@ def test_threshold_has_the_best_f1_on_the_validation_documents():
     model, _ = train(Rank([plant(600).documents()], [validation.documents()]))
     best = max(micro_f1(model, validation, threshold) for threshold in np.linspace(0, 0.6, 60))
     assert micro_f1(model, validation, model.label_threshold) > best - 0.005
+
+
+def test_a_lone_peak_of_f1_gives_way_to_a_broad_one():
+    scores = np.array([0.1] * 30 + [0.3] * 2 + [0.29] * 20 + [0.31] * 20, np.float32)
+    truth = np.array([0] * 30 + [1] * 2 + [0] * 15 + [1] * 5 + [1] * 20, bool)  # F1 is .90 at .295, and .78 at .2
+    assert 0.29 < best_threshold(tally_scores(scores, truth)) < 0.3
+    assert 0.1 < best_threshold(tally_scores(scores, truth), neighbours=5) < 0.29
 
 
 @pytest.mark.parametrize("validation", [[], [plant(1, seed=1).documents()], [Documents.from_matrix(np.ones((30, 5)))]])
