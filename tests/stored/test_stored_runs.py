@@ -99,7 +99,7 @@ def test_every_command_opens_a_stored_run_whole(release, model, tmp_path, monkey
     assert all(name in text for text in (shown, str(exported), (run / "report.html").read_text()))
     assert json.loads(command("train", run, chosen, "--json"))["gang"] is None
 
-    command("train", run, chosen, "--seed=1"), command("restore", run)
+    command("train", run, chosen, "--seed=1", "--overwrite"), command("restore", run)
     assert structure(run, model) == tree
 
 

@@ -101,6 +101,7 @@ def test_an_interrupted_restore_is_finished_by_the_same_command_and_not_undone(r
 def test_restoring_a_model_whose_corpus_is_gone_says_so(run, trained, capsys):
     command("prepare", trained / "docs.jsonl", "--out", run, "--set=corpus.vocabulary_size=5")
     train(run)
+    shutil.rmtree(run / "previous/corpora")
     command("restore", run)
     assert "was prepared differently" in capsys.readouterr().err
 
