@@ -16,11 +16,11 @@ import numpy as np
 import torch
 
 from topictree.models.core.rank import Group, Rank
-from topictree.models.ntsntm.batches import epochs_of
-from topictree.models.ntsntm.objective import Noise
-from topictree.models.ntsntm.schedule import Schedule, batch_size
-from topictree.models.ntsntm.sparse import Batch
-from topictree.models.ntsntm.step import Learner
+from topictree.models.ntsntm.network.batches import epochs_of
+from topictree.models.ntsntm.network.objective import Noise
+from topictree.models.ntsntm.network.schedule import Schedule, batch_size
+from topictree.models.ntsntm.network.sparse import Batch
+from topictree.models.ntsntm.network.step import Learner
 from topictree.models.treelad.sampler import Sampler
 from topictree.models.treelad.settings import Schedule as Sweeps
 from topictree.pipeline.placing.view import View

@@ -16,14 +16,14 @@ from scipy.sparse import csr_array
 from topictree.models.core.association import Association
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone, Rank
-from topictree.models.ntsntm.network import Network
-from topictree.models.ntsntm.objective import Noise
-from topictree.models.ntsntm.reshaping import with_middle_levels
+from topictree.models.ntsntm.network.network import Network
+from topictree.models.ntsntm.network.objective import Noise
+from topictree.models.ntsntm.network.reshaping import with_middle_levels
+from topictree.models.ntsntm.network.sparse import Batch
+from topictree.models.ntsntm.network.start import random_network
+from topictree.models.ntsntm.network.step import Learner
+from topictree.models.ntsntm.network.training import fit
 from topictree.models.ntsntm.settings import NTSNTMSettings
-from topictree.models.ntsntm.sparse import Batch
-from topictree.models.ntsntm.start import random_network
-from topictree.models.ntsntm.step import Learner
-from topictree.models.ntsntm.training import fit
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.gang.gang import Gang
 from topictree.pipeline.cluster.gang.member import Member

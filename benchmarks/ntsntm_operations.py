@@ -14,10 +14,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from benchmarks.ntsntm_cuda import WORDS, first_network, synthetic
 from topictree.models.core.association import Association
 from topictree.models.core.rank import Alone
-from topictree.models.ntsntm.objective import Noise
+from topictree.models.ntsntm.network.objective import Noise
+from topictree.models.ntsntm.network.sparse import Batch
+from topictree.models.ntsntm.network.step import Learner
 from topictree.models.ntsntm.settings import NTSNTMSettings
-from topictree.models.ntsntm.sparse import Batch
-from topictree.models.ntsntm.step import Learner
 
 TARGET = 213
 """Half of the default's 426 in version 0.1.0."""

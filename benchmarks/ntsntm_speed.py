@@ -14,15 +14,15 @@ from scipy.sparse import csr_array
 from benchmarks.commands import compare
 from benchmarks.corpora import Loaded, folder_arguments, prepared
 from benchmarks.timeline import Timeline
-from tests.models.ntsntm import dense
+from tests.models.ntsntm.network import dense
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone
-from topictree.models.ntsntm.objective import Noise
+from topictree.models.ntsntm.network.objective import Noise
+from topictree.models.ntsntm.network.sparse import Batch
+from topictree.models.ntsntm.network.start import random_network
+from topictree.models.ntsntm.network.step import Learner
+from topictree.models.ntsntm.network.training import fit
 from topictree.models.ntsntm.settings import NTSNTMSettings
-from topictree.models.ntsntm.sparse import Batch
-from topictree.models.ntsntm.start import random_network
-from topictree.models.ntsntm.step import Learner
-from topictree.models.ntsntm.training import fit
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from topictree.models.core.documents import Documents
+from topictree.models.core.matrices import as_dense
 
 WORDS_PER_NODE = 20
 
@@ -47,5 +48,5 @@ def owner(top_words):
 
 
 def found_edges(topics, words):
-    owners = [owner([words[index] for index in np.argsort(-row)[:10]]) for row in topics.word_probabilities]
+    owners = [owner([words[index] for index in np.argsort(-row)[:10]]) for row in as_dense(topics.word_probabilities)]
     return sorted((owners[parent], owners[node]) for node, parent in enumerate(topics.parents) if parent >= 0)

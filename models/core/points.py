@@ -8,6 +8,7 @@ from torch.nn.functional import normalize
 
 from topictree.models.core.association import Association, sparse_times
 from topictree.models.core.documents import Documents
+from topictree.models.core.rank import Alone, Group
 
 DIMENSIONS = 128
 _SPARE_DIMENSIONS = 32
@@ -24,21 +25,25 @@ def points_of(documents: Documents, word_vectors: Tensor, generator: torch.Gener
     """Of unit length. `word_vectors` come from co-occurrence, and `encoded` from a sentence encoder."""
     idf = 1 + np.log((1 + len(documents)) / (1 + np.bincount(documents.word_ids, minlength=len(word_vectors))))
     weighted = documents.tf_idf(idf)
-    views = [_LSA_WEIGHT * _view(weighted, _lsa(weighted, generator)), _view(weighted, word_vectors)]
+    lsa = leading_directions(weighted, DIMENSIONS, generator, Alone())
+    views = [_LSA_WEIGHT * _view(weighted, lsa), _view(weighted, word_vectors)]
     if encoded is not None:
         encoded = normalize(encoded, dim=1)
         views.append(_ENCODER_WEIGHT * normalize(encoded - encoded.mean(0), dim=1))
     return normalize(torch.cat(views, dim=1), dim=1)
 
 
-def _lsa(weighted: csr_array, generator: torch.Generator) -> Tensor:
-    """The leading right singular vectors, by subspace iteration (Halko, Martinsson and Tropp, 2011)."""
-    transposed = weighted.T.tocsr()
-    basis = torch.randn(weighted.shape[1], min(DIMENSIONS + _SPARE_DIMENSIONS, *weighted.shape), generator=generator)
+def leading_directions(rows: csr_array, count: int, generator: torch.Generator, group: Group) -> Tensor:
+    """Right singular vectors of all ranks' rows, the first last, by subspace iteration (Halko and others, 2011)."""
+    transposed, height = rows.T.tocsr(), np.array([rows.shape[0]])
+    group.sum_in_place(height)
+    basis = torch.randn(rows.shape[1], min(count + _SPARE_DIMENSIONS, height[0], rows.shape[1]), generator=generator)
     for _ in range(_POWER_ITERATIONS):
-        basis = torch.linalg.qr(sparse_times(transposed, sparse_times(weighted, basis))).Q
-    projected = sparse_times(weighted, basis)
-    return torch.as_tensor(basis @ torch.linalg.eigh(projected.T @ projected)[1][:, -DIMENSIONS:])
+        group.sum_in_place(basis := sparse_times(transposed, sparse_times(rows, basis)))
+        basis = torch.linalg.qr(basis).Q
+    projected = sparse_times(rows, basis)
+    group.sum_in_place(gram := projected.T @ projected)
+    return torch.as_tensor(basis @ torch.linalg.eigh(gram)[1][:, -count:])
 
 
 def _view(weighted: csr_array, word_rows: Tensor) -> Tensor:

@@ -1,76 +1,79 @@
-"""A trained nTSNTM: its network, and the tree of its active topics."""
+"""A trained nTSNTM: word vectors, a tree with a vector for each node, and each node's words. It needs no torch."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
+from topictree.errors import InputError
 from topictree.models.core.documents import Documents
-from topictree.models.ntsntm.guided import GuidedNetwork, network_of
-from topictree.models.ntsntm.network import Network
-from topictree.models.ntsntm.refining import refined_weights, topics_by_word
-from topictree.models.ntsntm.sparse import Batch
-from topictree.models.tree.fitted import Placement, Topics
+from topictree.models.ntsntm.outline import Outline
+from topictree.models.ntsntm.placing import Placer
+from topictree.models.ntsntm.points import Points, WordVectors
+from topictree.models.tree.fitted import FittedModel, Placement, Topics
+
+FORMAT = 2
+"""Of the default preset's arrays. The first was a guided network."""
 
 
 @dataclass(frozen=True, eq=False)
 class FittedNTSNTM:
-    network: Network
-    active_leaves: NDArray[np.int64]
-    """Ascending. The tree is these and their ancestors."""
+    words: WordVectors
+    outline: Outline
+    node_vectors: Points
+    """The direction of each branch's documents."""
+    bonuses: NDArray[np.float32]
+    """For each leaf, what its size adds to a document's cosine with it."""
+    phi: csr_array
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
-        # Sorted, because ranks must list their gradients in one order and safetensors loads in any.
-        weights = {name: torch.tensor(arrays[name]) for name in sorted(arrays) if not name.startswith("tree.")}
-        return cls(network_of(weights, arrays), arrays["tree.active_leaves"])
+        words = WordVectors(arrays["word_vectors"], arrays["word_weights"], arrays["word_squares"])
+        cells = arrays["topics.probabilities"], arrays["topics.words"], arrays["topics.starts"]
+        phi = csr_array(cells, shape=(len(arrays["node_vectors"]), len(words.idf)))
+        return cls(words, Outline.from_arrays(arrays), arrays["node_vectors"], arrays["leaf_bonuses"], phi)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        arrays = {name: weight.numpy() for name, weight in self.network.weights.items()}
-        return arrays | self.network.structure() | {"tree.active_leaves": self.active_leaves}
+        return self.outline.to_arrays() | {
+            "tree.guide_format": np.array([FORMAT]),
+            "word_vectors": self.words.vectors,
+            "word_weights": self.words.idf,
+            "word_squares": self.words.squares,
+            "node_vectors": self.node_vectors,
+            "leaf_bonuses": self.bonuses,
+            "topics.starts": self.phi.indptr.astype(np.int32),
+            "topics.words": self.phi.indices.astype(np.int32),
+            "topics.probabilities": self.phi.data,
+        }
 
     def topics(self) -> Topics:
-        if isinstance(self._exact, GuidedNetwork):
-            return self._exact.topics()
-        nodes = np.unique(self._lineage)
-        parents = self.network.parents().numpy()[nodes]
-        probabilities = self._exact.topic_logits()[nodes].softmax(1).float().numpy()
-        return Topics(
-            np.where(parents < 0, -1, np.searchsorted(nodes, parents)), np.full(len(nodes), -1), probabilities
-        )
+        own = self.outline
+        return Topics(own.parents, np.full(len(own.parents), -1), self.phi, own.names, own.stabilities)
 
     def place(self, documents: Documents) -> Placement:
-        """Equation 13 on the tree: π is shared out among the active leaves, and each has one parent."""
-        batch = Batch.of(documents, self.network.vocabulary_size)
-        paths, level_weights = self._exact.expected_weights(batch)
-        if isinstance(self._exact, GuidedNetwork):
-            priors = paths.numpy(), level_weights.numpy()
-            return Placement(refined_weights(documents, *priors, self._exact.lineage, self._topics_by_word))
-        paths = paths[:, self.active_leaves] + 1e-300
-        paths /= paths.sum(1, keepdim=True)
-        nodes, columns = np.unique(self._lineage, return_inverse=True)
-        weights = paths.new_zeros(len(documents), len(nodes))
-        for level, of_leaves in enumerate(torch.from_numpy(columns.reshape(self._lineage.shape))):
-            weights.index_add_(1, of_leaves, paths * level_weights[:, level, None])
-        return Placement(weights.float().numpy())
+        return Placement(self.weights(documents))
+
+    def weights(self, documents: Documents) -> csr_array:
+        return self._placer.weights(documents, self.words.points(documents))
 
     @cached_property
-    def _topics_by_word(self) -> NDArray[np.float32]:
-        return topics_by_word(self.topics().word_probabilities)
+    def _placer(self) -> Placer:
+        # With its top branch's vector, one leaf's chance words do not send a vague document astray.
+        tops, leaves = self.node_vectors[self.outline.lineage.T[[1, -1]]]
+        return Placer(self.outline, leaves + tops, self.bonuses, self.phi.T.tocsr())
 
-    @cached_property
-    def _lineage(self) -> NDArray[np.int64]:
-        """Levels × active leaves: the network's node on each level of each leaf's path."""
-        parents = self.network.parents().numpy()
-        levels = [self.network.levels[-1].start + self.active_leaves]
-        for _ in self.network.widths[1:]:
-            levels.insert(0, parents[levels[0]])
-        return np.stack(levels)
 
-    @cached_property
-    def _exact(self) -> Network:
-        """In single precision, the last digits would depend on the size of a batch and on the number of threads."""
-        return self.network.to("cpu", torch.float64)
+def load(arrays: dict[str, NDArray[Any]]) -> FittedModel:
+    """A model of any preset. Only a network imports torch."""
+    version = int(arrays.get("tree.guide_format", [0])[0])
+    if version > FORMAT:
+        raise InputError("This nTSNTM model was written by a later topictree. Upgrade to read it.")
+    if version == FORMAT:
+        return FittedNTSNTM.from_arrays(arrays)
+    from topictree.models.ntsntm.network.fitted import FittedNetwork
+    from topictree.models.ntsntm.network.guided import FittedGuided
+
+    return (FittedGuided if version else FittedNetwork).from_arrays(arrays)

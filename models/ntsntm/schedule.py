@@ -1,92 +1,47 @@
-"""How long training lasts, and what changes as it goes."""
+"""What follows the size of the corpus. A larger one bears finer distinctions, and needs fewer passes."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Self
 
 from topictree.models.ntsntm.settings import NTSNTMSettings
 
-_WARM_UP_STEPS = 20
-_STAIRS = 33
-"""The authors raise w by 0.03 at a time, every ten of their 990 passes."""
-_PRUNING, _GROUPING = 0.2, 0.4
-"""The shares of training after which the tree is reshaped."""
-_MOST_EPOCHS, _SMALLEST_BATCH = 200, 64
-
-
-class _Pace(NamedTuple):
-    batch_factor: int
-    """Times the square root of the number of documents."""
-    largest_batch: int
-    steps: int
-    """For up to 10,000 documents. Larger corpora get slowly more."""
-    fewest_epochs: int
-
-
-_USUAL, _GUIDED = _Pace(3, 4096, 1000, 2), _Pace(6, 8192, 150, 1)
-"""A guided network starts near its goal. Few large steps also give workers more to do between their exchanges."""
+_USUAL_DOCUMENTS = 12_000
+_LARGE_FROM = 100_000
+_STEPS_FOR_A_RANK = 1000
+"""Ranks learn apart between their meetings, so many that each take few steps learn less than few that take many."""
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Steps count from the start of this call to `fit`."""
-
-    steps_per_epoch: int
+    documents: int
     epochs: int
-    cooldown: float
-    annealing_steps: int
-    pruning_step: int
-    grouping_step: int
-    is_paper: bool = False
+    rank_batch: int
+    """The documents in one rank's step, unless the settings give the size for all ranks together."""
+    temperature: float
+    """Of the halves' softmax. A lower one draws finer distinctions, and a higher one broader themes."""
+    pull: float
+    """λ: the cosine that a leaf gains on another by having e times its documents."""
+    candidates: int
+    """How many leaves are tried."""
+    smallest_leaf: float
+    refinements: int
+    """Passes in which the topics are fitted to the documents one by one. A large corpus gains too little by them."""
 
     @classmethod
-    def of(cls, settings: NTSNTMSettings, documents: int, epochs_done: int = 0, is_warm: bool = False) -> Self:
-        """Nothing here depends on the number of workers."""
-        steps_per_epoch, usual_epochs = _pace(settings, documents)
-        epochs = planned_epochs(settings, documents) - epochs_done
-        steps = epochs * steps_per_epoch
-        # A generous `epochs` is an upper limit for early stopping, and no reason to put off the tree.
-        shaping_steps = steps if settings.patience is None else min(steps, 2 * usual_epochs * steps_per_epoch)
-        annealing_steps = 0 if is_warm else shaping_steps // 3
-        pruning, grouping = (int(share * shaping_steps) for share in (_PRUNING, _GROUPING))
-        return cls(steps_per_epoch, epochs, settings.cooldown, annealing_steps, pruning, grouping, settings.is_paper)
+    def of(cls, settings: NTSNTMSettings, documents: int) -> Self:
+        growth, openness = documents / _USUAL_DOCUMENTS, settings.concentration / 20
+        return cls(
+            documents,
+            epochs=settings.epochs or math.ceil(min(max(50 * growth**-0.17, 10), 100)),
+            rank_batch=1024 if documents > _LARGE_FROM else 512,
+            temperature=min(max(0.35 * growth**-0.225, 0.12), 0.4),
+            pull=min(0.062 * growth**-0.255, 0.09) * openness**-0.25,
+            candidates=math.ceil(min(400 * (growth * openness) ** 0.5, documents / 4, 8000)),
+            smallest_leaf=min(2 * math.log(documents), documents**0.3),
+            refinements=min(_LARGE_FROM // documents, 3),
+        )
 
     @property
-    def steps(self) -> int:
-        return self.epochs * self.steps_per_epoch
-
-    def annealing(self, step: int) -> float:
-        """The authors' w, which scales the KL terms and sharpens the dependency matrices."""
-        if self.is_paper and step < self.annealing_steps:
-            return 0.03 * (1 + _STAIRS * step // self.annealing_steps)
-        return min(1.0, (step + 1) / (self.annealing_steps + 1))
-
-    def step_size(self, step: int, steps_since_restart: int) -> float:
-        """The share of the learning rate. It rises while a new Adam finds its scale, and falls during the cooldown."""
-        warm_up = 1.0 if self.is_paper else (steps_since_restart + 1) / _WARM_UP_STEPS
-        return min(1.0, warm_up, (self.steps - step) / max(self.cooldown * self.steps, 1))
-
-    def cut_short(self, epochs_done: int) -> Self:
-        """The schedule whose cooldown starts now, if that ends sooner."""
-        return replace(self, epochs=min(self.epochs, math.ceil(epochs_done / (1 - self.cooldown))))
-
-
-def planned_epochs(settings: NTSNTMSettings, documents: int) -> int:
-    return settings.epochs or _pace(settings, documents)[1]
-
-
-def _pace(settings: NTSNTMSettings, documents: int) -> tuple[int, int]:
-    """The steps in an epoch, and the epochs that suit a corpus of this size."""
-    pace, steps_per_epoch = _pace_of(settings), math.ceil(documents / batch_size(settings, documents))
-    steps = pace.steps * max(documents / 10_000, 1) ** 0.15
-    return steps_per_epoch, min(max(math.ceil(steps / steps_per_epoch), pace.fewest_epochs), _MOST_EPOCHS)
-
-
-def batch_size(settings: NTSNTMSettings, documents: int) -> int:
-    pace = _pace_of(settings)
-    usual: int = 2 ** round(math.log2(pace.batch_factor * documents**0.5))
-    return settings.batch_size or min(max(usual, _SMALLEST_BATCH), pace.largest_batch)
-
-
-def _pace_of(settings: NTSNTMSettings) -> _Pace:
-    return _GUIDED if settings.links == "consensus" else _USUAL
+    def useful_ranks(self) -> int:
+        return self.documents * self.epochs // (self.rank_batch * _STEPS_FOR_A_RANK)

@@ -26,11 +26,7 @@ class NTSNTMSettings(Section):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "coherent": {
             "links": "clustered",
-            "learning_rate": 1e-2,
-            "kl_weight": 0.15,
-            "word_dropout": 0.7,
-            "coherence_weight": 1.5,
-            "overlap_weight": 0.18,
+            "cooldown": 0.3,
         },
         "paper": {
             "concentration": 20.0,
@@ -54,11 +50,11 @@ class NTSNTMSettings(Section):
 
     preset: Literal["default", "coherent", "paper"] = "default"
     """`default` is our best, `coherent` has the highest NPMI, and `paper` is as published. Settings override it."""
-    depth: int = Field(3, ge=2, le=5)
-    """Levels in the tree, counting the root."""
-    max_widths: list[Annotated[int, Field(ge=1, le=2000)]] | None = None
-    """The most topics on each level below the root, top down, such as `[20, 100]`. Unset, they follow `depth`."""
-    widths: list[Annotated[int, Field(ge=1, le=2000)] | None] | None = None
+    depth: int | None = Field(None, ge=2, le=5)
+    """Levels in the tree, counting the root. Unset, it is 3, and more where the default preset finds many leaves."""
+    max_widths: list[Annotated[int, Field(ge=1, le=10_000)]] | None = None
+    """The most topics on each level below the root, top down, such as `[20, 100]`. It sets `depth`."""
+    widths: list[Annotated[int, Field(ge=1, le=10_000)] | None] | None = None
     """Exactly how many topics each level below the root has, such as `[8, 40]`, where `null` leaves a level open.
     It sets `depth`."""
     seeds: list[SeedSettings] | str = Field([])
@@ -68,63 +64,63 @@ class NTSNTMSettings(Section):
     concentration: float = Field(20.0, gt=0, le=1000)
     """β₀ of the GEM prior. A larger one gives more leaves."""
     active_mass: float = Field(0.95, gt=0, le=1)
-    """Unless `links` is `consensus`, the tree keeps the heaviest leaves, up to this share of the documents' weight."""
+    """A network keeps the heaviest leaves, up to this share of the documents' weight."""
 
     epochs: int | None = Field(None, ge=1)
     """Passes over the training documents. Unset, it follows the corpus size. Raising it continues a finished run."""
     batch_size: int | None = Field(None, ge=1)
     """Documents in a step, over all workers together. Unset, it follows the corpus size."""
     learning_rate: float = Field(1e-2, gt=0, le=1)
-    """Adam's step size."""
-    cooldown: float = Field(0.3, ge=0, lt=1)
+    """The step size: Adagrad's by default, and Adam's for a network."""
+    cooldown: float = Field(0.9, ge=0, lt=1)
     """The last share of training, over which the step size falls to zero."""
     patience: int | None = Field(10, ge=1)
-    """After this many epochs without a better validation perplexity, cool down and stop; `null` never does."""
+    """A network cools down and stops after this many epochs without a better validation perplexity, unless `null`."""
 
     embedding_size: int = Field(128, ge=2, le=4096)
     """H, the length of word and topic vectors."""
     hidden_size: int = Field(256, ge=1, le=4096)
-    """The width of the encoder's hidden layer."""
+    """The width of a network's hidden layer."""
     level_latent_size: int = Field(16, ge=1, le=4096)
-    """The width of the Gaussian from which a document's level weights come."""
+    """The width of the Gaussian from which a network takes a document's level weights."""
     encoder: Literal["word-vectors", "counts"] = "word-vectors"
-    """The encoder reads a weighted sum of a document's word vectors, or raw counts through a matrix of its own."""
+    """A network reads a weighted sum of a document's word vectors, or raw counts through a matrix of its own."""
     start: Literal["cooccurrence", "random"] = "cooccurrence"
-    """Word vectors start from the training split's NPMI matrix and leaves from clusters of documents, or at random."""
+    """A network starts from the training split's NPMI matrix and from clusters of documents, or at random."""
     links: Literal["consensus", "clustered", "learned"] = "consensus"
-    """The tree comes from many clusterings of a sample, from clustering trained leaves, or from learned matrices."""
+    """`consensus` is the default's method. The others train a network, and cluster its leaves or learn its links."""
     guide_weight: float = Field(1.0, ge=0)
-    """With `links=consensus`, how firmly training holds a document to the leaves and levels that the guide suggests."""
+    """How much a sentence encoder's vectors count in training, beside the documents' own words."""
     stick_kl: Literal["sampled", "series"] = "sampled"
-    """The sticks' KL ends in a sampled term, or in a series. That has ten terms, or all if `links` is `consensus`."""
-    kl_weight: float = Field(0.002, ge=0)
-    """The final weight of both KL terms; 1 gives the variational bound."""
-    word_dropout: float = Field(0.5, ge=0, lt=1)
-    """The share of a document's words hidden from the encoder in training. All of them must still be explained."""
-    coherence_weight: float = Field(0.0, ge=0)
-    """Rewards training-split NPMI among a topic's top words, and between a parent's and its children's."""
-    overlap_weight: float = Field(0.06, ge=0)
-    """Penalises topics that share top words, above all a parent and its child."""
+    """A network's KL of the sticks ends in a sampled term, or in a series of ten terms."""
+    kl_weight: float = Field(0.15, ge=0)
+    """The final weight of a network's KL terms; 1 gives the variational bound."""
+    word_dropout: float = Field(0.7, ge=0, lt=1)
+    """The share of a document's words hidden from a network's encoder in training. All must still be explained."""
+    coherence_weight: float = Field(1.5, ge=0)
+    """Rewards a network for training-split NPMI among a topic's top words, and between a parent's and a child's."""
+    overlap_weight: float = Field(0.18, ge=0)
+    """Penalises topics that share top words."""
 
     @model_validator(mode="before")
     @classmethod
     def _follow_widths(cls, given: Any) -> Any:
-        widths = given.get("widths") if isinstance(given, dict) else None
-        return {"depth": len(widths) + 1} | given if isinstance(widths, list) else given
+        widths = given.get("widths") or given.get("max_widths") if isinstance(given, dict) else None
+        return given | {"depth": len(widths) + 1} if isinstance(widths, list) and not given.get("depth") else given
 
     @model_validator(mode="after")
     def _check_guide(self) -> Self:
-        if self.links != "consensus" and (self.widths or self.seeds):
+        if self.is_network and (self.widths or self.seeds):
             raise ValueError("ntsntm.widths and ntsntm.seeds need the default preset, with ntsntm.links=consensus")
         if self.widths is not None:
-            if len(self.widths) != self.depth - 1 or self.max_widths is not None:
+            if len(self.widths) + 1 != self.depth or self.max_widths is not None:
                 raise ValueError("ntsntm.widths decides ntsntm.depth and ntsntm.max_widths, so leave those out")
             chosen = [(level, width) for level, width in enumerate(self.widths) if width]
             if any(below < above * 2 ** (lower - upper) for (upper, above), (lower, below) in pairwise(chosen)):
                 raise ValueError("each level of ntsntm.widths needs at least twice the topics of the one above it")
         seeds = [] if isinstance(self.seeds, str) else self.seeds
-        if deep := [seed.name for seed in seeds if seed.depth >= self.depth]:
-            raise ValueError(f"the seed {deep[0]!r} has more levels than ntsntm.depth={self.depth} leaves room for")
+        if deep := [seed.name for seed in seeds if seed.depth >= (depth := self.depth or 5)]:
+            raise ValueError(f"the seed {deep[0]!r} has more levels than ntsntm.depth={depth} leaves room for")
         names = Counter(name for seed in seeds for name in seed.names())
         if repeated := [name for name, count in names.items() if count > 1]:
             raise ValueError(f"two seeds have the name {repeated[0]!r}")
@@ -139,21 +135,31 @@ class NTSNTMSettings(Section):
 
     @model_validator(mode="after")
     def _check_embeddings(self) -> Self:
-        if self.embeddings and self.links != "consensus":
+        if self.embeddings and self.is_network:
             raise ValueError("ntsntm.embeddings needs the default preset, with ntsntm.links=consensus")
         return self
 
     @model_validator(mode="after")
     def _check_widths(self) -> Self:
         if self.max_widths is not None:
-            if len(self.max_widths) != self.depth - 1:
+            if len(self.max_widths) != self.levels - 1:
                 raise ValueError(
                     f"ntsntm.max_widths has {len(self.max_widths)} entries, "
-                    f"but ntsntm.depth={self.depth} needs {self.depth - 1}, one for each level below the root"
+                    f"but ntsntm.depth={self.levels} needs {self.levels - 1}, one for each level below the root"
                 )
             if self.max_widths != sorted(self.max_widths):
                 raise ValueError("ntsntm.max_widths goes from the top down, so no entry may be below the one before")
         return self
+
+    @property
+    def is_network(self) -> bool:
+        """Whether it is the variational network of `paper` and `coherent`, and not the default's method."""
+        return self.links != "consensus"
+
+    @property
+    def levels(self) -> int:
+        """Counting the root. Only the default preset may choose more."""
+        return self.depth or 3
 
     @property
     def is_paper(self) -> bool:
@@ -161,8 +167,8 @@ class NTSNTMSettings(Section):
         return self.preset == "paper"
 
     def level_widths(self) -> list[int]:
-        """The most topics on each level, root first."""
+        """The most topics on each level of a network, root first."""
         if self.max_widths is not None:
             return [1, *self.max_widths]
         leaves, middle = (200, 30) if self.is_paper else (100, 30)
-        return [1, *([], [middle], [10, middle], [5, 15, 40])[self.depth - 2], leaves]
+        return [1, *([], [middle], [10, middle], [5, 15, 40])[self.levels - 2], leaves]

@@ -41,9 +41,9 @@ WEIGHTS_FORMAT = 1
 """Of model.safetensors and history.json."""
 WEIGHTS = "model.safetensors"
 HISTORY = "history.json"
-TRAINING_RULES = {"ntsntm": 1, "treelad": 1}
+TRAINING_RULES = {"ntsntm": 2, "treelad": 2}
 """Raise a model's when the same documents, settings and seed come to give a better model."""
-PLACING_RULES = {"ntsntm": 2, "treelad": 3}
+PLACING_RULES = {"ntsntm": 3, "treelad": 4}
 """Raise a model's when the same weights and settings come to give other rows for the same documents."""
 _TRIES_TO_NAME = 30
 
@@ -324,9 +324,9 @@ class StoredModel:
 def load_model(name: str, arrays: dict[str, NDArray[Any]]) -> FittedModel:
     """Imports torch only for the model that needs it."""
     if name == "ntsntm":
-        from topictree.models.ntsntm.fitted import FittedNTSNTM
+        from topictree.models.ntsntm.fitted import load
 
-        return FittedNTSNTM.from_arrays(arrays)
+        return load(arrays)
     from topictree.models.treelad.model import FittedTreeLAD
 
     return FittedTreeLAD.from_arrays(arrays)

@@ -61,7 +61,7 @@ class Splitter:
         return len(own)
 
     def _learn(self, into: int | None, replayed: int, names: list[str]) -> Division:
-        from topictree.models.ntsntm.guide.dividing import divide
+        from topictree.models.ntsntm.dividing import divide
 
         documents = as_documents(pa.concat_tables((self._scratch / name).read_table() for name in names))
         words = self.results.corpus.manifest.vocabulary_size

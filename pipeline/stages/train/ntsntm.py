@@ -9,7 +9,11 @@ import numpy as np
 from topictree.errors import Cure, InputError, Option, Setting
 from topictree.models.core.arrays import levels_of
 from topictree.models.core.rank import Rank
-from topictree.models.ntsntm.schedule import batch_size, planned_epochs
+from topictree.models.core.text import counted
+from topictree.models.ntsntm.earlier import Earlier
+from topictree.models.ntsntm.network import schedule as network_schedule
+from topictree.models.ntsntm.outline import Seed
+from topictree.models.ntsntm.schedule import Schedule
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.tree.fitted import FittedModel, History
 from topictree.pipeline.cluster.cluster import Cluster
@@ -18,13 +22,18 @@ from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.vectors import VectorFile
 from topictree.pipeline.settings.sections import Settings
-from topictree.pipeline.stages.train.seeds import SpeltSeed, read_seeds, spelt
-from topictree.pipeline.stages.train.trainer import Fit, Trainer, ranks_for
+from topictree.pipeline.sources.fields import listed
+from topictree.pipeline.stages.train.seeds import read_seeds, spelt
+from topictree.pipeline.stages.train.trainer import ALWAYS_USEFUL, Fit, Trainer, ranks_for
 from topictree.pipeline.stages.train.vectors import Vectors
 from topictree.pipeline.storage.stores import without_credentials
 
 _INIT_FROM = Option("init_from")
-_ARCHITECTURE = ("depth", "embedding_size", "hidden_size", "level_latent_size", "encoder", "links")
+_ARCHITECTURE = ("levels", "embedding_size", "hidden_size", "level_latent_size", "encoder", "links")
+_OF_NETWORKS = (
+    *("active_mass", "patience", "hidden_size", "level_latent_size", "encoder", "start", "stick_kl", "kl_weight"),
+    *("word_dropout", "coherence_weight"),
+)
 
 
 def _pin_files(corpus: Corpus, settings: Settings) -> NTSNTMSettings:
@@ -34,23 +43,26 @@ def _pin_files(corpus: Corpus, settings: Settings) -> NTSNTMSettings:
 
 
 def _plan(corpus: Corpus, settings: Settings, cluster: Cluster, progress: Progress) -> Fit:
+    own, usual = settings.ntsntm, NTSNTMSettings()
+    if not own.is_network and (idle := [name for name in _OF_NETWORKS if getattr(own, name) != getattr(usual, name)]):
+        progress.warn(f"Only the presets coherent and paper use {listed([f'ntsntm.{name}' for name in idle])}.")
     return partial(_fit, corpus, settings, seeds=spelt(read_seeds(settings), corpus, progress.warn))
 
 
 def _plan_continuation(model: StoredModel, corpus: Corpus, settings: Settings) -> Fit | None:
     before, now = _settings_of(model), _pin_files(corpus, settings)
     documents = corpus.manifest.split_sizes["train"]
-    is_longer = planned_epochs(now, documents) > planned_epochs(before, documents)
+    is_longer = _planned_epochs(now, documents) > _planned_epochs(before, documents)
     if is_longer and before.model_dump(exclude={"epochs"}) == now.model_dump(exclude={"epochs"}):
         return partial(_fit, corpus, settings, earlier=model, is_continuation=True)
     return None
 
 
 def _plan_warm_start(model: StoredModel, corpus: Corpus, settings: Settings) -> Fit:
-    if settings.ntsntm.links == "consensus":
-        _require_fitting_tree(model, settings)
-    else:
+    if settings.ntsntm.is_network:
         _require_fitting_network(model, settings.ntsntm)
+    else:
+        _require_fitting_tree(model, settings)
     if set(model.words()).isdisjoint(corpus.vocabulary()["word"].to_pylist()):
         raise InputError(f"{model.folder} knows no word of {corpus.folder}.", Cure("Leave out {}.", _INIT_FROM))
     return partial(_fit, corpus, settings, earlier=model)
@@ -76,9 +88,9 @@ def _require_fitting_network(model: StoredModel, now: NTSNTMSettings) -> None:
     before = _settings_of(model)
     if differing := [name for name in _ARCHITECTURE if getattr(before, name) != getattr(now, name)]:
         name = "preset" if before.preset != now.preset else differing[0]
-        old = getattr(before, name)
+        old, new, name = getattr(before, name), getattr(now, name), name.replace("levels", "depth")
         raise InputError(
-            f"{model.folder} has ntsntm.{name}={old}, but this run has {getattr(now, name)}.",
+            f"{model.folder} has ntsntm.{name}={old}, but this run has {new}.",
             Cure("Use {}, or leave out {}.", Setting(f"ntsntm.{name}", old), _INIT_FROM),
         )
     _require_room(model, model.arrays()["tree.widths"][1:].tolist(), now.level_widths()[1:])
@@ -92,6 +104,29 @@ def _require_room(model: StoredModel, widths: list[int], most: list[int]) -> Non
         )
 
 
+def _planned_epochs(settings: NTSNTMSettings, documents: int) -> int:
+    if settings.is_network:
+        return network_schedule.planned_epochs(settings, documents)
+    return Schedule.of(settings, documents).epochs
+
+
+def _useful_cpus(settings: Settings, documents: int) -> int:
+    if settings.ntsntm.is_network:
+        return ranks_for(network_schedule.batch_size(settings.ntsntm, documents), 16)
+    return max(Schedule.of(settings.ntsntm, documents).useful_ranks, ALWAYS_USEFUL)
+
+
+def _remark(nodes: int, corpus: Corpus, settings: Settings) -> str | None:
+    own, words = settings.ntsntm, corpus.vocabulary()["word"]
+    if nodes > 2 or own.is_network or own.seeds or (own.widths or own.max_widths or [0])[-1] == 1:
+        return None
+    return (
+        "nTSNTM found only one topic, because the training documents do not fall into groups that use different "
+        f"words. The vocabulary has {counted(len(words), 'word')}: {listed(words[:20].to_pylist())}. If what tells "
+        "them apart is missing there, see corpus.text_field, corpus.stop_words, corpus.min_df and corpus.tokenizer."
+    )
+
+
 def _settings_of(model: StoredModel) -> NTSNTMSettings:
     stored = model.manifest.settings
     return NTSNTMSettings.model_validate({name: stored[name] for name in stored.keys() & NTSNTMSettings.model_fields})
@@ -103,29 +138,23 @@ def _fit(
     rank: Rank,
     earlier: StoredModel | None = None,
     is_continuation: bool = False,
-    seeds: Sequence[SpeltSeed] = (),
+    seeds: Sequence[Seed] = (),
     vectors: VectorFile | None = None,
 ) -> tuple[FittedModel, History]:
-    from topictree.models.ntsntm.fitted import FittedNTSNTM
-    from topictree.models.ntsntm.guide.tree import Seed
-    from topictree.models.ntsntm.guided_start import Hints
-    from topictree.models.ntsntm.training import Earlier, fit
-
-    def as_seed(seed: SpeltSeed) -> Seed:
-        return Seed(seed.name, seed.word_ids, list(map(as_seed, seed.children)))
+    from topictree.models.ntsntm import training
+    from topictree.models.ntsntm.network import training as network_training
 
     start = None
-    if earlier is not None:
-        model = FittedNTSNTM.from_arrays(earlier.arrays())
-        if is_continuation:
-            start = Earlier(model, history=earlier.history())
-        else:
-            old_ids = {word: index for index, word in enumerate(earlier.words())}
-            start = Earlier(
-                model, np.array([old_ids.get(word, -1) for word in corpus.vocabulary()["word"].to_pylist()])
-            )
-    hints = Hints(list(map(as_seed, seeds)), vectors.load if vectors else None)
-    return fit(rank, corpus.manifest.vocabulary_size, settings.ntsntm, settings.seed, start, hints)
+    if earlier is not None and is_continuation:
+        start = Earlier(earlier.load(), history=earlier.history())
+    elif earlier is not None:
+        old_ids = {word: index for index, word in enumerate(earlier.words())}
+        words = corpus.vocabulary()["word"].to_pylist()
+        start = Earlier(earlier.load(), np.array([old_ids.get(word, -1) for word in words]))
+    given = rank, corpus.manifest.vocabulary_size, settings.ntsntm, settings.seed, start
+    if settings.ntsntm.is_network:
+        return network_training.fit(*given)
+    return training.fit(*given, training.Hints(seeds, vectors.load if vectors else None))
 
 
 TRAINER = Trainer(
@@ -133,10 +162,11 @@ TRAINER = Trainer(
     unit="documents",
     uses_gpu=True,
     module="topictree.models.ntsntm.training",
-    useful_cpus=lambda settings, documents: ranks_for(batch_size(settings.ntsntm, documents), 16),
+    useful_cpus=_useful_cpus,
     plan=_plan,
     plan_continuation=_plan_continuation,
     plan_warm_start=_plan_warm_start,
     pin_files=_pin_files,
+    remark=_remark,
     find_vectors=Vectors.wanted_by,
 )

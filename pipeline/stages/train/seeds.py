@@ -1,24 +1,18 @@
 """The nodes that nTSNTM's tree must have: read from the settings or a file, and spelt as the corpus spells words."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
 from topictree.errors import InputError
+from topictree.models.ntsntm.outline import Seed
 from topictree.models.ntsntm.settings import NTSNTMSettings, SeedSettings
 from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.settings.sections import Settings
 from topictree.pipeline.sources.fields import listed
 from topictree.pipeline.storage.location import Location
 from topictree.pipeline.text.tokenizer import Tokenizer
-
-
-class SpeltSeed(NamedTuple):
-    name: str
-    word_ids: list[int]
-    children: list["SpeltSeed"]
 
 
 def read_seeds(settings: Settings) -> list[SeedSettings]:
@@ -43,7 +37,7 @@ def read_seeds(settings: Settings) -> list[SeedSettings]:
     return seeds
 
 
-def spelt(seeds: Sequence[SeedSettings], corpus: Corpus, warn: Callable[[str], None]) -> list[SpeltSeed]:
+def spelt(seeds: Sequence[SeedSettings], corpus: Corpus, warn: Callable[[str], None]) -> list[Seed]:
     if not seeds:
         return []
     tokenizer = Tokenizer.from_stored(corpus.manifest.tokenizer)
@@ -54,7 +48,7 @@ def spelt(seeds: Sequence[SeedSettings], corpus: Corpus, warn: Callable[[str], N
         tokens = tokenizer.tokens(entry) or [entry]
         yield from [entry, *filter(ids.__contains__, tokens)] if entry in ids else tokens
 
-    def spell(seed: SeedSettings) -> SpeltSeed:
+    def spell(seed: SeedSettings) -> Seed:
         words = dict.fromkeys(word for entry in seed.words for word in words_of(entry))
         known, missing = [ids[word] for word in words if word in ids], [word for word in words if word not in ids]
         if not known and not seed.children:
@@ -64,6 +58,6 @@ def spelt(seeds: Sequence[SeedSettings], corpus: Corpus, warn: Callable[[str], N
             )
         if missing:
             warn(f"The seed {seed.name!r} does without these words, which the vocabulary lacks: {listed(missing)}.")
-        return SpeltSeed(seed.name, known, [spell(child) for child in seed.children])
+        return Seed(seed.name, known, [spell(child) for child in seed.children])
 
     return [spell(seed) for seed in seeds]

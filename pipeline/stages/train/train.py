@@ -119,6 +119,8 @@ def _fill(request: TrainingRequest, cluster: Cluster, progress: Progress) -> Tra
         model.amend(user_settings=request.carried_settings)
     tree = model.unnamed_tree()
     replace_scores(run.folder, name, scores_of(run.folder, name, tree))
+    if gang and (remark := request.trainer.remark(len(tree.nodes), request.corpus, run.settings)):
+        progress.warn(remark)
     levels = Counter(node.level for node in tree.nodes)
     return TrainSummary(name, tree.model_id, [levels[level] for level in sorted(levels)], skipped, gang)
 

@@ -18,12 +18,12 @@ from topictree.pipeline.stages.train.vectors import Vectors
 Fit = Callable[[Rank], tuple[FittedModel, History]]
 """The training loop. It is sent to every rank; rank 0's result is stored."""
 
-_ALWAYS_USEFUL = 4
+ALWAYS_USEFUL = 4
 
 
 def ranks_for(documents: int, documents_for_a_message: int) -> int:
     """Each of n ranks has `documents` / n to work on, and then messages for n others. Their sum is least at this n."""
-    return max(math.isqrt(documents // documents_for_a_message), _ALWAYS_USEFUL)
+    return max(math.isqrt(documents // documents_for_a_message), ALWAYS_USEFUL)
 
 
 @dataclass(frozen=True)
@@ -46,5 +46,7 @@ class Trainer:
     """Starts from a model of any corpus."""
     pin_files: Callable[[Corpus, Settings], Section] | None = None
     """Its settings with a hash of each file's content in place of the path, as the model's manifest records them."""
+    remark: Callable[[int, Corpus, Settings], str | None] = lambda nodes, corpus, settings: None
+    """A warning about a new tree with that many nodes."""
     find_vectors: Callable[[Run, Corpus], Vectors | None] | None = None
     """Where it finds any, the training loop takes their file as its keyword `vectors`."""

@@ -22,6 +22,8 @@ from topictree.pipeline.stages.train.encoding import encode_as_gang
 
 Result = TypeVar("Result")
 
+SAMPLE_DOCUMENTS = 20_000
+
 
 @dataclass(frozen=True)
 class Vectors:
@@ -53,7 +55,7 @@ class Vectors:
         if settings.embeddings:
             cure = Cure(f"Set ntsntm.embeddings=null, {without}", preparing)
             raise InputError("Give ntsntm.embeddings or corpus.embedding_field, not both.", cure)
-        if settings.links != "consensus":
+        if settings.is_network:
             cure = Cure(f"Use the default preset, {without}", preparing)
             raise InputError("corpus.embedding_field can guide the tree only with ntsntm.links=consensus.", cure)
         return cls(run, corpus, maker, None)
@@ -125,8 +127,6 @@ class _Unstored:
 
 
 def _sample_of(corpus: Corpus) -> TrainingSample:
-    from topictree.models.ntsntm.guided_start import SAMPLE_DOCUMENTS  # spares the client torch
-
     return TrainingSample.of(corpus, SAMPLE_DOCUMENTS)
 
 

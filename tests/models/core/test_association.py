@@ -3,7 +3,7 @@ import math
 import numpy as np
 import torch
 
-from tests.models.ntsntm.helpers import WORDS, random_counts
+from tests.models.ntsntm.network.helpers import WORDS, random_counts
 from tests.planted import PlantedTree
 from topictree.models.core import association as module
 from topictree.models.core.association import Association

@@ -1,19 +1,23 @@
-from itertools import islice
+"""The default preset, on trees whose answer is known."""
 
 import numpy as np
 import pytest
 import torch
+from scipy.sparse import csr_array
+from sklearn.metrics import adjusted_mutual_info_score
 
-from tests.models.ntsntm.helpers import WORDS, batch_of, random_counts, small
-from tests.planted import PlantedTree, found_edges
-from topictree.errors import TopicTreeError
+from tests.planted import PlantedTree, found_edges, owner
+from topictree.errors import InputError
+from topictree.models.core.arrays import levels_of
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Rank
-from topictree.models.ntsntm.batches import epochs_of
-from topictree.models.ntsntm.fitted import FittedNTSNTM
-from topictree.models.ntsntm.schedule import Schedule
+from topictree.models.ntsntm.earlier import Earlier
+from topictree.models.ntsntm.fitted import load
+from topictree.models.ntsntm.network.training import fit as fit_network
+from topictree.models.ntsntm.outline import Seed
 from topictree.models.ntsntm.settings import NTSNTMSettings
-from topictree.models.ntsntm.training import Earlier, fit
+from topictree.models.ntsntm.training import Hints, fit
+from topictree.models.tree.shape import Shape
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -21,104 +25,203 @@ def _one_thread():
     torch.set_num_threads(1)
 
 
-def trained(settings, counts=None, seed=0, **keywords):
-    counts = random_counts(60) if counts is None else counts
-    return fit(Rank([Documents.from_matrix(counts)], **keywords), counts.shape[1], settings, seed)
+def trained(counts, seed=0, hints=None, earlier=None, **settings):
+    settings = NTSNTMSettings(**settings)
+    return fit(Rank([Documents.from_matrix(counts)]), counts.shape[1], settings, seed, earlier, hints)[0]
 
 
-def levels_of(parents):
-    levels = [0]
-    for parent in parents[1:]:
-        levels.append(levels[parent] + 1)
-    return np.array(levels)
+def ends_of(model, counts):
+    return Shape.of_model(model.topics()).descend(model.place(Documents.from_matrix(counts)).weights)
 
 
-@pytest.mark.parametrize(("fan_outs", "leaves_per_document"), [((6, 4), 2), ((2, 2, 2), 1), ((5,), 1)])
-def test_recovers_every_level_of_a_planted_tree(fan_outs, leaves_per_document):
+def owners_of(model, planted):
+    return [owner([planted.words[word] for word in np.argsort(-row)[:10]]) for row in model.phi.toarray()]
+
+
+def columns(planted, node):
+    return [index for index, word in enumerate(planted.words) if word.startswith(f"{node}_")]
+
+
+def true_leaves(planted, counts):
+    return np.argmax([counts[:, columns(planted, leaf)].sum(axis=1) for leaf in planted.leaves], axis=0)
+
+
+@pytest.fixture(scope="module")
+def nine():
+    planted = PlantedTree((3, 3))
+    return planted, trained(planted.counts(1500))
+
+
+@pytest.mark.parametrize("fan_outs", [(6, 4), (2, 2, 2), (5,)])
+def test_every_level_of_a_planted_tree_is_found(fan_outs):
     planted = PlantedTree(fan_outs)
-    counts = planted.counts(2000, leaves_per_document=leaves_per_document)
-    model, _ = trained(NTSNTMSettings(preset="coherent", depth=len(fan_outs) + 1, epochs=60), counts)
-    assert found_edges(model.topics(), planted.words) == planted.edges()
-
-
-@pytest.mark.parametrize("preset", ["coherent", "paper"])
-@pytest.mark.parametrize("max_widths", [[1], [6], [1, 1], [2, 6], [2, 3, 6], [1, 2, 3, 8]])
-def test_any_depth_gives_a_tree_within_its_limits(preset, max_widths):
-    model, _ = trained(small(preset=preset, depth=len(max_widths) + 1, max_widths=max_widths, epochs=8))
-    topics = model.topics()
-    levels = levels_of(topics.parents)
-    assert (np.bincount(levels) <= [1, *max_widths]).all()
-    childless = np.setdiff1d(np.arange(len(levels)), topics.parents)
-    assert set(levels[childless]) == {len(max_widths)}
-    np.testing.assert_allclose(topics.word_probabilities.sum(axis=1), 1, rtol=1e-5)
-    np.testing.assert_allclose(model.place(Documents.from_matrix(random_counts(5))).weights.sum(axis=1), 1, rtol=1e-5)
-
-
-@pytest.mark.parametrize("counts", [[[1]], [[2, 1]], [[1, 0], [0, 1]], [[1, 1, 0]] * 5])
-@pytest.mark.parametrize("epochs", [1, 7])
-@pytest.mark.parametrize(("preset", "depth"), [("default", 1), ("coherent", 2)])
-def test_the_smallest_corpora_train(counts, epochs, preset, depth):
-    model, history = trained(NTSNTMSettings(preset=preset, epochs=epochs), np.array(counts))
-    assert len(history) == epochs
-    assert levels_of(model.topics().parents).max() == depth
-    assert np.isfinite(model.place(Documents.from_matrix(counts)).weights).all()
-
-
-@pytest.mark.parametrize("preset", ["default", "coherent", "paper"])
-def test_a_document_is_placed_the_same_alone_in_a_batch_and_after_reloading(preset):
-    model, _ = trained(small(preset=preset, epochs=10))
-    documents = Documents.from_matrix(random_counts(30, seed=1))
-    reloaded = FittedNTSNTM.from_arrays(model.to_arrays())
-    alone = np.vstack([reloaded.place(one).weights for one in documents.in_blocks(1)])
-    np.testing.assert_array_equal(alone, model.place(documents).weights)
-
-
-def test_placement_is_equation_13_when_every_leaf_is_active():
-    network = trained(small(epochs=10))[0].network
-    counts = random_counts(9, seed=1)
-    placed = FittedNTSNTM(network, np.arange(network.widths[-1])).place(Documents.from_matrix(counts))
-    np.testing.assert_allclose(
-        placed.weights, network.node_weights(*network.expected_weights(batch_of(counts))), atol=1e-5
+    assert (
+        found_edges(trained(planted.counts(2000), depth=len(fan_outs) + 1).topics(), planted.words) == planted.edges()
     )
 
 
-@pytest.mark.parametrize("preset", ["default", "coherent"])
-def test_the_seed_decides_the_model(preset):
-    first, again, other = (trained(small(preset=preset, epochs=5), seed=seed)[0].to_arrays() for seed in (1, 1, 2))
-    np.testing.assert_equal(first, again)
-    assert not np.array_equal(first["word_vectors"], other["word_vectors"])
+def test_documents_on_two_subjects_make_no_leaf_of_their_own():
+    planted = PlantedTree((6, 4))
+    edges = found_edges(trained(planted.counts(2000, leaves_per_document=2)).topics(), planted.words)
+    assert [edge for edge in edges if edge[0] != "n"] == [edge for edge in planted.edges() if edge[0] != "n"]
 
 
-def test_training_stops_early_once_validation_stops_improving():
-    # Pure noise can only be overfitted.
-    validation = [Documents.from_matrix(random_counts(100, seed=1))]
-    _, stopped = trained(small(epochs=1000, patience=3), validation=validation)
-    _, unstopped = trained(small(epochs=len(stopped) + 20, patience=None), validation=validation)
-    assert len(unstopped) == len(stopped) + 20 < 1000
-    assert all(WORDS / 2 < epoch["validation_perplexity"] < 2 * WORDS for epoch in stopped[-3:])
+def test_a_new_document_ends_at_its_subject_and_a_general_one_above_the_leaves(nine):
+    planted, model = nine
+    counts, owners = planted.counts(300, seed=1), np.array(owners_of(model, planted))
+    assert (owners[ends_of(model, counts)] == np.array(planted.leaves)[true_leaves(planted, counts)]).mean() > 0.98
+
+    general = np.zeros((1, len(planted.words)), int)
+    general[0, columns(planted, "n1")], general[0, columns(planted, "n")] = 3, 1
+    assert owners[ends_of(model, general)] == "n1"
+    weights = model.place(Documents.from_matrix(counts)).weights.toarray()
+    in_root = counts[:, columns(planted, "n")].sum(axis=1) / counts.sum(axis=1)
+    assert np.corrcoef(weights[:, 0], in_root)[0, 1] > 0.9
 
 
-def test_an_epoch_without_a_finite_step_is_an_error():
-    model, history = trained(small(epochs=3))
-    model.network.weights["mean.bias"][0] = torch.inf
-    with pytest.raises(TopicTreeError, match=r"epoch 4 .* ntsntm.learning_rate"):
-        fit(
-            Rank([Documents.from_matrix(random_counts(60))]), WORDS, small(epochs=5), 0, Earlier(model, history=history)
-        )
+def test_texts_of_eight_words_find_the_leaves():
+    planted = PlantedTree((3, 3))
+    counts = planted.counts(3000, length=8)
+    telling = counts[counts[:, [word for leaf in planted.leaves for word in columns(planted, leaf)]].sum(axis=1) > 1]
+    assert adjusted_mutual_info_score(true_leaves(planted, telling), ends_of(trained(counts), telling)) > 0.9
 
 
-@pytest.mark.parametrize("steps", [1, 4, 30])
-def test_an_epoch_visits_each_document_once_in_even_parts(steps):
-    blocks = list(Documents.from_matrix(random_counts(23)).in_blocks(10))
-    parts = list(islice(epochs_of(blocks, steps, np.random.default_rng(0)), steps))
-    visited = np.concatenate([part.positions for part in parts]).tolist()
-    assert visited != sorted(visited) == list(range(23))
-    assert len(parts) == steps
-    assert np.ptp([len(part) for part in parts]) <= 1
+@pytest.mark.parametrize(
+    "widths", [[2, 5], [4, 20], [7], [2, 4, 9], [2, 4, 8, 17], [None, 12], [8, None], [3, None, 16]]
+)
+def test_asked_widths_are_given_exactly_with_no_only_child(widths):
+    parents = trained(PlantedTree((3, 3)).counts(600), widths=widths, epochs=1).topics().parents
+    found = np.bincount(levels_of(parents))[1:].tolist()
+    assert [wanted or count for wanted, count in zip(widths, found, strict=True)] == found
+    assert 1 not in np.bincount(parents[1:])
 
 
-def test_batches_grow_and_passes_shrink_with_the_corpus():
-    small_corpus, large_corpus = (Schedule.of(NTSNTMSettings(), documents) for documents in (2000, 2_000_000))
-    assert (small_corpus.steps_per_epoch, large_corpus.steps_per_epoch) == (8, 245)  # batches of 256 and 8,192
-    assert large_corpus.epochs < 10 < small_corpus.epochs
-    assert small_corpus.steps < large_corpus.steps < 4 * small_corpus.steps
+@pytest.mark.parametrize("max_widths", [[1], [6], [1, 1], [2, 6], [2, 3, 6], [1, 2, 3, 8], [5, 15, 40, 100]])
+def test_limits_hold_and_no_parent_but_the_root_has_one_child(max_widths):
+    counts = PlantedTree((3, 3)).counts(400)
+    model = trained(counts, depth=len(max_widths) + 1, max_widths=max_widths, epochs=1)
+    parents = model.topics().parents
+    children = np.bincount(parents[1:], minlength=len(parents))
+    assert (children == 0).sum() <= max_widths[-1]
+    assert children[0] <= max_widths[0]
+    assert 1 not in children[1:]
+    np.testing.assert_allclose(model.place(Documents.from_matrix(counts)).weights.sum(axis=1), 1, rtol=1e-5)
+
+
+def themes(sizes, words_each=12, length=10, seed=0):
+    """Unrelated themes, each of which draws its words alike, and as many from a hundred that all use."""
+    rng, labels = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    own = 100 + labels[:, None] * words_each + rng.integers(words_each, size=(len(labels), length))
+    words = np.hstack([own, rng.integers(100, size=own.shape)])
+    rows = np.arange(len(labels)).repeat(words.shape[1])
+    return csr_array((np.ones(words.size, int), (rows, words.ravel()))), labels
+
+
+def test_a_rare_theme_gets_a_leaf_and_a_large_uniform_one_is_not_cut():
+    counts, labels = themes([30_000, 8000, 1500, 60, 60])
+    model = trained(counts, epochs=6)
+    assert model.outline.parents.tolist() == [-1, 0, 0, 0, 0, 0]  # unrelated themes are branches, however small
+    assert adjusted_mutual_info_score(labels, ends_of(model, counts)) > 0.999
+
+
+def test_hundreds_of_themes_get_a_leaf_each_and_no_node_over_thirty_children():
+    counts, labels = themes([90] * 400)
+    model = trained(counts, epochs=8, concentration=100)
+    assert adjusted_mutual_info_score(labels, ends_of(model, counts)) > 0.99
+    assert np.bincount(model.outline.parents[1:]).max() <= 30
+    assert model.phi.nnz < 0.2 * np.prod(model.phi.shape)
+
+
+def test_texts_of_one_word_get_a_topic_for_each_word():
+    counts = np.eye(4, dtype=int).repeat(150, axis=0)
+    assert adjusted_mutual_info_score(counts.argmax(axis=1), ends_of(trained(counts), counts)) == 1
+
+
+@pytest.mark.parametrize("counts", [np.ones((300, 5), int), themes([1500], length=30)[0]])
+def test_documents_that_differ_only_by_chance_get_one_topic(counts):
+    assert len(trained(counts).bonuses) == 1
+
+
+def test_a_larger_concentration_gives_more_leaves():
+    counts = PlantedTree((4, 4, 4)).counts(1000, length=10)
+    few, many = (len(trained(counts, concentration=concentration).bonuses) for concentration in (1, 200))
+    assert 1.5 * few < many
+
+
+@pytest.mark.parametrize("widths", [[3, 20], [4, 20], [3, 6], [3], [5], [3, 6, 14]])
+def test_asked_widths_hold_with_seeds(widths):
+    planted = PlantedTree((3, 3))
+    seeds = [Seed(name, columns(planted, name)[:3], []) for name in ("n0", "n1", "n2")]
+    topics = trained(planted.counts(900), hints=Hints(seeds), widths=widths).topics()
+    assert (topics.parents == 0).sum() == widths[0]
+    assert len(np.setdiff1d(np.arange(len(topics.parents)), topics.parents)) == widths[-1]
+    assert topics.parents[list(topics.names)].tolist() == [0, 0, 0]
+    assert np.flatnonzero(np.isnan(topics.stabilities)).tolist() == list(topics.names)
+
+
+def test_a_seeded_theme_of_one_document_in_two_hundred_gets_its_node():
+    planted = PlantedTree((3, 3))
+    counts = planted.counts(4500)
+    leaves = true_leaves(planted, counts)
+    counts = np.vstack([counts[leaves == 0][:20], counts[leaves > 0]])
+    model = trained(counts, hints=Hints([Seed("Rare", columns(planted, "n00")[:3], [])]), max_widths=[3, 6])
+    (node,) = model.topics().names
+    there = np.flatnonzero(ends_of(model, counts) == node)
+    assert model.topics().names[node] == "Rare"
+    assert 18 <= (there < 20).sum() <= len(there) <= 24
+
+
+def test_seeds_can_cut_across_the_tree_that_would_be_found():
+    planted = PlantedTree((3, 3))
+    children = [Seed(leaf, columns(planted, leaf)[:3], []) for leaf in ("n00", "n22")]
+    counts = planted.counts(1500)
+    model = trained(counts, hints=Hints([Seed("Odd", [], children)]))
+    topics, ends = model.topics(), ends_of(model, counts)
+    rows = {name: row for row, name in topics.names.items()}
+    assert [topics.parents[rows[name]] for name in ("Odd", "n00", "n22")] == [0, rows["Odd"], rows["Odd"]]
+    assert ((ends == rows["n22"]) == (true_leaves(planted, counts) == 8)).mean() > 0.99
+    assert set(owners_of(model, planted)) >= set(planted.leaves[:-1])
+
+
+def test_an_encoders_vectors_decide_where_words_leave_a_choice():
+    planted = PlantedTree((4,))
+    counts = planted.counts(800)
+    leaves, noise = true_leaves(planted, counts), np.random.default_rng(0).normal(0, 0.05, (800, 2))
+    for sides in (np.array([0, 0, 1, 1]), np.array([0, 1, 1, 0])):
+        vectors = (np.eye(2)[sides[leaves]] + noise).astype(np.float32)
+        model = trained(counts, hints=Hints(vectors=lambda own=vectors: (np.arange(800), own)), widths=[2], epochs=5)
+        assert adjusted_mutual_info_score(sides[leaves], ends_of(model, counts)) > 0.95
+
+
+def test_true_nodes_are_more_stable_than_those_that_a_width_forces():
+    planted = PlantedTree((5,))
+    model = trained(planted.counts(1000), widths=[7], epochs=20)
+    owners, stabilities = owners_of(model, planted)[1:], model.topics().stabilities[1:]
+    is_whole = np.array([owners.count(one) == 1 for one in owners])
+    assert 0 < stabilities[~is_whole].mean() < stabilities[is_whole].mean() <= 1
+
+
+def test_a_warm_start_keeps_the_tree_and_adds_a_new_subject():
+    planted = PlantedTree((3, 3))
+    counts = planted.counts(1500)
+    old = trained(counts[true_leaves(planted, counts) < 8])
+    new = trained(counts, earlier=Earlier(old, np.arange(counts.shape[1])))
+    assert found_edges(new.topics(), planted.words) == planted.edges()
+    assert len(old.topics().parents) == len(new.topics().parents) - 1
+
+
+def test_a_warm_start_from_a_network_invents_no_stability():
+    planted = PlantedTree((3, 3))
+    counts, settings = planted.counts(900), NTSNTMSettings(preset="coherent", epochs=60, max_widths=[3, 12])
+    old = fit_network(Rank([Documents.from_matrix(counts)]), counts.shape[1], settings, 0)[0]
+    new = trained(counts, earlier=Earlier(old, np.arange(counts.shape[1]))).topics()
+    assert found_edges(new, planted.words) == found_edges(old.topics(), planted.words)
+    assert np.isnan(new.stabilities).all()
+
+
+def test_a_stored_model_places_alike_and_a_later_format_is_refused(nine):
+    planted, model = nine
+    documents = planted.documents(50, seed=2)
+    np.testing.assert_equal(*(own.place(documents).weights.toarray() for own in (model, load(model.to_arrays()))))
+    with pytest.raises(InputError, match="later topictree"):
+        load(model.to_arrays() | {"tree.guide_format": np.array([3])})

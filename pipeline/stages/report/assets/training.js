@@ -2,6 +2,10 @@
 
 const FIT = ["Fit to the training text", "Log-likelihood of a word. It should rise, then level off."];
 const CURVES = {
+  loss: [
+    "Telling documents apart",
+    "How badly half of a document’s words pick out its other half among many documents, in nats. It should fall, then level off.",
+  ],
   validation_perplexity: [
     "Perplexity while training",
     "On the validation split, with quicker and rougher placing than the perplexity under Scores, so the two differ. Lower is better. A long climb means that the model is learning its training text by heart.",
@@ -39,6 +43,8 @@ function drawTraining() {
   const keys = new Set(
     history.flatMap((entry) => Object.keys(entry).filter((key) => key !== unit && isNumber(entry[key]))),
   );
+  // A figure that only the last of many epochs has makes no curve.
+  for (const key of keys) if (history.length > 1 && history.filter((entry) => key in entry).length < 2) keys.delete(key);
   if (history.every((entry) => entry.leaves === history[0].leaves)) keys.delete("leaves");
   const others = [...keys].filter((key) => !(key in CURVES));
   const seconds = sum(history.map((entry) => entry.seconds ?? 0));

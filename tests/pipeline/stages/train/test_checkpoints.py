@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from tests.models.ntsntm.helpers import WORDS, random_counts, small
+from tests.models.ntsntm.network.helpers import WORDS, random_counts, small
 from tests.models.treelad.planted import LABEL_COUNT, PARENTS, VOCABULARY_SIZE, plant
 from tests.pipeline.gangs import run_gang
 from tests.pipeline.runs import read_json
@@ -16,6 +16,8 @@ from topictree.errors import TopicTreeError
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone, Part, Rank, Snapshot
 from topictree.models.ntsntm import training as ntsntm
+from topictree.models.ntsntm.earlier import Earlier
+from topictree.models.ntsntm.network import training as network
 from topictree.models.treelad import training as treelad
 from topictree.models.treelad.cooccurrence import Cooccurrence
 from topictree.models.treelad.moves import Mover
@@ -40,12 +42,13 @@ def share_of(documents, group):
 def fit_ntsntm(rank, preset="coherent", earlier=None, **given):
     training, validation = (Documents.from_matrix(random_counts(size, seed=size) + 1) for size in (60, 10))
     rank = replace(rank, training=share_of(training, rank.group), validation=share_of(validation, rank.group))
-    return ntsntm.fit(rank, WORDS, small(epochs=4, batch_size=6, preset=preset).model_copy(update=given), 1, earlier)
+    settings = small(epochs=4, batch_size=6, preset=preset).model_copy(update=given)
+    return (network if settings.is_network else ntsntm).fit(rank, WORDS, settings, 1, earlier)
 
 
 def fit_ntsntm_for_longer(rank):
     model, history = fit_ntsntm(Rank([]), epochs=2)
-    return fit_ntsntm(rank, earlier=ntsntm.Earlier(model, history=history), epochs=5)
+    return fit_ntsntm(rank, earlier=Earlier(model, history=history), epochs=5)
 
 
 def fit_treelad(rank, **given):
@@ -80,7 +83,7 @@ def resumed_from_each(folder, fit, cluster, stride=1):
 
 FITS = {
     "ntsntm": fit_ntsntm,
-    "ntsntm-guided": partial(fit_ntsntm, preset="default"),
+    "ntsntm-default": partial(fit_ntsntm, preset="default", epochs=6),
     "ntsntm-paper": partial(fit_ntsntm, preset="paper"),
     "ntsntm-stopping-early": partial(fit_ntsntm, epochs=12, batch_size=12, patience=1, learning_rate=0.5, cooldown=0.2),
     "ntsntm-continued": fit_ntsntm_for_longer,
@@ -90,7 +93,7 @@ FITS = {
 
 
 @pytest.mark.parametrize(
-    ("name", "ranks"), [*((name, 1) for name in FITS), ("ntsntm", 2), ("ntsntm-guided", 2), ("treelad", 2)]
+    ("name", "ranks"), [*((name, 1) for name in FITS), ("ntsntm", 2), ("ntsntm-default", 2), ("treelad", 2)]
 )
 def test_resuming_from_any_checkpoint_equals_training_without_any(tmp_path, cluster, name, ranks):
     fit, on = FITS[name], cluster if ranks == 2 else InProcess()

@@ -1,14 +1,16 @@
 """nTSNTM from raw text to a model folder, on real worker processes."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
 
-from tests.models.ntsntm.helpers import (
+from tests.models.ntsntm.network.helpers import (
     WORDS,
     batch_of,
-    guided_network,
     jittered_network,
     noise_for,
     random_counts,
@@ -21,10 +23,11 @@ from topictree.errors import InputError
 from topictree.models.core.association import Association
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone, Rank
-from topictree.models.ntsntm.objective import Noise
+from topictree.models.ntsntm import training
+from topictree.models.ntsntm.network.objective import Noise
+from topictree.models.ntsntm.network.step import Learner
+from topictree.models.ntsntm.network.training import fit
 from topictree.models.ntsntm.settings import NTSNTMSettings
-from topictree.models.ntsntm.step import Learner
-from topictree.models.ntsntm.training import fit
 from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.settings.sections import ClusterSettings
 from topictree.pipeline.stages.train.train import train
@@ -74,7 +77,7 @@ def test_recovers_a_planted_tree_when_no_rank_sees_every_topic(cluster):
 
     def task(member):
         rank = Rank([halves[member.group.rank]], group=member.group)
-        model, _ = fit(rank, len(PLANTED.words), NTSNTMSettings(epochs=60), seed=3)
+        model, _ = training.fit(rank, len(PLANTED.words), NTSNTMSettings(), seed=3)
         return model.to_arrays(), found_edges(model.topics(), PLANTED.words)
 
     (first, edges), (second, _) = run_gang(cluster, task, ClusterSettings())
@@ -92,13 +95,13 @@ def test_ranks_end_with_the_same_words_between_two_regular_exchanges(cluster):
     np.testing.assert_equal(*run_gang(cluster, task, ClusterSettings()))
 
 
-@pytest.mark.parametrize("preset", ["default", "coherent", "paper"])
+@pytest.mark.parametrize("preset", ["coherent", "paper"])
 @pytest.mark.parametrize("first_rank_share", [8, 13, 0])
 def test_two_ranks_gradient_equals_one_processs(cluster, preset, first_rank_share):
     settings, counts, reference = small(preset=preset), random_counts(16), random_counts(100, seed=1)
 
     def gradient(group, rows, reference_rows):
-        network = guided_network(torch.float64) if preset == "default" else jittered_network(settings, torch.float64)
+        network = jittered_network(settings, torch.float64)
         whole = noise_for(network, batch_of(counts), settings.word_dropout)
         entries = slice(np.count_nonzero(counts[: rows.start]), np.count_nonzero(counts[: rows.stop]))
         noise = Noise(
@@ -151,9 +154,9 @@ def test_raising_epochs_continues_and_any_other_change_starts_again(tmp_path, cl
     after = history_in(folder)
     assert after[:3] == before  # their timings too, which a repeat would not match
     assert [epoch["epoch"] for epoch in after] == list(range(1, 13))
-    assert after[-1]["log_likelihood_per_token"] > before[-1]["log_likelihood_per_token"]
+    assert after[-1]["loss"] < before[-1]["loss"]
 
-    train(Run.open(str(folder), overrides=["ntsntm.epochs=13", "ntsntm.kl_weight=1"]), "ntsntm", cluster, QUIET)
+    train(Run.open(str(folder), overrides=["ntsntm.epochs=13", "ntsntm.cooldown=0.5"]), "ntsntm", cluster, QUIET)
     assert len(history_in(folder)) == 13
     assert history_in(folder)[0] != before[0]
 
@@ -183,3 +186,12 @@ def test_a_warm_start_that_cannot_work_is_refused(tmp_path, cluster, planted_run
     run = prepared_run(tmp_path / "run", cluster, [{"text": text, "split": "train"}], override)
     with pytest.raises(InputError, match=message):
         train(run, model, cluster, QUIET, init_from=run.locate(str(planted_run)))
+
+
+@pytest.mark.parametrize(("texts", "is_warned"), [(["same three words"], True), (["these words", "other ones"], False)])
+def test_documents_that_cannot_be_told_apart_get_the_reason(tmp_path, texts, is_warned):
+    (source := tmp_path / "texts.txt").write_text("\n".join(texts * 50))
+    arguments = "run", source, "--out", tmp_path / "run", "--set=corpus.tokenizer=whitespace", "--workers=1"
+    said = subprocess.run([sys.executable, "-m", "topictree", *arguments], capture_output=True, text=True, check=True)
+    assert ("found only one topic" in " ".join(said.stderr.split())) == is_warned
+    assert len(nodes_in(tmp_path / "run")) == 1 + len(texts)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from tests.models.ntsntm.helpers import WORDS, batch_of, jittered_network, noise_for, random_counts, small
+from tests.models.ntsntm.network.helpers import WORDS, batch_of, jittered_network, noise_for, random_counts, small
 from tests.pipeline.gangs import run_gang
 from topictree.models.core.association import Association
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone
-from topictree.models.ntsntm.objective import Noise
-from topictree.models.ntsntm.step import Learner
+from topictree.models.ntsntm.network.objective import Noise
+from topictree.models.ntsntm.network.step import Learner
 from topictree.pipeline.settings.sections import ClusterSettings
 
 

@@ -9,10 +9,16 @@ from torch import Tensor
 
 from topictree.models.core.rank import Rank
 from topictree.models.metrics.completion import split_tokens
-from topictree.models.ntsntm.network import LINK_TEMPERATURE, Network
+from topictree.models.ntsntm.network.network import LINK_TEMPERATURE, Network
+from topictree.models.ntsntm.network.sparse import Batch, sampled_product
+from topictree.models.ntsntm.network.sticks import (
+    break_sticks,
+    draw_fractions,
+    series_log_rest,
+    stick_divergence,
+    tapered,
+)
 from topictree.models.ntsntm.settings import NTSNTMSettings
-from topictree.models.ntsntm.sparse import Batch, sampled_product
-from topictree.models.ntsntm.sticks import break_sticks, draw_fractions, series_log_rest, stick_divergence, tapered
 
 _UNIFORM_MARGIN = 0.01
 _SMALLEST_PROBABILITY = 1e-20

@@ -11,11 +11,11 @@ from torch.nn.functional import normalize
 
 from topictree.models.core.association import Association
 from topictree.models.core.rank import Group, from_first_rank
-from topictree.models.ntsntm.batches import Census
-from topictree.models.ntsntm.network import Network
+from topictree.models.ntsntm.network.batches import Census
+from topictree.models.ntsntm.network.network import Network
+from topictree.models.ntsntm.network.sparse import Batch
+from topictree.models.ntsntm.network.sticks import tapered
 from topictree.models.ntsntm.settings import NTSNTMSettings
-from topictree.models.ntsntm.sparse import Batch
-from topictree.models.ntsntm.sticks import tapered
 
 _WORD_LENGTH, _TOPIC_LENGTH = 2.0, 4.0
 _CLUSTERING_ROUNDS = 10

@@ -1,4 +1,4 @@
-"""Place documents under the default preset: a few steps of EM on each one's own words, compiled."""
+"""Place documents in a guided model: a few steps of EM on each one's own words, compiled."""
 
 import numpy as np
 from numpy.typing import NDArray

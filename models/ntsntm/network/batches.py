@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Rank
-from topictree.models.ntsntm.sparse import Batch
+from topictree.models.ntsntm.network.sparse import Batch
 
 _SAMPLE_ENTRIES = 4_000_000
 _SAMPLE_PAIRS = 600_000_000

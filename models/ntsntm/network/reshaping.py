@@ -10,10 +10,9 @@ from torch.nn.functional import one_hot, pad
 
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Group, from_first_rank
-from topictree.models.ntsntm.network import Network
-from topictree.models.ntsntm.settings import NTSNTMSettings
-from topictree.models.ntsntm.sparse import Batch
-from topictree.models.ntsntm.structure import (
+from topictree.models.ntsntm.network.network import Network
+from topictree.models.ntsntm.network.sparse import Batch
+from topictree.models.ntsntm.network.structure import (
     Floats,
     Indices,
     distinct_leaves,
@@ -21,6 +20,7 @@ from topictree.models.ntsntm.structure import (
     heaviest_leaves,
     nearest_leaves,
 )
+from topictree.models.ntsntm.settings import NTSNTMSettings
 
 _DOCUMENTS_AT_ONCE = 4096
 _ORDINARY_MASS = 0.6
@@ -130,8 +130,6 @@ class Shaper:
 
     def active_leaves(self, network: Network) -> Indices:
         """A clustered tree has been cut already, and loses only leaves that have died since."""
-        if self.settings.links == "consensus":
-            return np.arange(network.widths[-1])
         masses = LeafUsage.take(network, self.sample, self.group).masses
         if self.settings.links == "learned":
             return heaviest_leaves(masses, self.settings.active_mass)

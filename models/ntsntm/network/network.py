@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot, softplus
 
-from topictree.models.ntsntm.sparse import Batch, sparse_linear
-from topictree.models.ntsntm.sticks import SHAPE_RANGE, break_sticks, mean_fractions
+from topictree.models.ntsntm.network.sparse import Batch, sparse_linear
+from topictree.models.ntsntm.network.sticks import SHAPE_RANGE, break_sticks, mean_fractions
 
 LINK_TEMPERATURE = 0.05
 
@@ -36,6 +36,11 @@ class Network:
     """How many nodes each level has."""
     fixed_parents: NDArray[np.int64] | None
     """Each node's parent, or None while the dependency matrices are learned."""
+
+    @classmethod
+    def of(cls, weights: dict[str, Tensor], arrays: dict[str, NDArray[Any]]) -> Self:
+        """The inverse of `structure`."""
+        return cls(weights, tuple(arrays["tree.widths"].tolist()), arrays.get("tree.fixed_parents"))
 
     @property
     def vocabulary_size(self) -> int:

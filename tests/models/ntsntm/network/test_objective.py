@@ -3,11 +3,10 @@ import pytest
 import torch
 from torch.nn.functional import cosine_similarity
 
-from tests.models.ntsntm import dense
-from tests.models.ntsntm.helpers import (
+from tests.models.ntsntm.network import dense
+from tests.models.ntsntm.network.helpers import (
     WORDS,
     batch_of,
-    guided_network,
     jittered_network,
     noise_for,
     random_counts,
@@ -16,10 +15,9 @@ from tests.models.ntsntm.helpers import (
 from topictree.models.core.association import Association
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone
-from topictree.models.ntsntm.settings import NTSNTMSettings
-from topictree.models.ntsntm.step import Adam, Learner
-from topictree.models.ntsntm.top_words import TopWords
-from topictree.models.ntsntm.word_ranges import WordRanges
+from topictree.models.ntsntm.network.step import Adam, Learner
+from topictree.models.ntsntm.network.top_words import TopWords
+from topictree.models.ntsntm.network.word_ranges import WordRanges
 
 
 def association_of(counts):
@@ -46,33 +44,6 @@ def test_sparse_loss_and_gradients_equal_the_dense_transcription(max_widths, sti
     for name, wanted in zip(network.weights, expected, strict=True):
         assert wanted.norm() > 0 or name == "links.1", name  # a single root leaves nothing to choose
         assert (gradients[name] - wanted).norm() <= tolerance * wanted.norm() + 1e-12, name
-
-
-@pytest.mark.parametrize("stick_kl", ["sampled", "series"])
-@pytest.mark.parametrize("evidence_size", [0.2, 2])  # with the larger, many sticks are at their bounds
-def test_the_guided_gradient_equals_autograds_of_the_dense_transcription(stick_kl, evidence_size):
-    settings = NTSNTMSettings(stick_kl=stick_kl, concentration=3, kl_weight=0.5, guide_weight=0.7, overlap_weight=0)
-    counts = random_counts(12)
-    counts[3] = 0
-    network, batch = guided_network(torch.float64, evidence_size), batch_of(counts)
-    noise = noise_for(network, batch, word_dropout=0.3)
-    gradients, terms = Learner(network, settings, Alone(), 10.0, None).gradient(batch, noise, annealing=0.6)
-
-    for weight in network.weights.values():
-        weight.requires_grad_()
-    visible = torch.tensor(counts > 0).masked_scatter(torch.tensor(counts > 0), noise.visible)
-    likelihood, divergence, drift = dense.guided_bound(
-        network, torch.tensor(counts).double(), visible, noise.uniform, noise.normal, 3, stick_kl == "series"
-    )
-    assert terms[:2].tolist() == pytest.approx([likelihood.item(), divergence.item()], rel=1e-5)
-    expected = torch.autograd.grad((0.3 * divergence + 0.7 * drift - likelihood) / 10, list(network.weights.values()))
-    for name, wanted in zip(network.weights, expected, strict=True):
-        assert (gradients[name] - wanted).norm() < 1e-5 * wanted.norm(), name
-
-
-def test_a_guided_step_is_finite_when_the_guide_is_certain():
-    network, batch = guided_network(evidence_size=100), batch_of(1000 * random_counts(12))
-    assert Learner(network, NTSNTMSettings(), Alone(), 1e5, None).step(batch, noise_for(network, batch))[2] == 0
 
 
 def test_word_probabilities_do_not_overflow():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from topictree.models.ntsntm.schedule import Schedule
+from topictree.models.ntsntm.network.schedule import Schedule
 from topictree.models.ntsntm.settings import NTSNTMSettings
 
 

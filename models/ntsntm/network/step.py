@@ -8,14 +8,12 @@ from torch import Tensor
 from topictree.models.core.adam import Adam
 from topictree.models.core.association import Association
 from topictree.models.core.rank import Alone, Arrays, Group
-from topictree.models.ntsntm.guided import GuidedNetwork
-from topictree.models.ntsntm.guided_objective import guided_slopes
-from topictree.models.ntsntm.network import Network
-from topictree.models.ntsntm.objective import Noise, slopes
+from topictree.models.ntsntm.network.network import Network
+from topictree.models.ntsntm.network.objective import Noise, slopes
+from topictree.models.ntsntm.network.sparse import Batch
+from topictree.models.ntsntm.network.top_words import TopWords
+from topictree.models.ntsntm.network.word_ranges import WordRanges
 from topictree.models.ntsntm.settings import NTSNTMSettings
-from topictree.models.ntsntm.sparse import Batch
-from topictree.models.ntsntm.top_words import TopWords
-from topictree.models.ntsntm.word_ranges import WordRanges
 
 _STEPS_BETWEEN_RANKINGS = 5
 _BY_WORD = ("word_vectors", "word_bias")
@@ -59,11 +57,11 @@ class Learner:
         topics, vectors = weights["topic_vectors"], weights["word_vectors"]
         phi = self._ranges.word_probabilities(topics, vectors, weights.get("word_bias"), network.vocabulary_size)
         encoder = {name: weight for name, weight in weights.items() if weight.requires_grad}
-        work = list(encoder.values()), phi, batch, noise, settings, annealing, 1 / self._tokens_per_step
-        found = guided_slopes(network, *work) if isinstance(network, GuidedNetwork) else slopes(network, *work)
+        scale = 1 / self._tokens_per_step
+        found = slopes(network, list(encoder.values()), phi, batch, noise, settings, annealing, scale)
         if settings.coherence_weight or settings.overlap_weight:
             if self._top_words is None or self.steps % _STEPS_BETWEEN_RANKINGS == 0:
-                is_shaped = len(network.widths) == settings.depth or settings.links == "consensus"
+                is_shaped = len(network.widths) == settings.levels
                 self._top_words = TopWords(phi, network.parents() if is_shaped else None, settings, self._association)
             self._top_words.add_slopes(phi, found.of_phi, annealing / self._group.size)
         of_logits = self._ranges.slopes_of_logits(phi, found.of_phi)

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from tests.planted import PlantedTree
-from topictree.models.ntsntm.structure import distinct_leaves, group_leaves, heaviest_leaves, silhouette
+from topictree.models.ntsntm.network.structure import distinct_leaves, group_leaves, heaviest_leaves, silhouette
 
 
 def profiles_of(planted):

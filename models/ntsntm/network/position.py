@@ -6,9 +6,8 @@ import numpy as np
 import torch
 
 from topictree.models.core.rank import Part, Rank, Resumed, Snapshot
-from topictree.models.ntsntm.guided import network_of
-from topictree.models.ntsntm.network import Network
-from topictree.models.ntsntm.step import Learner
+from topictree.models.ntsntm.network.network import Network
+from topictree.models.ntsntm.network.step import Learner
 from topictree.models.tree.fitted import History
 
 
@@ -43,7 +42,7 @@ def save(rank: Rank, position: Position, learner: Learner, generator: torch.Gene
 
 def network_in(saved: Resumed) -> Network:
     weights = {name: torch.tensor(saved.arrays[name]) for name in saved.figures["weights"]}
-    return network_of(weights, saved.arrays)
+    return Network.of(weights, saved.arrays)
 
 
 def restore(saved: Resumed, rank: Rank, seed: int, learner: Learner, generator: torch.Generator) -> Position:

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import integrate, special, stats
 
-from topictree.models.ntsntm.sticks import (
+from topictree.models.ntsntm.network.sticks import (
     break_sticks,
     draw_fractions,
     mean_fractions,

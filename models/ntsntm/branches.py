@@ -1,0 +1,143 @@
+"""The levels above the leaves: what the leaves suggest, around the nodes that the user has given."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topictree.models.ntsntm.grouping import Limits, group, members_of
+from topictree.models.ntsntm.outline import Branch, Seed
+from topictree.models.ntsntm.points import Points, directions
+from topictree.models.ntsntm.settings import NTSNTMSettings
+
+MOST_CHILDREN = 30
+_MOST_RESOLUTION = 2.5
+_LEVELS_FROM = (250, 4000)
+"""The numbers of leaves from which a tree has one more level."""
+
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Width:
+    most: int | None = None
+    is_exact: bool = False
+
+
+def widths_of(settings: NTSNTMSettings, seeds: Sequence[Seed], leaves: int) -> list[Width]:
+    """Of the levels below the root."""
+    if given := settings.widths or settings.max_widths:
+        return [Width(width, bool(width and settings.widths)) for width in given]
+    usual = max([2 + int(np.searchsorted(_LEVELS_FROM, leaves)), *(seed.depth for seed in seeds)])
+    return [Width()] * (settings.depth - 1 if settings.depth else usual)
+
+
+def needed_below(widths: Sequence[Width]) -> int:
+    """The fewest nodes on the next level that give two children to every parent, if any of these levels is exact."""
+    exact = (2 ** (len(widths) - level) * (width.most or 1) for level, width in enumerate(widths) if width.is_exact)
+    return max(exact, default=1)
+
+
+@dataclass(frozen=True)
+class Grower:
+    points: Points
+    """Each leaf's, for grouping."""
+    sizes: NDArray[np.float64]
+    own_leaves: dict[str, int]
+    """The leaf that was fitted for each seed without children."""
+    hits: dict[str, NDArray[np.float64]]
+    """For each seed, the share of each leaf's tokens that are its words or its descendants'."""
+    seed: int
+
+    def branches(self, rows: Rows, widths: Sequence[Width], seeds: Sequence[Seed]) -> list[Branch]:
+        """A node's children, from its leaves and the widths of the levels below it."""
+        if not seeds:
+            return self._found(rows, widths)
+        top = widths[0]
+        room = (top.most or (MOST_CHILDREN if widths[1:] else len(rows))) - len(seeds)
+        owners = self._owners(rows, seeds, room, top.is_exact, has_levels=len(widths) > 1)
+        parts = [rows[owners == owner] for owner in (*range(len(seeds)), -1)]
+        below = _shared_out(widths[1:], [len(part) for part in parts])
+        seeded = [self._seeded(*own) for own in zip(parts, below, seeds, strict=False)]
+        return seeded + self._found(parts[-1], [replace(top, most=max(room, 1)), *below[-1]])
+
+    def _seeded(self, rows: Rows, widths: Sequence[Width], seed: Seed) -> Branch:
+        if len(rows) == 1 and not seed.children:
+            return Branch(leaf=int(rows[0]), name=seed.name)
+        children = self.branches(rows, widths, seed.children)
+        return Branch(children if children[1:] or seed.children else children[0].children, name=seed.name)
+
+    def _owners(self, rows: Rows, seeds: Sequence[Seed], room: int, is_exact: bool, has_levels: bool) -> Rows:
+        """Each leaf's seed, or -1. A seed takes the leaves that use its words half as much as its theme's heart."""
+        sizes, owners = self.sizes[rows], np.full(len(rows), -1)
+        own = [np.isin(rows, [self.own_leaves[end.name] for end in seed.ends()]) for seed in seeds]
+        if has_levels:
+            claims = np.stack([_claims(self.hits[seed.name][rows], sizes) for seed in seeds])
+            owners = np.where(claims.max(axis=0) >= 1, claims.argmax(axis=0), -1)
+            if room < 1:
+                centres = self.points[rows]
+                hearts = directions(np.stack([sizes[mine] @ centres[mine] for mine in own]))
+                owners = np.where(owners < 0, (centres @ hearts.T).argmax(axis=1), owners)
+            elif is_exact:  # the weakest claims yield enough leaves for the other branches
+                owners[np.argsort(claims.max(axis=0) + 1e9 * np.any(own, axis=0), kind="stable")[: 2 * room]] = -1
+        for number, mine in enumerate(own):
+            owners[mine] = number
+        return owners
+
+    def _found(self, rows: Rows, widths: Sequence[Width]) -> list[Branch]:
+        """A large tree's top comes straight from its leaves, which is steadier than from the levels between."""
+        leaves = [Branch(leaf=int(row)) for row in rows]
+        if len(widths) < 3 or len(rows) < _LEVELS_FROM[0] or any(width.is_exact for width in widths):
+            return self._upwards(leaves, widths)
+        most = widths[0].most or MOST_CHILDREN
+        limits = Limits(1, most, max(MOST_CHILDREN ** (len(widths) - 1) // 2, math.ceil(1.2 * len(rows) / most)))
+        tops = group(self.points[rows], self.sizes[rows], _resolution(len(rows), 1), limits, self.seed)
+        parts = [rows[tops == top] for top in range(tops.max() + 1)]
+        below = _shared_out(widths[1:], [len(part) for part in parts])
+        return [_parent_of(self._found(part, own)) for part, own in zip(parts, below, strict=True)]
+
+    def _upwards(self, nodes: list[Branch], widths: Sequence[Width]) -> list[Branch]:
+        """Level by level, which can give each its exact width. Otherwise a node that is like no other stays alone."""
+        rows, is_even = [node.leaf for node in nodes], any(width.is_exact for width in widths)
+        sizes = self.sizes[rows]
+        sums = self.points[rows] * sizes[:, None]
+        for level in reversed(range(len(widths) - 1)):
+            most = max(len(nodes) // 2, 1) if is_even else len(nodes)
+            most = min(most, widths[level].most or (most if level else MOST_CHILDREN))
+            least = most if widths[level].is_exact else min(needed_below(widths[:level]), most)
+            limits = Limits(least, most, max(MOST_CHILDREN, math.ceil(1.2 * len(nodes) / most)), not is_even)
+            if len(nodes) > 1:
+                groups = group(directions(sums), sizes, _resolution(len(nodes), least), limits, self.seed)
+                members = members_of(groups)
+                nodes = [
+                    _parent_of([nodes[row] for row in own]) for own in np.split(members.indices, members.indptr[1:-1])
+                ]
+                sums, sizes = members @ sums, members @ sizes
+        return nodes
+
+
+def _parent_of(children: list[Branch]) -> Branch:
+    return Branch(children) if children[1:] else children[0]
+
+
+def _resolution(nodes: int, least: int) -> float:
+    """No group can hold more than 1 / this of all documents, so that a few nodes must be allowed large groups."""
+    return max(min(1 + nodes / 25, _MOST_RESOLUTION), least / 8)
+
+
+def _claims(hits: NDArray[np.float64], sizes: NDArray[np.float64]) -> NDArray[np.float64]:
+    if not hits.any():
+        return hits
+    return np.asarray(2 * hits / np.quantile(hits, 0.5, weights=sizes * hits**2, method="inverted_cdf"))
+
+
+def _shared_out(widths: Sequence[Width], leaves: list[int]) -> list[list[Width]]:
+    """The widths for each of some parts, in proportion to its leaves."""
+    bounds = np.cumsum([0, *leaves]) / sum(leaves)
+    shares = [np.diff(np.rint(bounds * (width.most or 0))).astype(int).clip(1).tolist() for width in widths]
+    return [
+        [replace(width, most=width.most and share[part]) for width, share in zip(widths, shares, strict=True)]
+        for part in range(len(leaves))
+    ]

@@ -1,0 +1,144 @@
+"""Grow the tree from the documents' points: anew, or around an earlier model's. Every rank takes part."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from topictree.models.core.collecting import broadcast
+from topictree.models.ntsntm.branches import Grower, needed_below, widths_of
+from topictree.models.ntsntm.grouping import Limits, descriptions, group, members_of
+from topictree.models.ntsntm.leaves import Cloud, Fitter, Leaves
+from topictree.models.ntsntm.outline import Branch, Outline, Seed
+from topictree.models.ntsntm.points import Points, WordVectors, directions
+from topictree.models.ntsntm.schedule import Schedule
+from topictree.models.ntsntm.settings import NTSNTMSettings
+from topictree.models.ntsntm.topics import leaf_counts, with_given
+
+_SETTLING_ROUNDS = 3
+_NEW_BELOW = 0.75
+"""A found leaf is new if its cosine with every old one is below this share of that at which those are found again."""
+_COMPARED_DOCUMENTS = 100_000
+
+
+@dataclass(frozen=True)
+class Grown:
+    outline: Outline
+    leaves: Leaves
+    """In the outline's order."""
+    counts: csr_array
+    """Leaves × words."""
+
+
+@dataclass(frozen=True)
+class Gardener:
+    cloud: Cloud
+    words: WordVectors
+    settings: NTSNTMSettings
+    schedule: Schedule
+    seed: int
+
+    def grow(self, seeds: Sequence[Seed]) -> Grown:
+        """With each node's stability, from trees that are grown again from other candidates and samples."""
+        grown = self._attempt(seeds, 0)
+        repeats = range(1, 2 if self.schedule.documents > _COMPARED_DOCUMENTS else 4)
+        stabilities = np.mean([self._jaccards(grown, self._attempt(seeds, repeat)) for repeat in repeats], axis=0)
+        stabilities[list(grown.outline.names)] = np.nan  # every attempt was given them
+        return replace(grown, outline=replace(grown.outline, stabilities=stabilities.astype(np.float32)))
+
+    def regrow(self, old: Outline, old_words: csr_array, may_add: bool) -> Grown:
+        """The old nodes stay. A leaf that is unlike all the old ones joins the parent of the nearest.
+
+        `old_words` is the old leaves × words: the mixture of topics on each one's path, below the root.
+        """
+        fitter = self._fitter(0)
+        anchors = directions(old_words.multiply(self.words.idf).tocsr().astype(np.float32) @ self.words.vectors)
+        found = fitter.find(self.schedule.pull, anchors[:0], 1)
+        likeness = found.centres @ anchors.T
+        room = ((self.settings.max_widths or [len(found) + len(anchors)])[-1] - len(anchors)) * may_add
+        unlike = np.argsort(likeness.max(axis=1), kind="stable")[: max(room, 0)]
+        unlike = unlike[likeness[unlike].max(axis=1) < _NEW_BELOW * np.median(likeness.max(axis=0))]
+        centres = np.concatenate([anchors, found.centres[unlike]])
+        leaves = fitter.settle(Leaves(centres, np.ones(len(centres)), found.pull), centres, 0, _SETTLING_ROUNDS)
+
+        counts, root = with_given(leaf_counts(self.cloud, leaves), old_words), old.root()
+        olds, news = np.split(descriptions(leaves.centres, counts), [len(anchors)])
+        parents = {child.leaf: branch for branch in root.walk() for child in branch.children}
+        for leaf, nearest in enumerate((news @ olds.T).argmax(axis=1).tolist(), len(anchors)):
+            parents[nearest].children.append(Branch(leaf=leaf))
+        return self._agreed(root, leaves, counts)
+
+    def _attempt(self, seeds: Sequence[Seed], number: int) -> Grown:
+        ends, fitter = [end for seed in seeds for end in seed.ends()], self._fitter(number)
+        given = self._words_of(ends)
+        *middle, last = widths_of(self.settings, seeds, 0)
+        least = last.most if last.is_exact and last.most else needed_below(middle)
+        leaves = fitter.find(self.schedule.pull, anchors := self._hearts(given), least)
+        if last.most and len(leaves) > last.most:
+            leaves = self._fewer(leaves, len(ends), last.most)
+            leaves = fitter.settle(leaves, anchors, min(least, len(leaves)), _SETTLING_ROUNDS)
+
+        counts = with_given(leaf_counts(self.cloud, leaves), given)
+        everyone = [own for seed in seeds for own in seed.walk()]
+        hits = (self._words_of(everyone) @ counts.T).toarray() / counts.sum(axis=1)
+        grower = Grower(
+            descriptions(leaves.centres, counts),
+            np.maximum(leaves.sizes, 1),
+            {end.name: row for row, end in enumerate(ends)},
+            {own.name: row for own, row in zip(everyone, hits, strict=True)},
+            self.seed + number,
+        )
+        widths = widths_of(self.settings, seeds, len(leaves))
+        return self._agreed(Branch(grower.branches(np.arange(len(leaves)), widths, seeds)), leaves, counts)
+
+    def _fitter(self, number: int) -> Fitter:
+        rng = np.random.default_rng([self.seed, self.cloud.group.rank, number, 1])
+        return Fitter(self.cloud, self.schedule.candidates, self.schedule.smallest_leaf, rng)
+
+    def _fewer(self, leaves: Leaves, given: int, most: int) -> Leaves:
+        """Neighbours are joined, but for the first `given`."""
+        groups, room = np.arange(given), most - given
+        if room > 0:
+            points = descriptions(leaves.centres, leaf_counts(self.cloud, leaves))[given:]
+            joined = group(points, leaves.sizes[given:], room / 4, Limits(room, room, len(points)), self.seed)
+            groups = np.concatenate([groups, given + joined])
+        members = members_of(broadcast({"groups": groups}, self.cloud.group)["groups"])
+        leaves = leaves.take(np.arange(len(groups)))
+        sums = members @ (leaves.centres * leaves.sizes[:, None])
+        return Leaves(directions(sums), members @ leaves.sizes, leaves.pull)
+
+    def _agreed(self, root: Branch, leaves: Leaves, counts: csr_array) -> Grown:
+        """The first rank's, since a close call could go differently on another processor."""
+        outline, order = Outline.of(root)
+        arrays = broadcast(outline.to_arrays() | {"order": order}, self.cloud.group)
+        return Grown(Outline.from_arrays(arrays), leaves.take(arrays["order"]), counts[arrays["order"]])
+
+    def _words_of(self, seeds: list[Seed]) -> csr_array:
+        """Seeds × words."""
+        own = [seed.all_word_ids() for seed in seeds]
+        columns, starts = np.array([word for words in own for word in words], int), np.cumsum([0, *map(len, own)])
+        return csr_array((np.ones(len(columns)), columns, starts), shape=(len(seeds), len(self.words.idf)))
+
+    def _hearts(self, words: csr_array) -> Points:
+        """For each row of words, the direction of the documents that use them, above all those that use them much."""
+        sums = np.zeros((words.shape[0], self.cloud.size))
+        if len(sums):
+            for index, block in enumerate(self.cloud.corpus):
+                sums += (block.tf_idf(np.ones(words.shape[1])) @ words.T).power(4).T @ self.cloud.block(index)
+            self.cloud.group.sum_in_place(sums)
+        return directions(sums)
+
+    def _jaccards(self, one: Grown, other: Grown) -> NDArray[np.float64]:
+        """For each node of `one`, the Jaccard index of its documents with those of the most similar of `other`."""
+        shared = np.zeros((len(one.leaves), len(other.leaves)), np.float32)
+        for points in self.cloud.sample(_COMPARED_DOCUMENTS, np.random.default_rng(self.seed)):
+            np.add.at(shared, tuple(own.leaves.membership(points, 1).indices for own in (one, other)), 1)
+        self.cloud.group.sum_in_place(shared)
+        ours, theirs = one.outline.leaves_under, other.outline.leaves_under
+        both = (ours @ csr_array(shared) @ theirs.T).tocoo()
+        either = (ours @ shared.sum(axis=1))[both.row] + (theirs @ shared.sum(axis=0))[both.col] - both.data
+        best = np.zeros(ours.shape[0])
+        np.maximum.at(best, both.row, both.data / either)
+        return best

@@ -1,0 +1,157 @@
+"""The leaves: a mixture on the sphere, fitted by EM to fresh samples of every rank's documents.
+
+A document's π is a softmax of its cosine with each leaf plus λ times the log of the leaf's size. As under the paper's
+stick-breaking prior, a leaf draws documents by having them. So of many candidates, those that only cut one theme into
+look-alikes lose their documents to one of them, while a small theme that lies apart keeps its own.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from topictree.models.core.collecting import gathered
+from topictree.models.core.rank import Group
+from topictree.models.ntsntm.points import Points, WordVectors, directions, nearest
+from topictree.models.ntsntm.shuffling import Shuffled
+
+_PATHS = 6
+_BIRTHS = 3
+_DOCUMENTS_FOR_A_CANDIDATE = 40
+"""In each round's sample."""
+_ANCHORING = 0.3
+"""How much a given leaf's own direction counts beside all of its documents."""
+_SAME_FROM = 0.9
+"""A given leaf takes over another that is this near, or that has taken all of its documents."""
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """The shuffled documents' points, which wait in the rank's state."""
+
+    corpus: Shuffled
+    size: int
+
+    @classmethod
+    def of(cls, corpus: Shuffled, words: WordVectors) -> Self:
+        for index, block in enumerate(corpus):
+            corpus.rank.state[f"points/{index}"] = words.points(block).astype(np.float16)  # exact, on their grid
+        return cls(corpus, words.vectors.shape[1])
+
+    @property
+    def group(self) -> Group:
+        return self.corpus.group
+
+    def block(self, index: int, rows: slice = slice(None)) -> Points:
+        return self.corpus.rank.state[f"points/{index}"][rows].astype(np.float32)
+
+    def sample(self, documents: int, rng: np.random.Generator) -> Iterator[Points]:
+        """This rank's part of about that many: a stretch of every block."""
+        for index in range(self.corpus.blocks):
+            held = len(self.corpus.rank.state[f"points/{index}"])
+            wanted = min(math.ceil(held * documents / self.corpus.documents), held)
+            first = int(rng.integers(max(held, 1))) * (wanted < held)
+            yield self.block(index, slice(first, first + wanted))
+            if first + wanted > held:
+                yield self.block(index, slice(first + wanted - held))
+
+
+@dataclass(frozen=True, eq=False)
+class Leaves:
+    centres: Points
+    sizes: NDArray[np.float64]
+    """In documents of the whole training split."""
+    pull: float
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    @property
+    def bonuses(self) -> NDArray[np.float32]:
+        return (self.pull * np.log(np.maximum(self.sizes, 1) / max(self.sizes.max(), 1))).astype(np.float32)
+
+    def take(self, rows: NDArray[np.integer]) -> Self:
+        return replace(self, centres=self.centres[rows], sizes=self.sizes[rows])
+
+    def membership(self, points: Points, paths: int = _PATHS) -> csr_array:
+        """π: documents × leaves, on each one's few likeliest."""
+        found, scores = nearest(points, self.centres, self.bonuses, paths)
+        odds = np.exp((scores - scores[:, :1]) * np.float32(2 / self.pull))
+        odds /= odds.sum(axis=1, keepdims=True)
+        starts = np.arange(len(points) + 1) * found.shape[1]
+        return csr_array((odds.ravel(), found.ravel(), starts), shape=(len(points), len(self)))
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Every rank gets the same leaves, from the same sums."""
+
+    cloud: Cloud
+    candidates: int
+    smallest: float
+    rng: np.random.Generator
+    """This rank's own."""
+
+    def find(self, pull: float, anchors: Points, least: int) -> Leaves:
+        """At least `least` leaves, the first of which stay near the `anchors`."""
+        leaves = Leaves(anchors, np.ones(len(anchors)), pull)
+        for _ in range(_BIRTHS):
+            leaves = self._with_more(leaves, math.ceil(max(self.candidates, least) / _BIRTHS))
+        # Large corpora make do with fewer rounds, each of which sees many documents.
+        return self.settle(leaves, anchors, least, 30 if self._sample_size >= self.cloud.corpus.documents else 12)
+
+    def settle(self, leaves: Leaves, anchors: Points, least: int, rounds: int) -> Leaves:
+        """Rounds of EM. Where too few leaves would be left, the pull is halved and new ones are tried."""
+        for turn in range(rounds):
+            sums, sizes, seen = self._expected(leaves, self._sample_size * (4 if turn == rounds - 1 else 1))
+            given = slice(len(anchors))
+            # At first a theme's documents are spread over several candidates, each of which is too small.
+            is_alive = sizes >= max(self.smallest * seen * min(3 * turn / rounds, 1), 0.5)
+            is_alive[given], is_alive[sizes.argmax()] = False, sizes.argmax() >= len(anchors)
+            for leaf in range(len(anchors) if turn > rounds // 2 else 0):
+                likeness = np.where(is_alive, leaves.centres @ anchors[leaf], -2)
+                if is_alive[other := likeness.argmax()] and (sizes[leaf] < 1 or likeness[other] > _SAME_FROM):
+                    sums[leaf], sizes[leaf], is_alive[other] = (
+                        sums[leaf] + sums[other],
+                        sizes[leaf] + sizes[other],
+                        False,
+                    )
+            is_alive[given] = True
+            sums[given] += anchors * (_ANCHORING * sizes[given, None] + 1)
+            sizes /= seen
+            sizes[given] = np.maximum(sizes[given], np.median(sizes[is_alive]) / 4)
+            leaves = Leaves(directions(sums), sizes, leaves.pull).take(np.flatnonzero(is_alive))
+            if len(leaves) < least:
+                leaves = self._with_more(replace(leaves, pull=max(leaves.pull / 2, 1e-4)), least - len(leaves))
+        return leaves
+
+    @property
+    def _sample_size(self) -> int:
+        return max(_DOCUMENTS_FOR_A_CANDIDATE * self.candidates, 20_000)
+
+    def _expected(self, leaves: Leaves, documents: int) -> tuple[NDArray[np.float64], NDArray[np.float64], float]:
+        """Each leaf's sum of points and of documents in a fresh sample, and the share of the corpus that it was."""
+        totals = np.zeros((len(leaves), self.cloud.size + 1))
+        for points in self.cloud.sample(documents, self.rng):
+            membership = leaves.membership(points)
+            totals[:, :-1] += membership.T @ points
+            totals[:, -1] += membership.sum(axis=0)
+        self.cloud.group.sum_in_place(totals)
+        return totals[:, :-1], totals[:, -1], totals[:, -1].sum() / self.cloud.corpus.documents
+
+    def _with_more(self, leaves: Leaves, count: int) -> Leaves:
+        """At documents drawn by their squared distance from the leaves (Bahmani and others, 2012)."""
+        points = np.concatenate(list(self.cloud.sample(self._sample_size, self.rng)))
+        keys = self.rng.exponential(size=len(points))  # the least of these over the weights are a weighted sample
+        if len(leaves):
+            keys /= np.square(1 - nearest(points, leaves.centres, np.zeros(len(leaves)), 1)[1][:, 0]) + 1e-12
+        own = np.argsort(keys)[:count]
+        chosen = np.argsort(gathered(keys[own], self.cloud.group), kind="stable")[:count]
+        centres = np.concatenate([leaves.centres, gathered(points[own], self.cloud.group)[chosen]])
+        usual = np.median(leaves.sizes) if len(leaves) else 1
+        sizes = usual * np.linspace(1.2, 1, len(chosen))  # equal copies would share their documents for ever
+        return Leaves(centres, np.concatenate([leaves.sizes, sizes]), leaves.pull)

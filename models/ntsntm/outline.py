@@ -1,0 +1,118 @@
+"""A tree's nodes and links, without words or vectors: as the user gives them, as they are grown, and as stored."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from topictree.models.core.arrays import levels_of
+
+_ROOT_SHARE, _LEAF_SHARE = 0.45, 0.42
+"""Of a usual document's words. The middle levels have the rest."""
+
+
+@dataclass(frozen=True)
+class Seed:
+    """A node that the tree must have."""
+
+    name: str
+    word_ids: list[int]
+    children: list["Seed"]
+
+    @property
+    def depth(self) -> int:
+        return 1 + max((child.depth for child in self.children), default=0)
+
+    def walk(self) -> Iterator["Seed"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def ends(self) -> list["Seed"]:
+        return [seed for seed in self.walk() if not seed.children]
+
+    def all_word_ids(self) -> list[int]:
+        return sorted({word for seed in self.walk() for word in seed.word_ids})
+
+
+@dataclass(eq=False)
+class Branch:
+    children: list["Branch"] = field(default_factory=list)
+    leaf: int = -1
+    """Its row among the leaves, if it has no children."""
+    name: str | None = None
+    stability: float = math.nan
+
+    def walk(self) -> Iterator["Branch"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """Nodes are numbered level by level from the root, and the leaves are in that order too."""
+
+    parents: NDArray[np.int64]
+    names: dict[int, str]
+    stabilities: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, root: Branch) -> tuple[Self, NDArray[np.int64]]:
+        """Also each leaf's row as the branches have it."""
+        nodes, parents = [root], [-1]
+        for number, node in enumerate(nodes):  # it grows as it is read
+            nodes += node.children
+            parents += [number] * len(node.children)
+        names = {number: node.name for number, node in enumerate(nodes) if node.name}
+        outline = cls(np.array(parents), names, np.array([node.stability for node in nodes], np.float32))
+        return outline, np.array([node.leaf for node in nodes if not node.children])
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
+        names = dict(json.loads(arrays["tree.names"].tobytes()))
+        return cls(arrays["tree.parents"], names, arrays["tree.stabilities"])
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        names = np.frombuffer(json.dumps(sorted(self.names.items())).encode(), np.uint8)
+        return {"tree.parents": self.parents, "tree.names": names, "tree.stabilities": self.stabilities}
+
+    def root(self) -> Branch:
+        nodes = [Branch(name=self.names.get(node), stability=float(own)) for node, own in enumerate(self.stabilities)]
+        for node, parent in enumerate(self.parents[1:], 1):
+            nodes[parent].children.append(nodes[node])
+        for leaf, node in enumerate(self.lineage[:, -1]):
+            nodes[node].leaf = leaf
+        return nodes[0]
+
+    @cached_property
+    def lineage(self) -> NDArray[np.int64]:
+        """Leaves × levels: the nodes on each one's path. A leaf that lies higher also fills the levels below."""
+        levels, nodes = levels_of(self.parents), [np.setdiff1d(np.arange(len(self.parents)), self.parents)]
+        for level in reversed(range(levels.max())):
+            nodes.insert(0, np.where(levels[nodes[0]] > level, self.parents[nodes[0]], nodes[0]))
+        return np.stack(nodes, axis=1)
+
+    @cached_property
+    def usual_levels(self) -> NDArray[np.float64]:
+        """The mean of η's prior."""
+        middle = self.lineage.shape[1] - 2
+        shares = [_ROOT_SHARE, *[(1 - _ROOT_SHARE - _LEAF_SHARE) / max(middle, 1)] * middle]
+        return np.array([*shares, 1 - sum(shares)])
+
+    @cached_property
+    def mixtures(self) -> csr_array:
+        """Leaves × nodes: θ of a usual document of each leaf."""
+        leaves, levels = np.indices(self.lineage.shape).reshape(2, -1)
+        return csr_array((self.usual_levels[levels], (leaves, self.lineage.ravel())))
+
+    @property
+    def leaves_under(self) -> csr_array:
+        """Nodes × leaves."""
+        return csr_array((self.mixtures.T > 0).astype(np.float64))
