@@ -114,7 +114,16 @@ class TrainingRequest:
     def sufficient_model(self) -> StoredModel | None:
         """The folder's, if training would only give its weights again."""
         model = self._predecessor
-        return model if model is not None and not _changed_settings(model.manifest.settings, self.settings) else None
+        return model if model is not None and not self._settings_changed_since(model) else None
+
+    def _settings_changed_since(self, model: StoredModel) -> list[str]:
+        """Another release had other defaults, so for its model only the settings that the user has given count."""
+        was = model.manifest
+        if was.training_rules == TRAINING_RULES[self.name]:
+            return _changed_settings(was.settings, self.settings)
+        given = self.run.user_settings
+        wanted = self.settings.model_dump(mode="json").items()
+        return [name for name, value in wanted if f"{self.name}.{name}" in given and value != was.settings.get(name)]
 
     def is_filled(self) -> bool:
         model = self.sufficient_model
@@ -138,10 +147,8 @@ class TrainingRequest:
         if was.init_from and not descends and not self._continuation:
             lost.append(f"all that it continued from the model {was.init_from}")
         if lost:
-            changed = _changed_settings(was.settings, self.settings)
+            changed = self._settings_changed_since(old)
             cause = self._change_since(old) or f"these settings have changed: {', '.join(changed)}"
-            if was.training_rules != TRAINING_RULES[self.name]:
-                cause += ", which may be because another release of topictree made it"
             raise InputError(
                 f"Training would replace {old.folder}, since {cause}. Your work on it would be lost: "
                 f"{', '.join(lost)}.",
@@ -185,7 +192,7 @@ class TrainingRequest:
         was = model.manifest
         has_same_content = self.content is not None and self.content == was.content
         if not has_same_content and was.corpus_fingerprint != self.corpus.manifest.fingerprint:
-            return "its documents have changed or are prepared differently"
+            return "its documents have changed or, perhaps after an upgrade, are prepared differently"
         if was.seed != self.run.settings.seed:
             return f"it has the seed {was.seed}"
         if was.training_rules != TRAINING_RULES[self.name] and (self.overwrite or not model.is_worked_on()):

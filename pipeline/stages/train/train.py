@@ -164,7 +164,7 @@ def _train_and_publish(
         corpus_run=request.corpus_url,
         tokenizer=corpus.manifest.tokenizer,
         seed=settings.seed,
-        settings=request.settings.model_dump(mode="json"),
+        settings=kept.manifest.settings if kept else request.settings.model_dump(mode="json"),
         init_from=trained.init_from,
         ranks=trained.ranks,
         unknown_share=made.summary.unknown_share if (made := Provenance.read(corpus.folder)) else None,

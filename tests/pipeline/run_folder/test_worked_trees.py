@@ -62,11 +62,11 @@ def test_a_changed_source_replaces_neither_tree_if_one_has_been_worked_on(run, f
 def test_an_upgrade_replaces_no_named_tree_whatever_defaults_it_brings(run, finished, setting):
     Tree.load(run, "ntsntm").rename({1: "Mine"})
     model = StoredModel.open(Location.of(str(run)), "ntsntm")
-    model.amend(training_rules=0)
-    assert json.loads(command("run", finished / "docs.jsonl", "--out", run, "--json"))["train"]["ntsntm"]["skipped"]
     model.amend(training_rules=0, settings=model.manifest.settings | {setting: 0.123})
-    for arguments in (("run", finished / "docs.jsonl", "--out", run), ("train", run)):
-        assert re.search(f"changed: {setting}, .* another release .* lost: 1 name", refusal(*arguments))
+    assert json.loads(command("run", finished / "docs.jsonl", "--out", run, "--json"))["train"]["ntsntm"]["skipped"]
+    assert json.loads(command("train", run, "--set=documents.min_weight=0.2", "--json"))["gang"] is None
+    assert read_json(run / "ntsntm/manifest.json")["settings"][setting] == 0.123
+    assert re.search(r"changed: widths\. .* lost: 1 name", refusal("train", run, "--set=ntsntm.widths=[2, 4]"))
     command("train", run, "--overwrite", "--seed=1"), command("restore", run)
     assert Tree.load(run, "ntsntm")[1].name == "Mine"
 

@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from tests.pipeline.test_tagging import PATHS, posts
 from topictree import NTSNTM, InputError, TopicTreeWarning, TreeLAD
+from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.treelad.settings import TreeLADSettings
 
 FRAME = posts(120, length=20)
@@ -130,7 +131,7 @@ def test_set_params_refuses_an_unknown_name_and_changes_nothing():
 def test_get_params_gives_every_setting_as_fit_would_use_it(tmp_path):
     (config := tmp_path / "mine.yaml").write_text("ntsntm:\n  depth: 5\n")
     models = NTSNTM(), NTSNTM(depth=2), NTSNTM(widths=[2, 4, 8]), NTSNTM(settings={"ntsntm.depth": 2})
-    for model, depth in zip((*models, NTSNTM(config=config)), (3, 2, 4, 2, 5), strict=True):
+    for model, depth in zip((*models, NTSNTM(config=config)), (NTSNTMSettings().depth, 2, 4, 2, 5), strict=True):
         assert model.get_params()["depth"] == depth
         assert NTSNTM(**model.get_params()).get_params() == clone(model).get_params() == model.get_params()
     assert TreeLAD().get_params().keys() >= TreeLADSettings.model_fields.keys()
