@@ -164,7 +164,7 @@ def test_a_seed_given_after_training_changes_nothing(run, docs, stage):
 def test_the_replaced_model_is_kept_whole_and_can_be_compared_and_restored(run, docs):
     before, scores = contents(run / "ntsntm"), read_json(run / "metrics.json")["ntsntm"]
     assert "no previous" in refusal("restore", run)
-    command("train", run, "--set=ntsntm.kl_weight=1", "--overwrite")
+    command("train", run, "--set=ntsntm.max_widths=[2, 4]", "--overwrite")
     newer = model_ids(run)[0]
     assert contents(run / "previous/ntsntm") == before
     compared = json.loads(command("compare", run / "previous", run, "--json"))["ntsntm"]
@@ -175,7 +175,7 @@ def test_the_replaced_model_is_kept_whole_and_can_be_compared_and_restored(run, 
     assert (read_json(run / "metrics.json")["ntsntm"], trained(docs, "--out", run)) == (scores, [])
     with pytest.warns(TopicTreeWarning, match="your names are now in"):
         model = NTSNTM.load(run).restore()
-    assert (model.tree_.model_id, model.kl_weight, trained(docs, "--out", run)) == (newer, 1, [])
+    assert (model.tree_.model_id, model.max_widths, trained(docs, "--out", run)) == (newer, [2, 4], [])
     assert Tree.load(run / "previous")[1].name == "Mine"
 
 
