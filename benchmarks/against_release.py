@@ -3,11 +3,10 @@
 Give a checkout of that version, such as `git worktree add RELEASE d7d421d` makes. The two take turns.
 """
 
-import shutil
 import sys
 from pathlib import Path
 
-from benchmarks.commands import HERE, compare, prepare_and_train, python
+from benchmarks.commands import HERE, compare, fresh, prepare_and_train, python
 from benchmarks.corpora import folder_arguments
 
 ONE_DOCUMENT = """
@@ -23,11 +22,6 @@ for line in itertools.islice(gzip.open(source), 100):
 print(1000 * statistics.median(seconds))
 """
 MOST_MILLISECONDS = 10
-
-
-def fresh(folder: Path) -> Path:
-    shutil.rmtree(folder, ignore_errors=True)
-    return folder
 
 
 def two_commands(arxiv: Path, runs: dict[Path, Path], rounds: int) -> bool:

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -26,14 +27,23 @@ class Cost:
     seconds: float
     peak_bytes: int
     """The most that any one of its processes held."""
+    worker_bytes: int
+    """The same, of the processes that it started."""
     output: str
+    log: str
+
+
+def fresh(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    return folder
 
 
 def python(*arguments: object, checkout: Path = HERE, limit: float | None = None) -> Cost:
     """Past the `limit`, in seconds, it is stopped and TimeoutError is raised."""
     # An installed package has its bytecode, as its peers do.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    command, peak = [sys.executable, *map(str, arguments)], 0
+    environment["PYTHONPATH"] = str(checkout)  # for its workers too
+    command, own_peak, worker_peak = [sys.executable, *map(str, arguments)], 0, 0
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
         process = subprocess.Popen(command, cwd=checkout, env=environment, stdout=output, stderr=errors)
@@ -44,14 +54,15 @@ def python(*arguments: object, checkout: Path = HERE, limit: float | None = None
                 raise TimeoutError
             with suppress(psutil.Error, OSError, IndexError):
                 own = psutil.Process(process.pid)
-                peak = max(peak, *map(_peak_of, (own, *own.children(recursive=True))))
+                own_peak = _peak_of(own)
+                worker_peak = max([worker_peak, *map(_peak_of, own.children(recursive=True))])
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_SAMPLING_SECONDS)
         seconds = time.perf_counter() - started
         output.seek(0), errors.seek(0)
         if process.returncode:
             raise SystemExit(f"{' '.join(command)} failed:\n{errors.read()}")
-        return Cost(seconds, peak, output.read())
+        return Cost(seconds, max(own_peak, worker_peak), worker_peak, output.read(), errors.read())
 
 
 def _peak_of(process: psutil.Process) -> int:
