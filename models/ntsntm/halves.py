@@ -65,27 +65,24 @@ def gradient_of(
 ) -> tuple[Tensor, Tensor]:
     """The summed loss, and its gradient for `halves.words`. Documents compete within `groups` equal groups.
 
-    `teacher` has some of the documents' rows, an encoder's vectors of them, and the weight of picking those out too.
+    `teacher` has some of the documents' rows, an encoder's vectors of them, and the weight of the cosines with those.
     """
-    sums = halves.by_half.times(vectors)
-    lengths = sums.norm(dim=1, keepdim=True).clamp_(min=1e-12)
-    points = sums.div_(lengths)
-    loss, point_gradient = _contrast(points.view(2, groups, -1, points.shape[1]), temperature)
-    point_gradient = point_gradient.view_as(points)
+    sums = halves.by_half.times(vectors).view(2, groups, -1, vectors.shape[1])
+    loss, gradient = _contrast(sums, temperature)
+    gradient = gradient.flatten(1, 2)
     if teacher is not None:
         rows, targets, weight = teacher
-        for own in (rows, rows + len(points) // 2):
-            pair_gradient = _contrast(torch.stack([points[own], targets])[:, None], temperature)[1]
-            point_gradient.index_add_(0, own, pair_gradient[0, 0], alpha=weight)
-    point_gradient.addcmul_(points, torch.linalg.vecdot(points, point_gradient)[:, None], value=-1).div_(
-        lengths * temperature
-    )
-    return loss, halves.by_word.times(point_gradient)
+        wholes = sums.flatten(1, 2)[:, rows].sum(0)
+        lengths = wholes.norm(dim=1, keepdim=True).clamp_(min=1e-12)
+        towards = (targets - wholes * torch.linalg.vecdot(wholes, targets)[:, None] / lengths.square()) / lengths
+        gradient.index_add_(1, rows, towards.expand(2, -1, -1), alpha=-weight / temperature)
+    return loss, halves.by_word.times(gradient.flatten(0, 1))
 
 
-def _contrast(pairs: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
-    """For 2 × groups × documents × size unit vectors: the loss, and `temperature` times its gradient."""
-    first, second = pairs
+def _contrast(sums: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+    """The loss and its gradient, for 2 × groups × documents × size."""
+    lengths = sums.norm(dim=3, keepdim=True).clamp_(min=1e-12)
+    first, second = pairs = sums / lengths
     odds = torch.bmm(first / temperature, second.mT).exp_()  # cosines are bounded, so this cannot overflow
     by_row, by_column, own = odds.sum(2, keepdim=True), odds.sum(1, keepdim=True), odds.diagonal(dim1=1, dim2=2)
     loss = (by_row.squeeze(2) * by_column.squeeze(1) / own.square()).log().sum()
@@ -94,7 +91,8 @@ def _contrast(pairs: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
     gradient = torch.empty_like(pairs)
     torch.bmm(odds, second, out=gradient[0])
     torch.bmm(odds.mT, first, out=gradient[1])
-    return loss, gradient
+    gradient.addcmul_(pairs, torch.linalg.vecdot(pairs, gradient)[..., None], value=-1)  # along the sphere
+    return loss, gradient.div_(lengths * temperature)
 
 
 def adagrad(vectors: Tensor, squares: Tensor, words: Tensor, gradient: Tensor, step_size: float) -> None:

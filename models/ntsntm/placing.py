@@ -15,7 +15,7 @@ from topictree.models.ntsntm.points import Points, cosines, keep_highest
 _FEWEST_PATHS, _MOST_PATHS = 6, 32
 """Between these, a document has one for every two of its distinct words."""
 _TEMPERATURE = 0.05
-_EVIDENCE = 1.5
+_EVIDENCE = 2.5
 """Words are not independent, so n of them count as this times √n."""
 _STEPS = 3
 _PRIOR_TOKENS = 30

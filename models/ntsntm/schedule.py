@@ -1,7 +1,7 @@
 """What follows the size of the corpus. A larger one bears finer distinctions, and needs fewer passes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from topictree.models.ntsntm.settings import NTSNTMSettings
@@ -41,6 +41,10 @@ class Schedule:
             smallest_leaf=min(2 * math.log(documents), documents**0.3),
             refinements=min(_LARGE_FROM // documents, 3),
         )
+
+    def taught(self) -> Self:
+        """Where an encoder has seen most documents, it tells apart even wordings of one subject, which must be joined."""
+        return replace(self, pull=1.15 * self.pull, smallest_leaf=2 * self.smallest_leaf)
 
     @property
     def useful_ranks(self) -> int:

@@ -47,6 +47,8 @@ def fit(
     schedule = Schedule.of(settings, corpus.documents)
     with own_torch():
         teacher = Teacher.of(*hints.vectors(), settings, rank.group) if hints.vectors else None
+        if teacher and len(teacher.positions) > corpus.documents / 2:
+            schedule = schedule.taught()
         trainer = Trainer(
             corpus,
             settings,

@@ -29,14 +29,14 @@ _START_SIZE = 0.012
 """Of a coordinate. The loss is blind to the vectors' scale, so this only sets what a step size means."""
 _DECAY = 2.5
 """Without it a frequent word, whose vector grows, would stop learning, and a rare one would keep its start."""
-_TEACHING = 3
+_TEACHING = 15
 _GROUPS = 4
 _FEWEST_RIVALS, _MOST_RIVALS = 128, 256
 
 
 @dataclass(frozen=True)
 class Teacher:
-    """A sentence encoder's vectors of some training documents, which their halves must pick out too."""
+    """A sentence encoder's vectors of some training documents, towards which their points are drawn."""
 
     positions: NDArray[np.int64]
     """Ascending."""
@@ -58,7 +58,7 @@ class Teacher:
     def lesson(self, positions: NDArray[np.int64], device: str) -> tuple[Tensor, Tensor, float] | None:
         places = np.searchsorted(self.positions, positions).clip(max=len(self.positions) - 1)
         rows = np.flatnonzero(self.positions[places] == positions)
-        if len(rows) < 2:
+        if not len(rows):
             return None
         own = torch.from_numpy(rows), self.vectors[places[rows]]
         return own[0].to(device, non_blocking=True), own[1].to(device, non_blocking=True), self.weight

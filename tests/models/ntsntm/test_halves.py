@@ -52,9 +52,10 @@ def test_the_gradient_is_autograds(counts, taught):
         logits, right = one @ other.T / 0.2, torch.arange(len(one))
         return cross_entropy(logits, right, reduction="sum") + cross_entropy(logits.T, right, reduction="sum")
 
-    first, second = normalize(dense(halves) @ vectors.requires_grad_(), dim=1).chunk(2)
+    sums = dense(halves) @ vectors.requires_grad_()
+    (first, second), wholes = normalize(sums, dim=1).chunk(2), normalize(sum(sums.chunk(2)), dim=1)
     expected = both_ways(first[:6], second[:6]) + both_ways(first[6:], second[6:])
-    (expected + 0.7 * taught * (both_ways(first[rows], targets) + both_ways(second[rows], targets))).backward()
+    (expected - 0.7 * taught * (wholes[rows] * targets).sum() / 0.2).backward()
     assert loss.item() == pytest.approx(expected.item(), rel=1e-5)
     whole = torch.zeros_like(vectors).index_add_(0, halves.words, gradient)
     np.testing.assert_allclose(whole, vectors.grad, rtol=1e-3, atol=1e-4)

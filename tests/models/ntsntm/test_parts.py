@@ -116,7 +116,7 @@ def test_placing_equals_plain_em_on_dense_arrays(model):
     scores = directions(sums) @ model.node_vectors[lineage[:, [1, -1]]].sum(axis=1).T + model.bonuses
     for words, score, found in zip(counts, scores, model.weights(Documents.from_matrix(counts)).toarray(), strict=True):
         paths = np.argsort(-score)[: max(np.count_nonzero(words) // 2, 6)]
-        evidence = np.log(usual @ phi[paths]) @ np.log1p(words) * 1.5 / np.sqrt(1 + np.log1p(words).sum())
+        evidence = np.log(usual @ phi[paths]) @ np.log1p(words) * 2.5 / np.sqrt(1 + np.log1p(words).sum())
         prior = torch.tensor(score[paths] / 0.05 + evidence).softmax(0).numpy()
         pi, eta = 0.7 * prior + 0.3 / len(paths), usual
         for _ in range(3):
