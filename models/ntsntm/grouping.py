@@ -16,8 +16,8 @@ _NEIGHBOURS = 300
 _TEMPERATURE = 0.115
 _KINSHIP = 0.13
 """A node counts as this much nearer to itself than two usually are. One with no nearer other keeps its documents."""
-_RUNS = 8
-_WORDS = 8192
+_RUNS = 6
+_WORDS = 4096
 _WORDS_WEIGHT = 0.4
 
 

@@ -20,6 +20,8 @@ from topictree.models.ntsntm.topics import leaf_counts, with_given
 _SETTLING_ROUNDS = 3
 _NEW_BELOW = 0.75
 """A found leaf is new if its cosine with every old one is below this share of that at which those are found again."""
+_DOCUMENTS_FOR_A_CANDIDATE = 40
+"""In each round's sample. An attempt that only measures stability has half as many, and counts fewer words."""
 _COMPARED_DOCUMENTS = 100_000
 
 
@@ -80,7 +82,7 @@ class Gardener:
             leaves = self._fewer(leaves, len(ends), last.most)
             leaves = fitter.settle(leaves, anchors, min(least, len(leaves)), _SETTLING_ROUNDS)
 
-        counts = with_given(leaf_counts(self.cloud, leaves), given)
+        counts = with_given(leaf_counts(self.cloud, leaves, 2 * _COMPARED_DOCUMENTS if number else None), given)
         everyone = [own for seed in seeds for own in seed.walk()]
         hits = (self._words_of(everyone) @ counts.T).toarray() / counts.sum(axis=1)
         grower = Grower(
@@ -95,7 +97,8 @@ class Gardener:
 
     def _fitter(self, number: int) -> Fitter:
         rng = np.random.default_rng([self.seed, self.cloud.group.rank, number, 1])
-        return Fitter(self.cloud, self.schedule.candidates, self.schedule.smallest_leaf, rng)
+        sample = max(_DOCUMENTS_FOR_A_CANDIDATE * self.schedule.candidates // (2 if number else 1), 20_000)
+        return Fitter(self.cloud, self.schedule.candidates, self.schedule.smallest_leaf, sample, rng)
 
     def _fewer(self, leaves: Leaves, given: int, most: int) -> Leaves:
         """Neighbours are joined, but for the first `given`."""

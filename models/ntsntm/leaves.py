@@ -21,8 +21,6 @@ from topictree.models.ntsntm.shuffling import Shuffled
 
 _PATHS = 6
 _BIRTHS = 3
-_DOCUMENTS_FOR_A_CANDIDATE = 40
-"""In each round's sample."""
 _ANCHORING = 0.3
 """How much a given leaf's own direction counts beside all of its documents."""
 _SAME_FROM = 0.9
@@ -93,6 +91,8 @@ class Fitter:
     cloud: Cloud
     candidates: int
     smallest: float
+    sample_size: int
+    """Of each round."""
     rng: np.random.Generator
     """This rank's own."""
 
@@ -102,12 +102,12 @@ class Fitter:
         for _ in range(_BIRTHS):
             leaves = self._with_more(leaves, math.ceil(max(self.candidates, least) / _BIRTHS))
         # Large corpora make do with fewer rounds, each of which sees many documents.
-        return self.settle(leaves, anchors, least, 30 if self._sample_size >= self.cloud.corpus.documents else 12)
+        return self.settle(leaves, anchors, least, 30 if self.sample_size >= self.cloud.corpus.documents else 12)
 
     def settle(self, leaves: Leaves, anchors: Points, least: int, rounds: int) -> Leaves:
         """Rounds of EM. Where too few leaves would be left, the pull is halved and new ones are tried."""
         for turn in range(rounds):
-            sums, sizes, seen = self._expected(leaves, self._sample_size * (4 if turn == rounds - 1 else 1))
+            sums, sizes, seen = self._expected(leaves, self.sample_size * (3 if turn == rounds - 1 else 1))
             given = slice(len(anchors))
             # At first a theme's documents are spread over several candidates, each of which is too small.
             is_alive = sizes >= max(self.smallest * seen * min(3 * turn / rounds, 1), 0.5)
@@ -129,10 +129,6 @@ class Fitter:
                 leaves = self._with_more(replace(leaves, pull=max(leaves.pull / 2, 1e-4)), least - len(leaves))
         return leaves
 
-    @property
-    def _sample_size(self) -> int:
-        return max(_DOCUMENTS_FOR_A_CANDIDATE * self.candidates, 20_000)
-
     def _expected(self, leaves: Leaves, documents: int) -> tuple[NDArray[np.float64], NDArray[np.float64], float]:
         """Each leaf's sum of points and of documents in a fresh sample, and the share of the corpus that it was."""
         totals = np.zeros((len(leaves), self.cloud.size + 1))
@@ -145,7 +141,7 @@ class Fitter:
 
     def _with_more(self, leaves: Leaves, count: int) -> Leaves:
         """At documents drawn by their squared distance from the leaves (Bahmani and others, 2012)."""
-        points = np.concatenate(list(self.cloud.sample(self._sample_size, self.rng)))
+        points = np.concatenate(list(self.cloud.sample(self.sample_size, self.rng)))
         keys = self.rng.exponential(size=len(points))  # the least of these over the weights are a weighted sample
         if len(leaves):
             keys /= np.square(1 - nearest(points, leaves.centres, np.zeros(len(leaves)), 1)[1][:, 0]) + 1e-12

@@ -43,7 +43,7 @@ class Schedule:
         )
 
     def taught(self) -> Self:
-        """Where an encoder has seen most documents, it tells apart even wordings of one subject, which must be joined."""
+        """An encoder that has seen most documents tells apart even wordings of one subject, which must be joined."""
         return replace(self, pull=1.15 * self.pull, smallest_leaf=2 * self.smallest_leaf)
 
     @property
