@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from topictree.models.tree.tree import Node
     from topictree.pipeline.stages.explain.explain import Explanation
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "NTSNTM",
     "Comparison",
