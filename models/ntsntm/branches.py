@@ -48,7 +48,7 @@ class Grower:
     own_leaves: dict[str, int]
     """The leaf that was fitted for each seed without children."""
     hits: dict[str, NDArray[np.float64]]
-    """For each seed, the share of each leaf's tokens that are its words or its descendants'."""
+    """For each seed, the share of each leaf's tokens that are its own words."""
     seed: int
 
     def branches(self, rows: Rows, widths: Sequence[Width], seeds: Sequence[Seed]) -> list[Branch]:
@@ -70,11 +70,11 @@ class Grower:
         return Branch(children if children[1:] or seed.children else children[0].children, name=seed.name)
 
     def _owners(self, rows: Rows, seeds: Sequence[Seed], room: int, is_exact: bool, has_levels: bool) -> Rows:
-        """Each leaf's seed, or -1. A seed takes the leaves that use its words half as much as its theme's heart."""
+        """Each leaf's seed, or -1."""
         sizes, owners = self.sizes[rows], np.full(len(rows), -1)
         own = [np.isin(rows, [self.own_leaves[end.name] for end in seed.ends()]) for seed in seeds]
         if has_levels:
-            claims = np.stack([_claims(self.hits[seed.name][rows], sizes) for seed in seeds])
+            claims = np.stack([self._claims(seed, rows) for seed in seeds])
             owners = np.where(claims.max(axis=0) >= 1, claims.argmax(axis=0), -1)
             if room < 1:
                 centres = self.points[rows]
@@ -85,6 +85,15 @@ class Grower:
         for number, mine in enumerate(own):
             owners[mine] = number
         return owners
+
+    def _claims(self, seed: Seed, rows: Rows) -> NDArray[np.float64]:
+        """At least 1 for a leaf that uses its words, or a descendant's, half as much as their theme's heart does."""
+        claims = np.zeros(len(rows))
+        for hits in (self.hits[own.name][rows] for own in seed.walk()):
+            if hits.any():
+                heart = np.quantile(hits, 0.5, weights=self.sizes[rows] * hits**2, method="inverted_cdf")
+                claims = np.maximum(claims, 2 * hits / heart)
+        return claims
 
     def _found(self, rows: Rows, widths: Sequence[Width]) -> list[Branch]:
         """A large tree's top comes straight from its leaves, which is steadier than from the levels between."""
@@ -111,9 +120,8 @@ class Grower:
             if len(nodes) > 1:
                 groups = group(directions(sums), sizes, _resolution(len(nodes), least), limits, self.seed)
                 members = members_of(groups)
-                nodes = [
-                    _parent_of([nodes[row] for row in own]) for own in np.split(members.indices, members.indptr[1:-1])
-                ]
+                families = np.split(members.indices, members.indptr[1:-1])
+                nodes = [_parent_of([nodes[row] for row in family]) for family in families]
                 sums, sizes = members @ sums, members @ sizes
         return nodes
 
@@ -125,12 +133,6 @@ def _parent_of(children: list[Branch]) -> Branch:
 def _resolution(nodes: int, least: int) -> float:
     """No group can hold more than 1 / this of all documents, so that a few nodes must be allowed large groups."""
     return max(min(1 + nodes / 25, _MOST_RESOLUTION), least / 8)
-
-
-def _claims(hits: NDArray[np.float64], sizes: NDArray[np.float64]) -> NDArray[np.float64]:
-    if not hits.any():
-        return hits
-    return np.asarray(2 * hits / np.quantile(hits, 0.5, weights=sizes * hits**2, method="inverted_cdf"))
 
 
 def _shared_out(widths: Sequence[Width], leaves: list[int]) -> list[list[Width]]:

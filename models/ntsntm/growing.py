@@ -120,7 +120,7 @@ class Gardener:
 
     def _words_of(self, seeds: list[Seed]) -> csr_array:
         """Seeds × words."""
-        own = [seed.all_word_ids() for seed in seeds]
+        own = [seed.word_ids for seed in seeds]
         columns, starts = np.array([word for words in own for word in words], int), np.cumsum([0, *map(len, own)])
         return csr_array((np.ones(len(columns)), columns, starts), shape=(len(seeds), len(self.words.idf)))
 

@@ -23,8 +23,7 @@ _PATHS = 6
 _BIRTHS = 3
 _ANCHORING = 0.3
 """How much a given leaf's own direction counts beside all of its documents."""
-_SAME_FROM = 0.9
-"""A given leaf takes over another that is this near, or that has taken all of its documents."""
+_COPY_FROM = 0.9
 
 
 @dataclass(frozen=True)
@@ -112,14 +111,8 @@ class Fitter:
             # At first a theme's documents are spread over several candidates, each of which is too small.
             is_alive = sizes >= max(self.smallest * seen * min(3 * turn / rounds, 1), 0.5)
             is_alive[given], is_alive[sizes.argmax()] = False, sizes.argmax() >= len(anchors)
-            for leaf in range(len(anchors) if turn > rounds // 2 else 0):
-                likeness = np.where(is_alive, leaves.centres @ anchors[leaf], -2)
-                if is_alive[other := likeness.argmax()] and (sizes[leaf] < 1 or likeness[other] > _SAME_FROM):
-                    sums[leaf], sizes[leaf], is_alive[other] = (
-                        sums[leaf] + sums[other],
-                        sizes[leaf] + sizes[other],
-                        False,
-                    )
+            if turn > rounds // 2:
+                _take_over(anchors, leaves.centres, sums, sizes, is_alive)
             is_alive[given] = True
             sums[given] += anchors * (_ANCHORING * sizes[given, None] + 1)
             sizes /= seen
@@ -151,3 +144,15 @@ class Fitter:
         usual = np.median(leaves.sizes) if len(leaves) else 1
         sizes = usual * np.linspace(1.2, 1, len(chosen))  # equal copies would share their documents for ever
         return Leaves(centres, np.concatenate([leaves.sizes, sizes]), leaves.pull)
+
+
+def _take_over(
+    anchors: Points, centres: Points, sums: NDArray[np.float64], sizes: NDArray[np.float64], is_free: NDArray[np.bool_]
+) -> None:
+    """In place, a given leaf absorbs a free one that is its copy, or that has taken all of its documents."""
+    for leaf, anchor in enumerate(anchors):
+        likeness = np.where(is_free, centres @ anchor, -2)
+        if is_free[other := likeness.argmax()] and (sizes[leaf] < 1 or likeness[other] > _COPY_FROM):
+            sums[leaf] += sums[other]
+            sizes[leaf] += sizes[other]
+            is_free[other] = False

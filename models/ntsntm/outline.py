@@ -37,9 +37,6 @@ class Seed:
     def ends(self) -> list["Seed"]:
         return [seed for seed in self.walk() if not seed.children]
 
-    def all_word_ids(self) -> list[int]:
-        return sorted({word for seed in self.walk() for word in seed.word_ids})
-
 
 @dataclass(eq=False)
 class Branch:
