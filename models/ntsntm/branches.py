@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from topictree.models.core.arrays import levels_of
 from topictree.models.ntsntm.grouping import Limits, group, members_of
-from topictree.models.ntsntm.outline import Branch, Seed
+from topictree.models.ntsntm.outline import Branch, Outline, Seed
 from topictree.models.ntsntm.points import Points, directions
 from topictree.models.ntsntm.settings import NTSNTMSettings
 
@@ -62,6 +63,25 @@ class Grower:
         below = _shared_out(widths[1:], [len(part) for part in parts])
         seeded = [self._seeded(*own) for own in zip(parts, below, seeds, strict=False)]
         return seeded + self._found(parts[-1], [replace(top, most=max(room, 1)), *below[-1]])
+
+    def deepened(self, root: Branch, widths: Sequence[Width]) -> Branch:
+        """Where the leaves have suggested fewer levels than these, siblings are grouped again, within the limits."""
+        while root.levels <= len(widths):
+            deeper = self._regrouped(root)
+            counts = np.bincount(levels_of(Outline.of(deeper)[0].parents))[1:]
+            if deeper.levels == root.levels or any(n > (own.most or n) for n, own in zip(counts, widths, strict=False)):
+                break
+            root = deeper
+        return root
+
+    def _regrouped(self, parent: Branch) -> Branch:
+        nodes, rows = parent.children, [child.leaf for child in parent.children]
+        if len(nodes) < 3 or any(node.children or node.name for node in nodes):
+            return replace(parent, children=list(map(self._regrouped, nodes)))
+        limits = Limits(2, math.ceil(len(rows) / 2), len(rows))
+        groups = group(self.points[rows], self.sizes[rows], _resolution(len(rows), 2), limits, self.seed)
+        families = ([nodes[row] for row in np.flatnonzero(groups == own)] for own in range(groups.max() + 1))
+        return replace(parent, children=list(map(_parent_of, families)))
 
     def _seeded(self, rows: Rows, widths: Sequence[Width], seed: Seed) -> Branch:
         if len(rows) == 1 and not seed.children:

@@ -93,7 +93,9 @@ class Gardener:
             self.seed + number,
         )
         widths = widths_of(self.settings, seeds, len(leaves))
-        return self._agreed(Branch(grower.branches(np.arange(len(leaves)), widths, seeds)), leaves, counts)
+        root = Branch(grower.branches(np.arange(len(leaves)), widths, seeds))
+        is_asked = self.settings.levels > 3 and not self.settings.widths
+        return self._agreed(grower.deepened(root, widths) if is_asked else root, leaves, counts)
 
     def _fitter(self, number: int) -> Fitter:
         rng = np.random.default_rng([self.seed, self.cloud.group.rank, number, 1])

@@ -46,6 +46,10 @@ class Branch:
     name: str | None = None
     stability: float = math.nan
 
+    @property
+    def levels(self) -> int:
+        return 1 + max((child.levels for child in self.children), default=0)
+
     def walk(self) -> Iterator["Branch"]:
         yield self
         for child in self.children:

@@ -60,6 +60,15 @@ def test_every_level_of_a_planted_tree_is_found(fan_outs):
     )
 
 
+def test_an_asked_depth_is_given_where_the_documents_suggest_fewer_levels():
+    planted = PlantedTree((3, 4))
+    model = trained(planted.counts(1200), depth=4)
+    assert levels_of(model.outline.parents).max() == 3
+    assert 1 not in np.bincount(model.outline.parents[1:])
+    owners = np.array(owners_of(model, planted))[model.outline.lineage]
+    assert sorted((top, leaf) for _, top, _, leaf in owners) == [(leaf[:2], leaf) for leaf in planted.leaves]
+
+
 def test_documents_on_two_subjects_make_no_leaf_of_their_own():
     planted = PlantedTree((6, 4))
     edges = found_edges(trained(planted.counts(2000, leaves_per_document=2)).topics(), planted.words)
