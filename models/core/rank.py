@@ -114,3 +114,5 @@ class Rank:
     report: Callable[[int, int], None] = lambda done, total: None
     """Told how much of the work is done, as often as the loop likes."""
     checkpoints: Checkpoints = field(default_factory=NoCheckpoints)
+    check: Callable[[], None] = lambda: None
+    """Raises if the job has been stopped, as `report` does. It is for work that comes before the total is known."""

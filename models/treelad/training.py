@@ -63,7 +63,7 @@ def fit(
     for block in rank.training:
         sizes += (len(block), block.counts.sum(), _count_labelled([block]))
     rank.group.sum_in_place(sizes)
-    copies = None if settings.preset == "paper" else Copies(rank, int(sizes[0]), lambda: rank.report(0, int(sizes[1])))
+    copies = None if settings.preset == "paper" else Copies(rank, int(sizes[0]), rank.check)
     schedule, journal = Schedule.of(settings, copies.texts if copies else int(sizes[0])), Journal(rank)
     passes = schedule.passes if settings.classifier else 0
     meter = _Meter(rank.report, int(sizes[1]), passes + schedule.sweeps, passes)

@@ -231,6 +231,8 @@ def _rank_of(
             with member.watch.excused():
                 training, validation = load_share(corpus, group.rank, group.size, cache, view, member.watch.check)
             release_freed_memory()
-            yield Rank(training, validation, group, member.device, cache, member.report, checkpoints)
+            yield Rank(
+                training, validation, group, member.device, cache, member.report, checkpoints, member.watch.check
+            )
         finally:
             cache.clear()  # Dask keeps a failed task's frames, and with them the rank
