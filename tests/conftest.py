@@ -15,8 +15,9 @@ pytest.register_assert_rewrite("tests.example_checks")
 
 _COMPILER = pytest.StashKey[subprocess.Popen]()
 _USE_THE_KERNELS = """
-from topictree import TreeLAD
+from topictree import NTSNTM, TreeLAD
 TreeLAD(sweeps=2).fit(["red apple", "blue whale"] * 20, ["fruit", "animal"] * 20).evaluate()
+NTSNTM(epochs=1).fit(["red apple", "blue whale"] * 20)
 """
 
 

@@ -96,7 +96,7 @@ def trained(run, model, printed):
     for field in settings["corpus"]["keep_fields"]:
         assert all(row[field] == BY_ID[row["id"]][field] for row in rows)
     if model == "ntsntm":
-        assert len(widths) == settings["ntsntm"]["depth"]
+        assert len(widths) == (settings["ntsntm"]["depth"] or 3)  # only hundreds of leaves get more
     else:
         label_of = {node["id"]: node["label"] or "n" for node in nodes}
         found = {node["label"]: label_of[node["parent"]] for node in nodes[1:]}

@@ -21,8 +21,8 @@ from topictree.pipeline.run_folder.run import Run
 from topictree.pipeline.stages.train.train import train
 
 SMALL = [
-    *("ntsntm.epochs=2", "ntsntm.batch_size=6", "ntsntm.max_widths=[2, 5]", "ntsntm.embedding_size=6"),
-    *("ntsntm.hidden_size=8", "ntsntm.level_latent_size=4", "treelad.sweeps=60", "treelad.classifier_passes=3"),
+    *("ntsntm.epochs=60", "ntsntm.batch_size=64", "ntsntm.max_widths=[2, 5]", "ntsntm.embedding_size=6"),
+    *("treelad.sweeps=60", "treelad.classifier_passes=3"),
 ]
 OFTEN = "cluster.checkpoint_seconds=0"
 both_models = pytest.mark.parametrize("model", ["ntsntm", "treelad"])

@@ -9,7 +9,7 @@ from topictree import Tree
 
 MODELS = ("ntsntm", "treelad")
 _SETTINGS = ("corpus.tokenizer=whitespace", "corpus.keep_fields=[year, leaf]", "treelad.sweeps=10")
-_SIZES = ("ntsntm.embedding_size=32", "ntsntm.hidden_size=16", "ntsntm.widths=[3, 9]")
+_SIZES = ("ntsntm.embedding_size=32", "ntsntm.widths=[3, 9]")
 
 
 def planted_records(count=540, seed=0):

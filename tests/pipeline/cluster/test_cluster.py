@@ -119,7 +119,7 @@ def test_a_stopped_command_leaves_no_temporary_folder_and_no_worker(tmp_path, tm
     write_jsonl(tmp_path / "a.jsonl", PlantedTree().records(100))
     temporary = tmp_path_factory.mktemp("t") / ("x" * depth)
     temporary.mkdir(exist_ok=True)
-    endless = ["--set=corpus.tokenizer=whitespace", "--set=ntsntm.epochs=1000000", "--set=ntsntm.patience=null"]
+    endless = ["--set=corpus.tokenizer=whitespace", "--set=ntsntm.epochs=1000000"]
     command = [sys.executable, "-m", "topictree", "run", tmp_path / "a.jsonl", "--out", tmp_path / "run", *endless]
     with subprocess.Popen(
         [*command, "--workers=1", "--set=cluster.checkpoint_seconds=0"],

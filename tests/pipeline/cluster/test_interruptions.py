@@ -145,13 +145,14 @@ def test_progress_resumes_where_the_checkpoint_was_taken(training):
 
 
 @both_models
-def test_ranks_agree_to_fall_back_when_only_the_second_meets_the_damage(training, cluster, unbroken):
+def test_ranks_agree_to_fall_back_when_only_one_meets_the_damage(training, cluster, unbroken):
     with forked(*command(training, "--scheduler", cluster.client.scheduler.address)) as client:
         wait_for(lambda: len(training.checkpoints()) > 1)
         client.kill()
     wait_for(lambda: not running_ranks(cluster))
     *_, before, last = training.checkpoints()
-    damaged = last / read_json(last / "manifest.json")["files"][1]["name"]
+    # The second rank checks the second file. nTSNTM's ranks share all their state, and it fits in one.
+    damaged = last / read_json(last / "manifest.json")["files"][int(training.model == "treelad")]["name"]
     damaged.write_bytes(damaged.read_bytes()[:-1])
     assert training.run(cluster).model_id == unbroken(training.model)
     assert str(damaged) in training.notes.text
@@ -197,7 +198,7 @@ def strike(cluster, how, function, *arguments):
 @pytest.mark.usefixtures("interruptible")
 def test_a_whole_job_that_is_stopped_in_every_stage_in_turn_ends_as_an_unbroken_one(small_run, tmp_path, cluster, how):
     source = str(small_run.with_suffix(".jsonl"))
-    settings = ["corpus.tokenizer=whitespace", *SMALL, "ntsntm.batch_size=64", "treelad.sweeps=4", "report.title=T"]
+    settings = ["corpus.tokenizer=whitespace", *SMALL, "ntsntm.epochs=4", "treelad.sweeps=4", "report.title=T"]
     flags = [f"--set={setting}" for setting in settings]
     for function in ("tokenise_sources", "_shuffle", "sum_over", "count_cooccurrence", "evaluate", "report"):
         strike(cluster, how, function, "run", source, "--out", tmp_path / "a", *flags)

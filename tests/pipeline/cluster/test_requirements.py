@@ -22,7 +22,7 @@ from topictree.pipeline.settings.sections import ClusterSettings
 from topictree.pipeline.stages.prepare.prepare import prepare
 from topictree.pipeline.storage.location import Location
 
-SHORT = ("ntsntm.batch_size=64", "treelad.sweeps=2")
+SHORT = ("ntsntm.epochs=2", "treelad.sweeps=2")
 
 
 def without_the_package(folder):

@@ -79,7 +79,7 @@ def test_a_worker_joins_at_a_checkpoint_and_the_survivors_go_on_without_it(train
         return any(str(key).startswith("announce") for key in dask_scheduler.tasks)
 
     first = next(iter(processes_of(victims).values()))
-    longer = ("ntsntm.epochs=3", "treelad.sweeps=120", "cluster.replacement_seconds=1")
+    longer = ("ntsntm.epochs=120", "treelad.sweeps=120", "cluster.replacement_seconds=1")
     with training.under_way(victims, *longer) as future:
         os.kill(first, signal.SIGSTOP)  # holds the training, however long the newcomer takes to start
         with extra_worker(victims) as newcomer:

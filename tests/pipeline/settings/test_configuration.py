@@ -94,7 +94,7 @@ def test_a_settings_file_saved_on_windows_is_read(opened, encoding):
         (["ntsntm.epochs=yes"], None, "ntsntm.epochs cannot be"),
         (["ntsntm.preset=papr"], None, "ntsntm.preset cannot be 'papr'.*'paper'"),
         (["ntsntm.concentration=nan"], None, "ntsntm.concentration"),
-        (["ntsntm.max_widths=[5]"], None, "ntsntm.depth=3 needs 2"),
+        (["ntsntm.depth=3", "ntsntm.max_widths=[5]"], None, "ntsntm.depth=3 needs 2"),
         ([], "seed: 1\ncorpus: [", "settings.yaml, line 2"),
         ([], "- seed", "name: value"),
     ],

@@ -24,7 +24,7 @@ from topictree.pipeline.run_folder.writing import writing
 from topictree.pipeline.stages.prepare.prepare import prepare
 from topictree.pipeline.stages.train.train import train
 
-SHORT = ("ntsntm.batch_size=16", "treelad.sweeps=4", "cluster.checkpoint_seconds=0")
+SHORT = ("ntsntm.epochs=6", "treelad.sweeps=4", "cluster.checkpoint_seconds=0")
 
 
 @pytest.fixture(scope="module")

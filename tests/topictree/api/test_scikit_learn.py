@@ -40,7 +40,7 @@ EXCEPTIONS = {
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "estimator",
-    [TreeLAD(sweeps=2, workers=0), NTSNTM(epochs=1, hidden_size=4, embedding_size=4, workers=0)],
+    [TreeLAD(sweeps=2, workers=0), NTSNTM(epochs=1, embedding_size=4, workers=0)],
     ids=lambda one: type(one).__name__,
 )
 def test_scikit_learns_checks_pass_but_for_the_named_exceptions(estimator):
@@ -148,13 +148,13 @@ def test_pipelines_and_cross_validation():
 
 
 def test_set_output_names_the_columns_and_keeps_the_index():
-    model = clone(make_pipeline(NTSNTM(epochs=1, hidden_size=4)).set_output(transform="pandas"))
+    model = clone(make_pipeline(NTSNTM(epochs=1, embedding_size=4)).set_output(transform="pandas"))
     frame = model.fit_transform(pd.Series(TEXTS, range(100, 220)))
     assert frame.columns.tolist() == model[0].get_feature_names_out().tolist()
     assert frame.index.tolist() == list(range(100, 220))
 
 
-@pytest.mark.parametrize("estimator", [TreeLAD(sweeps=2), NTSNTM(epochs=1, hidden_size=4)], ids=repr)
+@pytest.mark.parametrize("estimator", [TreeLAD(sweeps=2), NTSNTM(epochs=1, embedding_size=4)], ids=repr)
 def test_joblib_carries_a_fitted_model_to_another_process_without_documents_or_credentials(estimator, tmp_path):
     model = clone(estimator).set_params(settings={"storage.options": {"secret": "hunter2"}}).fit(TEXTS, SUBJECTS)
     method = "predict" if isinstance(model, TreeLAD) else "transform"

@@ -118,7 +118,7 @@ def test_an_epoch_visits_each_document_once_in_even_parts(steps):
 
 
 def test_batches_grow_and_passes_shrink_with_the_corpus():
-    small_corpus, large_corpus = (Schedule.of(NTSNTMSettings(), documents) for documents in (2000, 2_000_000))
-    assert (small_corpus.steps_per_epoch, large_corpus.steps_per_epoch) == (8, 245)  # batches of 256 and 8,192
+    small_corpus, large_corpus = (Schedule.of(NTSNTMSettings(preset="coherent"), size) for size in (2000, 2_000_000))
+    assert (small_corpus.steps_per_epoch, large_corpus.steps_per_epoch) == (16, 489)  # batches of 128 and 4,096
     assert large_corpus.epochs < 10 < small_corpus.epochs
     assert small_corpus.steps < large_corpus.steps < 4 * small_corpus.steps

@@ -14,6 +14,7 @@ from scipy.spatial.distance import cdist
 from tests.pipeline.runs import QUICK, QUIET, contents, prepared_run, read_json, write_jsonl
 from tests.planted import PlantedTree
 from topictree.commands.stages import evaluate as evaluate_command
+from topictree.models.core.matrices import as_dense
 from topictree.models.metrics.completion import Completer
 from topictree.models.metrics.topics import HIERARCHY_METRICS, METRICS
 from topictree.pipeline.cluster.cluster import InProcess
@@ -71,7 +72,7 @@ def test_perplexity_and_specialization_equal_those_of_the_corpus_in_one_piece(fi
 
     tokens = " ".join(record["text"] for record in RECORDS).split()
     frequencies = [tokens.count(word) for word in corpus.vocabulary()["word"].to_pylist()]
-    distances = cdist(model.topics().word_probabilities, [frequencies], "cosine")[:, 0]
+    distances = cdist(as_dense(model.topics().word_probabilities), [frequencies], "cosine")[:, 0]
     assert [node["specialization"] for node in entry["by_node"]] == pytest.approx(distances)
 
 

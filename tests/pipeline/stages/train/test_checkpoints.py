@@ -1,9 +1,12 @@
 """Every checkpoint of either training loop, taken up again by the same ranks and by others."""
 
+import math
 import shutil
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,12 +15,16 @@ from tests.models.ntsntm.network.helpers import WORDS, random_counts, small
 from tests.models.treelad.planted import LABEL_COUNT, PARENTS, VOCABULARY_SIZE, plant
 from tests.pipeline.gangs import run_gang
 from tests.pipeline.runs import read_json
+from tests.planted import PlantedTree, found_edges
 from topictree.errors import TopicTreeError
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone, Part, Rank, Snapshot
+from topictree.models.ntsntm import shuffling
 from topictree.models.ntsntm import training as ntsntm
 from topictree.models.ntsntm.earlier import Earlier
+from topictree.models.ntsntm.fitted import load
 from topictree.models.ntsntm.network import training as network
+from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.treelad import training as treelad
 from topictree.models.treelad.cooccurrence import Cooccurrence
 from topictree.models.treelad.moves import Mover
@@ -32,6 +39,7 @@ from topictree.pipeline.stages.train.checkpoints import StoredCheckpoints
 from topictree.pipeline.storage.location import Location
 
 ALL_KEPT = ClusterSettings(checkpoint_seconds=0, checkpoints_kept=1000)
+PLANTED = PlantedTree()
 
 
 def share_of(documents, group):
@@ -46,9 +54,9 @@ def fit_ntsntm(rank, preset="coherent", earlier=None, **given):
     return (network if settings.is_network else ntsntm).fit(rank, WORDS, settings, 1, earlier)
 
 
-def fit_ntsntm_for_longer(rank):
-    model, history = fit_ntsntm(Rank([]), epochs=2)
-    return fit_ntsntm(rank, earlier=Earlier(model, history=history), epochs=5)
+def fit_ntsntm_for_longer(rank, preset="coherent", epochs=5):
+    model, history = fit_ntsntm(Rank([]), preset, epochs=2)
+    return fit_ntsntm(rank, preset, Earlier(model, history=history), epochs=epochs)
 
 
 def fit_treelad(rank, **given):
@@ -87,6 +95,7 @@ FITS = {
     "ntsntm-paper": partial(fit_ntsntm, preset="paper"),
     "ntsntm-stopping-early": partial(fit_ntsntm, epochs=12, batch_size=12, patience=1, learning_rate=0.5, cooldown=0.2),
     "ntsntm-continued": fit_ntsntm_for_longer,
+    "ntsntm-default-continued": partial(fit_ntsntm_for_longer, preset="default", epochs=8),
     "treelad": fit_treelad,
     "treelad-exact": partial(fit_treelad, sampler="exact"),
 }
@@ -125,7 +134,7 @@ def test_the_exact_sampler_ends_the_same_when_other_ranks_take_over(tmp_path, cl
 
 
 @pytest.mark.parametrize("saved_by", [1, 2])
-def test_ntsntm_goes_on_within_its_epoch_when_other_ranks_take_over(tmp_path, cluster, saved_by):
+def test_a_network_goes_on_within_its_epoch_when_other_ranks_take_over(tmp_path, cluster, saved_by):
     first, second = (cluster, InProcess())[:: 1 if saved_by == 2 else -1]
     weights, history, _ = trained(fit_ntsntm, first, tmp_path / "all")
     *_, (late_weights, late_history, reports) = resumed_from_each(tmp_path / "all", fit_ntsntm, second)
@@ -133,6 +142,28 @@ def test_ntsntm_goes_on_within_its_epoch_when_other_ranks_take_over(tmp_path, cl
     assert late_history[:3] == history[:3]
     assert late_history[3] == pytest.approx(history[3], rel=0.3)
     np.testing.assert_allclose(late_weights["word_vectors"], weights["word_vectors"], atol=0.02)
+
+
+def fit_planted_tree(rank):
+    """In several blocks, and in fewer on two ranks than on one."""
+    rank = replace(rank, training=share_of(PLANTED.documents(450), rank.group))
+    with patch.object(shuffling, "_BLOCK_DOCUMENTS", 160):
+        return ntsntm.fit(rank, len(PLANTED.words), NTSNTMSettings(epochs=8, batch_size=40), 1)
+
+
+@pytest.mark.parametrize("saved_by", [1, 2])
+def test_the_default_goes_on_within_its_epoch_when_other_ranks_take_over(tmp_path, cluster, saved_by):
+    first, second = (cluster, InProcess())[:: 1 if saved_by == 2 else -1]
+    _, history, _ = trained(fit_planted_tree, first, tmp_path / "all")
+    _, unbroken, _ = trained(fit_planted_tree, second, tmp_path / "never", ClusterSettings(checkpoint_seconds=1e6))
+    blocks_before, blocks_after = (3, 2) if saved_by == 1 else (2, 3)
+    results = resumed_from_each(tmp_path / "all", fit_planted_tree, second, stride=6)
+    for turn, (weights, late_history, reports) in zip(range(1, 8 * blocks_before, 6), results, strict=True):
+        done = Fraction(turn, blocks_before)
+        assert reports - 1 == math.ceil((8 - done) * blocks_after)
+        assert late_history[: int(done)] == history[: int(done)]
+        assert late_history[-1] == pytest.approx(unbroken[-1], rel=0.05)
+        assert found_edges(load(weights).topics(), PLANTED.words) == PLANTED.edges()
 
 
 @pytest.fixture

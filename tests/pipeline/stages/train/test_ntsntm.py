@@ -17,7 +17,7 @@ from tests.models.ntsntm.network.helpers import (
     small,
 )
 from tests.pipeline.gangs import run_gang
-from tests.pipeline.runs import QUICK, QUIET, prepared_run, read_json
+from tests.pipeline.runs import QUICK, QUIET, prepared_run, read_json, write_jsonl
 from tests.planted import PlantedTree, found_edges, owner
 from topictree.errors import InputError
 from topictree.models.core.association import Association
@@ -190,7 +190,7 @@ def test_a_warm_start_that_cannot_work_is_refused(tmp_path, cluster, planted_run
 
 @pytest.mark.parametrize(("texts", "is_warned"), [(["same three words"], True), (["these words", "other ones"], False)])
 def test_documents_that_cannot_be_told_apart_get_the_reason(tmp_path, texts, is_warned):
-    (source := tmp_path / "texts.txt").write_text("\n".join(texts * 50))
+    source = write_jsonl(tmp_path / "texts.jsonl", [{"text": text} for text in texts * 50])
     arguments = "run", source, "--out", tmp_path / "run", "--set=corpus.tokenizer=whitespace", "--workers=1"
     said = subprocess.run([sys.executable, "-m", "topictree", *arguments], capture_output=True, text=True, check=True)
     assert ("found only one topic" in " ".join(said.stderr.split())) == is_warned

@@ -12,7 +12,7 @@ from topictree.pipeline.run_folder.corpus import Corpus
 from topictree.pipeline.stages.train.seeds import spelt
 from topictree.pipeline.stages.train.train import train
 
-SMALL = ["ntsntm.epochs=2", "ntsntm.embedding_size=8", "ntsntm.hidden_size=8"]
+SMALL = ["ntsntm.epochs=2", "ntsntm.embedding_size=8"]
 SEEDS = """
 - name: Pets
   children:

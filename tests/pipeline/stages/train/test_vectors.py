@@ -31,7 +31,7 @@ SUBJECTS = [
     "dog puppy bark leash canine kennel terrier",
     "bank loan mortgage credit interest lender debt",
 ]
-SMALL = ["ntsntm.epochs=2", "ntsntm.widths=[2, 4]", "ntsntm.embedding_size=8", "ntsntm.hidden_size=8"]
+SMALL = ["ntsntm.widths=[2, 4]", "ntsntm.embedding_size=8"]
 FIELD = "corpus.embedding_field=vec"
 
 
@@ -108,7 +108,7 @@ def test_each_document_gets_its_own_vector(tmp_path, form):
         frame.to_json(file, orient="records", lines=True)
     elif form != "frame":
         frame.to_parquet(file) if form == "parquet" else frame.to_csv(file, index=False)
-    model = NTSNTM(out=tmp_path / "run", epochs=1, hidden_size=4, workers=0)
+    model = NTSNTM(out=tmp_path / "run", epochs=1, workers=0)
     model.fit(frame if form == "frame" else file, embedding_field="vec")
     ids, vectors = stored_by_id(Run.open(str(tmp_path / "run")))
     assert len(ids) == read_json(tmp_path / "run/corpus/manifest.json")["split_sizes"]["train"]
