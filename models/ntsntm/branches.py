@@ -116,10 +116,17 @@ class Grower:
         return claims
 
     def _found(self, rows: Rows, widths: Sequence[Width]) -> list[Branch]:
+        """A node that stays alone lifts its children by a level, which may have no room for them."""
+        if not len(rows):
+            return []
+        if not any(width.is_exact for width in widths) and _fits(nodes := self._uneven(rows, widths), widths[:-1]):
+            return nodes
+        return self._upwards(rows, widths, is_even=True)
+
+    def _uneven(self, rows: Rows, widths: Sequence[Width]) -> list[Branch]:
         """A large tree's top comes straight from its leaves, which is steadier than from the levels between."""
-        leaves = [Branch(leaf=int(row)) for row in rows]
-        if len(widths) < 3 or len(rows) < _LEVELS_FROM[0] or any(width.is_exact for width in widths):
-            return self._upwards(leaves, widths)
+        if len(widths) < 3 or len(rows) < _LEVELS_FROM[0]:
+            return self._upwards(rows, widths, is_even=False)
         most = widths[0].most or MOST_CHILDREN
         limits = Limits(1, most, max(MOST_CHILDREN ** (len(widths) - 1) // 2, math.ceil(1.2 * len(rows) / most)))
         tops = group(self.points[rows], self.sizes[rows], _resolution(len(rows), 1), limits, self.seed)
@@ -127,10 +134,9 @@ class Grower:
         below = _shared_out(widths[1:], [len(part) for part in parts])
         return [_parent_of(self._found(part, own)) for part, own in zip(parts, below, strict=True)]
 
-    def _upwards(self, nodes: list[Branch], widths: Sequence[Width]) -> list[Branch]:
-        """Level by level, which can give each its exact width. Otherwise a node that is like no other stays alone."""
-        rows, is_even = [node.leaf for node in nodes], any(width.is_exact for width in widths)
-        sizes = self.sizes[rows]
+    def _upwards(self, rows: Rows, widths: Sequence[Width], is_even: bool) -> list[Branch]:
+        """Level by level, which can give each its exact width. Unless even, a node that is like none stays alone."""
+        nodes, sizes = [Branch(leaf=int(row)) for row in rows], self.sizes[rows]
         sums = self.points[rows] * sizes[:, None]
         for level in reversed(range(len(widths) - 1)):
             most = max(len(nodes) // 2, 1) if is_even else len(nodes)
@@ -148,6 +154,14 @@ class Grower:
 
 def _parent_of(children: list[Branch]) -> Branch:
     return Branch(children) if children[1:] else children[0]
+
+
+def _fits(nodes: list[Branch], widths: Sequence[Width]) -> bool:
+    for width in widths:
+        if width.most and len(nodes) > width.most:
+            return False
+        nodes = [child for node in nodes for child in node.children]
+    return True
 
 
 def _resolution(nodes: int, least: int) -> float:

@@ -62,7 +62,7 @@ class Gardener:
         room = ((self.settings.max_widths or [len(found) + len(anchors)])[-1] - len(anchors)) * may_add
         unlike = np.argsort(likeness.max(axis=1), kind="stable")[: max(room, 0)]
         unlike = unlike[likeness[unlike].max(axis=1) < _NEW_BELOW * np.median(likeness.max(axis=0))]
-        centres = np.concatenate([anchors, found.centres[unlike]])
+        centres = broadcast({"centres": np.concatenate([anchors, found.centres[unlike]])}, self.cloud.group)["centres"]
         leaves = fitter.settle(Leaves(centres, np.ones(len(centres)), found.pull), centres, 0, _SETTLING_ROUNDS)
 
         counts, root = with_given(leaf_counts(self.cloud, leaves), old_words), old.root()

@@ -115,6 +115,7 @@ class Fitter:
                 _take_over(anchors, leaves.centres, sums, sizes, is_alive)
             is_alive[given] = True
             sums[given] += anchors * (_ANCHORING * sizes[given, None] + 1)
+            sums[given] *= anchors.any(axis=1)[:, None]  # or words that no document has would drift to some theme
             sizes /= seen
             sizes[given] = np.maximum(sizes[given], np.median(sizes[is_alive]) / 4)
             leaves = Leaves(directions(sums), sizes, leaves.pull).take(np.flatnonzero(is_alive))
@@ -152,7 +153,7 @@ def _take_over(
     """In place, a given leaf absorbs a free one that is its copy, or that has taken all of its documents."""
     for leaf, anchor in enumerate(anchors):
         likeness = np.where(is_free, centres @ anchor, -2)
-        if is_free[other := likeness.argmax()] and (sizes[leaf] < 1 or likeness[other] > _COPY_FROM):
+        if likeness[other := likeness.argmax()] > (0 if sizes[leaf] < 1 else _COPY_FROM):
             sums[leaf] += sums[other]
             sizes[leaf] += sizes[other]
             is_free[other] = False

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from topictree.models.core.adam import own_torch
+from topictree.models.core.collecting import broadcast
 from topictree.models.core.matrices import as_sparse
 from topictree.models.core.rank import Rank
 from topictree.models.metrics.completion import Completer, Completion
@@ -68,11 +69,19 @@ def fit(
     vectors = directions(outline.leaves_under @ (leaves.centres * np.maximum(leaves.sizes, 1)[:, None]))
     model_of = partial(FittedNTSNTM, words, outline, vectors, leaves.bonuses)
     counts = node_counts(grown.counts, outline)
+    if schedule.refinements:
+        counts = _of_first_rank(counts, rank)
     for _ in range(schedule.refinements):
         counts = refined(counts, corpus, model_of(normalised(counts)).weights)
     model = model_of(normalised(set_apart(counts, settings.overlap_weight)))
     history[-1] |= {"leaves": len(leaves), **_validation_perplexity(model, rank)}
     return model, history
+
+
+def _of_first_rank(counts: csr_array, rank: Rank) -> csr_array:
+    """The ranks sum over its cells, and another processor's rounding could prune one more."""
+    cells = broadcast({"data": counts.data, "indices": counts.indices, "starts": counts.indptr}, rank.group)
+    return csr_array((cells["data"], cells["indices"], cells["starts"]), shape=counts.shape)
 
 
 def _inherited(earlier: Earlier) -> tuple[Outline, csr_array]:

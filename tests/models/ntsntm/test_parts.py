@@ -11,7 +11,7 @@ from tests.pipeline.gangs import run_gang
 from tests.planted import PlantedTree
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Rank
-from topictree.models.ntsntm import grouping, shuffling
+from topictree.models.ntsntm import grouping, shuffling, topics
 from topictree.models.ntsntm.outline import Outline
 from topictree.models.ntsntm.points import directions, nearest
 from topictree.models.ntsntm.settings import NTSNTMSettings
@@ -65,6 +65,21 @@ def test_ranks_changes_merge_to_the_length_of_one(cluster):
     for moved, squares in run_gang(cluster, task, ClusterSettings()):
         np.testing.assert_allclose(moved, [[2, 0], [0, 3], [2**0.5, 2**0.5], [0, 0]], rtol=1e-6)
         assert squares == [2] * 4
+
+
+def test_ranks_that_prune_other_counts_end_with_the_same_topics(cluster):
+    """As ranks on different processors may, where a count lies at the limit."""
+
+    def task(member):
+        own, usual = PLANTED.documents(200, seed=member.group.rank), topics._LEAST_COUNT
+        own = Documents.concatenate([own, Documents.from_matrix(np.ones((20, len(PLANTED.words)), int))])
+        topics._LEAST_COUNT = usual / (1 + 999 * member.group.rank)
+        try:
+            return fit(Rank([own], group=member.group), len(PLANTED.words), NTSNTMSettings(epochs=2), 0)[0].phi
+        finally:
+            topics._LEAST_COUNT = usual
+
+    np.testing.assert_equal(*(phi.toarray() for phi in run_gang(cluster, task, ClusterSettings())))
 
 
 def test_the_nearest_centres_are_those_of_a_full_sort_in_double_precision():

@@ -117,6 +117,13 @@ def test_limits_hold_and_no_parent_but_the_root_has_one_child(max_widths):
     np.testing.assert_allclose(model.place(Documents.from_matrix(counts)).weights.sum(axis=1), 1, rtol=1e-5)
 
 
+@pytest.mark.parametrize("max_widths", [[2, 3, 9], [2, 4, 9]])
+def test_a_limit_holds_for_a_middle_level(max_widths):
+    parents = trained(PlantedTree((3, 3)).counts(400), max_widths=max_widths, epochs=10).topics().parents
+    assert all(found <= most for found, most in zip(np.bincount(levels_of(parents))[1:], max_widths, strict=False))
+    assert 1 not in np.bincount(parents[1:])[1:]
+
+
 def themes(sizes, words_each=12, length=10, seed=0):
     """Unrelated themes, each of which draws its words alike, and as many from a hundred that all use."""
     rng, labels = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
@@ -166,6 +173,21 @@ def test_asked_widths_hold_with_seeds(widths):
     assert len(np.setdiff1d(np.arange(len(topics.parents)), topics.parents)) == widths[-1]
     assert topics.parents[list(topics.names)].tolist() == [0, 0, 0]
     assert np.flatnonzero(np.isnan(topics.stabilities)).tolist() == list(topics.names)
+
+
+@pytest.mark.parametrize("settings", [{}, {"depth": 4}, {"max_widths": [3, 9]}])
+def test_seeds_may_take_every_leaf(settings):
+    planted = PlantedTree((3, 3))
+    seeds = [Seed(name, columns(planted, name)[:3], []) for name in ("n0", "n1", "n2")]
+    topics = trained(planted.counts(400), hints=Hints(seeds), epochs=10, **settings).topics()
+    assert np.flatnonzero(topics.parents == 0).tolist() == list(topics.names)
+
+
+def test_a_seed_whose_words_no_training_document_has_takes_no_theme():
+    counts = np.pad(PlantedTree((3, 3)).counts(400), [(0, 0), (0, 1)])
+    model = trained(counts, hints=Hints([Seed("Unseen", [counts.shape[1] - 1], [])]), epochs=20)
+    (node,) = model.topics().names
+    assert node not in ends_of(model, counts)
 
 
 def test_a_seeded_theme_of_one_document_in_two_hundred_gets_its_node():
