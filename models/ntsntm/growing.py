@@ -82,9 +82,11 @@ class Gardener:
             leaves = self._fewer(leaves, len(ends), last.most)
             leaves = fitter.settle(leaves, anchors, min(least, len(leaves)), _SETTLING_ROUNDS)
 
-        counts = with_given(leaf_counts(self.cloud, leaves, 2 * _COMPARED_DOCUMENTS if number else None), given)
+        counts = leaf_counts(self.cloud, leaves, 2 * _COMPARED_DOCUMENTS if number else None)
         everyone = [own for seed in seeds for own in seed.walk()]
-        hits = (self._words_of(everyone) @ counts.T).toarray() / counts.sum(axis=1)
+        # Of the documents alone: beside a seed's own leaf with its given words, no other would seem to use them much.
+        hits = (self._words_of(everyone) @ counts.T).toarray() / np.maximum(counts.sum(axis=1), 1)
+        counts = with_given(counts, given)
         grower = Grower(
             descriptions(leaves.centres, counts),
             np.maximum(leaves.sizes, 1),

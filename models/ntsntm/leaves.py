@@ -115,7 +115,7 @@ class Fitter:
                 _take_over(anchors, leaves.centres, sums, sizes, is_alive)
             is_alive[given] = True
             sums[given] += anchors * (_ANCHORING * sizes[given, None] + 1)
-            sums[given] *= anchors.any(axis=1)[:, None]  # or words that no document has would drift to some theme
+            sums[given] *= anchors.any(axis=1, keepdims=True)  # or words that no document has would drift to some theme
             sizes /= seen
             sizes[given] = np.maximum(sizes[given], np.median(sizes[is_alive]) / 4)
             leaves = Leaves(directions(sums), sizes, leaves.pull).take(np.flatnonzero(is_alive))

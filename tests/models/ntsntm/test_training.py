@@ -183,6 +183,16 @@ def test_seeds_may_take_every_leaf(settings):
     assert np.flatnonzero(topics.parents == 0).tolist() == list(topics.names)
 
 
+@pytest.mark.parametrize("widths", [[3, 20], [None, 12]])
+def test_a_broad_seed_keeps_its_documents_among_more_leaves_than_themes(widths):
+    planted = PlantedTree((3, 3))
+    counts = planted.counts(400)
+    model = trained(counts, hints=Hints([Seed("Broad", columns(planted, "n0")[:3], [])]), widths=widths, epochs=20)
+    (node,), ends = model.topics().names, ends_of(model, counts)
+    is_below = (ends == node) | (model.topics().parents[ends] == node)
+    assert (is_below == (true_leaves(planted, counts) < 3)).mean() > 0.85
+
+
 def test_a_seed_whose_words_no_training_document_has_takes_no_theme():
     counts = np.pad(PlantedTree((3, 3)).counts(400), [(0, 0), (0, 1)])
     model = trained(counts, hints=Hints([Seed("Unseen", [counts.shape[1] - 1], [])]), epochs=20)
