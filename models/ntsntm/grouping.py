@@ -148,6 +148,8 @@ def _merged(graph: csr_array, groups: Groups, limits: Limits) -> Groups:
 
     def strengths_of(one: int) -> NDArray[np.float64]:
         strengths = links[one] / (degrees[one] * degrees) * np.where(counts[one] + counts > limits.members, 1e-40, 1)
+        urgency = np.where(counts == 1, 1 if limits.allows_lone else 4, 1)  # a lone one would later take a stranger
+        strengths *= urgency[one] * urgency
         return np.where((counts == 0) | (np.arange(len(counts)) == one), -1, strengths)
 
     strengths = np.stack([strengths_of(one) for one in range(len(counts))])

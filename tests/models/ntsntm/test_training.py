@@ -124,6 +124,13 @@ def test_a_limit_holds_for_a_middle_level(max_widths):
     assert 1 not in np.bincount(parents[1:])[1:]
 
 
+def test_a_middle_level_that_is_wider_than_the_data_mixes_no_families():
+    planted = PlantedTree((3, 4))
+    model = trained(planted.counts(1200), widths=[3, 6, 12])
+    owners = owners_of(model, planted)
+    assert len({(top, owners[leaf][:2]) for top, leaf in model.outline.lineage[:, [1, 3]]}) == 3
+
+
 def themes(sizes, words_each=12, length=10, seed=0):
     """Unrelated themes, each of which draws its words alike, and as many from a hundred that all use."""
     rng, labels = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
