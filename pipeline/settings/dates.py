@@ -24,6 +24,9 @@ _BESIDE_AN_OFFSET = re.compile(r"(GMT|UTC)(?=[+-]\d)|(?<=[+-]\d{4}) [A-Z]{3,5}$|
 """dateutil takes GMT+2 for two hours behind, as POSIX does, but JavaScript and people mean ahead."""
 _COLON_BEFORE_THE_TIME = re.compile(r"([A-Za-z]{3}/?\d{4}):")
 """As web servers and SAS write it."""
+_MONTH_AND_SHORT_YEAR = re.compile(r"([A-Za-z]{3,9})(?:-| ?['’])(\d\d)")
+"""Excel's Oct-22, which dateutil takes for a day. Oct 22 more often is one."""
+_ORNAMENTS = re.compile(" [·@](?= )")
 _ZONES = {
     **{"EDT": -4, "EST": -5, "CDT": -5, "CST": -6, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8, "HST": -10},
     **{"BST": 1, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9},
@@ -105,7 +108,9 @@ def read_date(text: str, is_end: bool = False) -> WrittenDate | None:
 
 @lru_cache(1 << 16)
 def _parsed(text: str, is_end: bool) -> WrittenDate | None:
-    text = _BESIDE_AN_OFFSET.sub("", text)
+    text = _ORNAMENTS.sub("", _BESIDE_AN_OFFSET.sub("", text))
+    if short := _MONTH_AND_SHORT_YEAR.fullmatch(text):
+        text = f"{short[1]} {datetime.strptime(short[2], '%y').year}"
     with suppress(ArithmeticError, TypeError, ValueError):
         first, last = (parser.parse(text, default=fill, tzinfos=_offset) for fill in (_EARLIEST, _LATEST))
         if first.year < 1000 or first.month != last.month:

@@ -31,6 +31,8 @@ WITH_TIMES = [
     in_zone(0, "%Y-%m-%d %I:%M\u202f%p"),
     in_zone(0, "%d/%b/%y %I:%M %p"),
     in_zone(0, "%B %d, %Y at %I:%M %p"),
+    in_zone(0, "%I:%M %p · %b %d, %Y"),
+    in_zone(0, "%b %d, %Y @ %H:%M:%S.000"),
     in_zone(0, "%Y%m%d%H%M%S"),
     in_zone(0, "%Y-%m-%d %H:%M:%S UTC"),
     in_zone(5.5, "%Y-%m-%dT%H:%M:%S.000%z"),
@@ -83,6 +85,7 @@ def test_a_filter_reads_them_too(written):
     [
         ["%m/%d/%Y"] * 7 + ["%m/%d/%y"],
         ["%d.%m.%Y", "%m/%d/%Y"],
+        ["%b-%y", "%B-%y", "%b '%y", "%b %Y"],
         ["%d-%b-%y", "%Y-%m-%d", "%d-%m-%Y", "%Y/%m/%d", "%Y%m%d"],
         ["%Y-%m-%d"] * 5 + ["NA", "unknown"],
         ["%Y-%m-%d", "NA", "NA", "NA", "0000-00-00", "-1"],
@@ -140,6 +143,7 @@ def test_years_and_numbers(values, every, wanted):
         ["bug", "feature", "Oct 2022"],
         ["10:30", "11:45"],
         ["Oct 18", "Nov 3"],
+        ["BUG-22", "MON-12", "Covid-19", "UTC-10"],
         ["30301", "60601", "NA"],
     ],
 )
