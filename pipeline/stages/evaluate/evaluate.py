@@ -33,7 +33,7 @@ from topictree.pipeline.run_folder.run import Run, fingerprint
 from topictree.pipeline.run_folder.summaries import FORMAT, Metrics, read_metrics, write_metrics
 from topictree.pipeline.run_folder.writing import clear_abandoned_scratch, working, writing
 from topictree.pipeline.stages.evaluate.counting import ShardPass, held_out_split
-from topictree.pipeline.stages.evaluate.gold import require_kept, score_gold
+from topictree.pipeline.stages.evaluate.gold import missing_classes, require_kept, score_gold
 from topictree.pipeline.stages.evaluate.labels import score_labels
 from topictree.pipeline.stages.evaluate.reference import Counted, ReferenceCorpus
 from topictree.pipeline.stages.evaluate.summary import EvaluateSummary, model_conventions, word_conventions
@@ -49,6 +49,7 @@ class _Subject:
     model: StoredModel
     corpus: Corpus
     reference: ReferenceCorpus
+    missing_classes: list[str]
 
     @property
     def name(self) -> str:
@@ -63,7 +64,8 @@ class _Subject:
         manifest, settings = self.model.manifest, self.reference.settings.chosen()
         corpora = manifest.corpus_fingerprint, self.reference.version
         # Only the scores against true classes read the stored paths, which the same model and tree can come to change.
-        placing = [manifest.placing_rules, manifest.document_settings] if self.reference.settings.gold_field else []
+        gold = [manifest.placing_rules, manifest.document_settings, self.missing_classes]
+        placing = gold if self.reference.settings.gold_field else []
         return fingerprint(_RULES_VERSION, manifest.model_id, self.tree.revision, corpora, settings, *placing)
 
     def is_scored_in(self, metrics: Metrics) -> bool:
@@ -128,7 +130,7 @@ def _score_models(run: Run, subjects: list[_Subject], cluster: Cluster, progress
     pairs = WordPairs.needed_by(list(lists.values()), max(settings.top_words))
 
     field = settings.gold_field  # counted first, as a field that holds no classes is refused
-    gold = {one.name: score_gold(one.model, field, cluster, progress) for one in subjects} if field else {}
+    gold = {one.name: score_gold(one.model, field, one.missing_classes, cluster, progress) for one in subjects if field}
     counted = None if reference.is_shards_of(corpus) else reference.count(pairs, cluster, progress)
     reading = ShardPass(corpus, None if counted else pairs, settings.split, models, settings.perplexity_documents)
     totals = reading.run(cluster, progress)
@@ -188,7 +190,9 @@ def _subjects(run: Run) -> tuple[list[_Subject], list[InputError]]:
             complaints.append(complaint)
     if not current:
         raise complaints[0]
-    return [_Subject(model, corpus, ReferenceCorpus.open(run, corpus)) for model, corpus in current], complaints
+    missing = missing_classes(run.settings.corpus)
+    subjects = [_Subject(model, corpus, ReferenceCorpus.open(run, corpus), missing) for model, corpus in current]
+    return subjects, complaints
 
 
 def _any_corpus(run: Run) -> Corpus:

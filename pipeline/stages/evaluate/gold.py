@@ -15,7 +15,8 @@ from topictree.pipeline.cluster.progress import Progress
 from topictree.pipeline.placing.agreement import paths_below_root
 from topictree.pipeline.placing.placed import placed_files
 from topictree.pipeline.run_folder.model import StoredModel
-from topictree.pipeline.sources.labels import as_labels
+from topictree.pipeline.settings.corpus import CorpusSettings
+from topictree.pipeline.sources.labels import NULL_MARKS, NULL_MARKS_IF_BARE, as_labels
 from topictree.pipeline.storage.location import Location
 
 MOST_CLASSES = 10_000
@@ -31,9 +32,16 @@ def require_kept(field: str | None, kept: Collection[str]) -> None:
         )
 
 
-def score_gold(model: StoredModel, field: str, cluster: Cluster, progress: Progress) -> dict[str, Any]:
+def missing_classes(settings: CorpusSettings) -> list[str]:
+    """A kept field does not remember its quotes, so NA is missing with or without them."""
+    return sorted(NULL_MARKS | NULL_MARKS_IF_BARE if settings.missing_labels is None else settings.missing_labels)
+
+
+def score_gold(
+    model: StoredModel, field: str, missing: Collection[str], cluster: Cluster, progress: Progress
+) -> dict[str, Any]:
     """Over the documents of every split that have a class."""
-    count, add, files = partial(_count_shard, field), partial(_add, field), placed_files(model)
+    count, add, files = partial(_count_shard, field, missing), partial(_add, field), placed_files(model)
     table = sum_over(count, files, cluster, progress, "Counting true classes", add, "shards", lambda _: 1)
     if not table.documents:
         raise InputError(f"No document has a class in {field!r}. Check evaluate.gold_field.")
@@ -57,9 +65,9 @@ def score_gold(model: StoredModel, field: str, cluster: Cluster, progress: Progr
     }
 
 
-def _count_shard(field: str, file: Location) -> Contingency:
+def _count_shard(field: str, missing: Collection[str], file: Location) -> Contingency:
     rows = file.read_table(["path", field])
-    classes = [_classes_in(value, field) for value in rows[field].to_pylist()]
+    classes = [_classes_in(value, field, missing) for value in rows[field].to_pylist()]
     paths = list(compress(paths_below_root(rows), classes))
     return _within_limit(field, Contingency.of(paths, list(filter(None, classes))))
 
@@ -74,7 +82,7 @@ def _within_limit(field: str, table: Contingency) -> Contingency:
     return table
 
 
-def _classes_in(value: Any, field: str) -> Path:
+def _classes_in(value: Any, field: str, missing: Collection[str]) -> Path:
     """From the top down, as far as the first that is missing."""
     if isinstance(value, str) and value.startswith("["):  # a table's cell, or a field of mixed types, is kept as text
         with suppress(ValueError, RecursionError):
@@ -83,7 +91,7 @@ def _classes_in(value: Any, field: str) -> Path:
         value = list(takewhile(lambda one: one is not None and one == one and str(one).strip(), value))
     with suppress(Broken):
         if len(classes := as_labels(value, field, delimiters="")) <= MOST_LEVELS:
-            return tuple(classes)
+            return tuple(takewhile(lambda one: one not in missing, classes))
     raise InputError(
         f"The field {field!r} holds {str(value)[:60]!r}, but a class is a number or a short text, "
         f"alone or in a flat list of up to {MOST_LEVELS}. Check evaluate.gold_field."

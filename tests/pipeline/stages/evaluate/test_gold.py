@@ -28,6 +28,7 @@ def fields_of(row):
         "classes": classes or None,
         "padded": [*classes, (None, "")[row % 2], "below a gap"],
         "mixed": classes[0] if len(classes) == 1 else classes,
+        "marked": [*classes, "NULL"] if classes else ("NA", "\\N", "nan")[row % 3],
         "printed": repr(classes),
         "numbers": [int(name[1]) for name in classes],
         "top.number": row // 60 if classes else None,
@@ -83,10 +84,16 @@ def test_both_models_are_scored_as_scikit_learn_scores_their_stored_paths(folder
 
 def test_classes_count_the_same_however_they_are_written_and_on_any_workers(folder, cluster):
     expected = scored(folder, "classes")
-    for field in ("padded", "mixed", "printed", "numbers"):
+    for field in ("padded", "mixed", "marked", "printed", "numbers"):
         assert scored(folder, field) == expected | {"field": field}
     assert scored(folder, "top.number")["by_level"][0] == expected["by_level"][0]
     assert scored(folder, "classes", cluster) == expected
+
+
+def test_a_class_may_be_called_na(folder):
+    assert scored(folder, "marked")["documents"] == sum(map(bool, CLASSES))
+    run = Run.open(str(folder), overrides={"corpus.missing_labels": []})
+    assert evaluate(run, HERE, QUIET).metrics["ntsntm"]["gold"]["documents"] == len(CLASSES)
 
 
 def test_scores_go_stale_with_the_field_and_with_the_rules_of_placing(folder):
