@@ -1,9 +1,10 @@
 """Signatures, licences and footers: sentences and lines that many texts repeat beside what they have to say."""
 
 import hashlib
+import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -60,7 +61,7 @@ def find_repeated(texts: Sequence[str], stop_words: Collection[str]) -> list[Rep
             uses[wording] += copies[text]
             holders[wording] += copies[text] if is_placeholder(sentence) else 1
     least = max(_LEAST_TEXTS, _LEAST_SHARE * len(texts))
-    repeated = {wording for wording, count in holders.items() if wording and count >= least}
+    repeated = {wording: uses[wording] for wording, count in holders.items() if wording and count >= least}
 
     in_runs, marked = Counter[str](), Counter[str]()
     echoes, spellings = dict.fromkeys(repeated, 0.0), dict[str, str]()
@@ -86,7 +87,7 @@ def find_repeated(texts: Sequence[str], stop_words: Collection[str]) -> list[Rep
     return [Repeated(spellings[own], uses[own], marked[own] >= _LEAST_SHARE_IN_RUNS * uses[own]) for own in apart]
 
 
-def _in_runs(sentences: list[tuple[str, str]], repeated: set[str]) -> Iterator[tuple[int, bool]]:
+def _in_runs(sentences: list[tuple[str, str]], repeated: Mapping[str, int]) -> Iterator[tuple[int, bool]]:
     """The places of the repeated sentences that stand where boilerplate does, in a text that also says something else.
 
     Each comes with whether it is marked as boilerplate, by its own wording or by that of what it follows.
@@ -99,15 +100,18 @@ def _in_runs(sentences: list[tuple[str, str]], repeated: set[str]) -> Iterator[t
         least = _LEAST_WORDS_AT_THE_END if place == len(runs) - 1 else _LEAST_WITHIN if place else _LEAST_AT_THE_START
         wordings = (sentences[at][0] for at in run)
         words = sum(max(len(own.split()), len(own.encode()) // 9) for own in wordings)  # not all have spaces
-        is_marked, seen = False, max(run[0] - _SIGNER_LINES - 1, 0)
+        is_signed, notice_uses, seen = False, math.inf, max(run[0] - _SIGNER_LINES - 1, 0)
         for at in run:
-            sentence = sentences[at][1]
+            wording, sentence = sentences[at]
             if is_placeholder(sentence):
                 yield at, True
             elif runs[1:] and words >= least:
-                is_marked = is_marked or is_notice(_unwrapped(sentences, at))
-                is_marked = is_marked or any(is_sign_off(one) for _, one in sentences[seen : at + 1])
+                if is_notice(_unwrapped(sentences, at)):
+                    notice_uses = min(notice_uses, repeated[wording])
+                is_signed = is_signed or any(is_sign_off(one) for _, one in sentences[seen : at + 1])
                 seen = at + 1
+                # The rest of a notice comes with it. What varies below one, as requests below a banner do, stays.
+                is_marked = is_signed or repeated[wording] >= _LEAST_SHARE_IN_RUNS * notice_uses
                 yield at, is_marked and not is_personal(sentence)
 
 

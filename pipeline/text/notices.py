@@ -11,7 +11,7 @@ _NOTICES = (
     r"licen[sc]ed under|creative commons|open access article|is free software|permission is hereby",
     r"without (any )?warrant(y|ies)|project gutenberg|forward-looking statements|(views|opinions) expressed",
     r"(e-?mail|message|communication)\b.{0,80}\b(is|are|be|contains?) (\w+ ){0,2}(confidential|privileged)",
-    r"confidentiality notice|intended (recipient|only for|solely for)|received this (\S+ )?in error",
+    r"confidentiality notice|intended (recipient|only for|solely for)|\byou\W(\w+ )?received? this (\S+ )?in error",
     r"before printing this|do not reply to this|scanned for viruses|originated from outside",
     r"you (received|are receiving) this|^to unsubscribe|unsubscribe (here|at any)|click here|(follow|like) us on",
     r"(site|we) uses? cookies|\bour (\w+ )?(newsletter|privacy policy|terms of)|(appeared first|first appeared) on",

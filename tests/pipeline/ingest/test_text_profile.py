@@ -105,6 +105,19 @@ def test_requests_that_end_many_texts_stay_and_the_footer_below_them_goes(prepar
     assert any(note.startswith("Kept 4 sentences") for note in result.summary.notes)
 
 
+@pytest.mark.parametrize("layout", ["{banner}{request}\n{text}", "{text}\n{banner}{request}"])
+def test_requests_below_a_notice_stay(prepared, layout):
+    requests = ["Cancel the subscription.", "Send a refund.", "Change the address.", "Reset the password."]
+    requests.append("We received this invoice in error.")
+
+    def bags(banner, **settings):
+        pairs = zip(prose(400), requests * 80, strict=True)
+        texts = (layout.format(text=text, banner=banner, request=request) for text, request in pairs)
+        return prepared(records(texts), **settings).bags
+
+    assert bags("This email originated from outside the firm. Open no strange links.\n") == bags("", cleaning=[])
+
+
 def test_a_sentence_that_ends_every_text_goes_whatever_it_says(prepared):
     assert set(prepared(records(f"{text} Northwind sells fine teas." for text in prose(100))).words) == set(NOUNS)
 
