@@ -26,6 +26,9 @@ from topictree.models.ntsntm.topics import node_counts, normalised, refined, set
 from topictree.models.ntsntm.word_vectors import Teacher, Trainer, first_vectors
 from topictree.models.tree.fitted import History
 
+_BEYOND_CHANCE = 0.9
+"""A stability that leaves do not have if they only cut noise, which is cut differently each time."""
+
 
 @dataclass(frozen=True)
 class Hints:
@@ -65,6 +68,12 @@ def fit(
 
     gardener = Gardener(Cloud.of(corpus, words), words, settings, schedule, seed)
     grown = gardener.regrow(*_inherited(earlier), earlier.is_respelt) if earlier else gardener.grow(hints.seeds)
+    if len(grown.leaves) == 1 and not earlier:
+        # A word that alone tells texts apart is never in both halves, so training has made it a synonym of its rivals.
+        untrained = first_vectors(corpus, settings.embedding_size, seed)
+        other = Gardener(Cloud.of(corpus, untrained), untrained, settings, schedule, seed).grow(hints.seeds)
+        if len(other.leaves) > 1 and np.median(other.outline.stabilities[1:]) > _BEYOND_CHANCE:
+            words, grown = untrained, other
     outline, leaves = grown.outline, grown.leaves
     vectors = directions(outline.leaves_under @ (leaves.centres * np.maximum(leaves.sizes, 1)[:, None]))
     model_of = partial(FittedNTSNTM, words, outline, vectors, leaves.bonuses)

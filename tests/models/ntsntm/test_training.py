@@ -160,6 +160,12 @@ def test_texts_of_one_word_get_a_topic_for_each_word():
     assert adjusted_mutual_info_score(counts.argmax(axis=1), ends_of(trained(counts), counts)) == 1
 
 
+@pytest.mark.parametrize(("kinds", "shared"), [(2, 1), (2, 9), (4, 3)])
+def test_texts_that_differ_in_one_word_get_a_topic_for_each_such_word(kinds, shared):
+    counts = np.hstack([np.eye(kinds, dtype=int), np.ones((kinds, shared), int)]).repeat(150, axis=0)
+    assert adjusted_mutual_info_score(counts.argmax(axis=1), ends_of(trained(counts), counts)) == 1
+
+
 @pytest.mark.parametrize("counts", [np.ones((300, 5), int), themes([1500], length=30)[0]])
 def test_documents_that_differ_only_by_chance_get_one_topic(counts):
     assert len(trained(counts).bonuses) == 1
