@@ -6,6 +6,8 @@ It needs no data. `--allow-cpu` runs the same steps without a GPU, which checks 
 import argparse
 import statistics
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -16,14 +18,15 @@ from scipy.sparse import csr_array
 from topictree.models.core.association import Association
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone, Rank
+from topictree.models.ntsntm.halves import Halves, adagrad, gradient_of
 from topictree.models.ntsntm.network.network import Network
 from topictree.models.ntsntm.network.objective import Noise
 from topictree.models.ntsntm.network.reshaping import with_middle_levels
 from topictree.models.ntsntm.network.sparse import Batch
 from topictree.models.ntsntm.network.start import random_network
 from topictree.models.ntsntm.network.step import Learner
-from topictree.models.ntsntm.network.training import fit
 from topictree.models.ntsntm.settings import NTSNTMSettings
+from topictree.models.ntsntm.training import fit
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.cluster.gang.gang import Gang
 from topictree.pipeline.cluster.gang.member import Member
@@ -44,12 +47,42 @@ def synthetic(documents: int, seed: int) -> Documents:
 
 def first_network(settings: NTSNTMSettings) -> Network:
     """With the shape that most of the preset's steps have."""
-    if settings.links == "consensus":
-        return fit(Rank([synthetic(1000, seed=0)]), WORDS, settings.model_copy(update={"epochs": 1}), 0)[0].network
     network = random_network(WORDS, settings, torch.Generator().manual_seed(0))
     return (
         with_middle_levels(network, [np.arange(network.widths[-1]) % 10]) if settings.links == "clustered" else network
     )
+
+
+def default_step(device: str) -> Callable[[], torch.Tensor]:
+    """It starts from the same batch and vectors on any device, and returns its gradient."""
+    documents, idf = synthetic(1024, seed=0), np.ones(WORDS, np.float32)
+    halves = Halves.deal(documents, np.arange(len(documents)), idf, np.random.default_rng(0), device)
+    vectors = torch.randn(WORDS, 128, generator=torch.Generator().manual_seed(0)).to(device)
+    squares = vectors.new_zeros(WORDS)
+
+    def step() -> torch.Tensor:
+        gradient = gradient_of(vectors, halves, 8, 0.3, None)[1]
+        adagrad(vectors, squares, halves.words, gradient.clone(), 0.01)
+        return gradient
+
+    return step
+
+
+def default_error(member: Member) -> float:
+    """As `gradient_error` is for a network."""
+    step, expected = default_step(member.device), default_step("cpu")()
+    with no_waiting(torch.device(member.device)):
+        found = step()
+    return float((found.cpu() - expected).norm() / expected.norm())
+
+
+@contextmanager
+def no_waiting(device: torch.device) -> Iterator[None]:
+    if device.type == "cuda":
+        torch.cuda.set_sync_debug_mode("error")
+    yield
+    if device.type == "cuda":
+        torch.cuda.set_sync_debug_mode("default")
 
 
 def gradient_error(preset: str, member: Member) -> float:
@@ -69,19 +102,16 @@ def gradient_error(preset: str, member: Member) -> float:
     )
     found, _ = learner.gradient(batch, noise, 1.0)
     learner.step(batch, noise)  # the first sets Adam up
-    if device.type == "cuda":
-        torch.cuda.set_sync_debug_mode("error")
-    for _ in range(10):
-        learner.step(batch, noise)
-    if device.type == "cuda":
-        torch.cuda.set_sync_debug_mode("default")
+    with no_waiting(device):
+        for _ in range(10):
+            learner.step(batch, noise)
     names = [name for name in expected if found[name].shape == expected[name].shape]  # CPUs divide the words
     found, expected = (torch.cat([parts[name].ravel().cpu() for name in names]) for parts in (found, expected))
     return float((found - expected).norm() / expected.norm())
 
 
 def check(documents: int, member: Member) -> tuple[dict[str, float], float]:
-    errors = {preset: gradient_error(preset, member) for preset in ("default", "coherent", "paper")}
+    errors = {"default": default_error(member)} | {own: gradient_error(own, member) for own in ("coherent", "paper")}
     ends = [documents * rank // member.group.size for rank in (member.group.rank, member.group.rank + 1)]
     spans = [np.arange(start, min(start + BLOCK, ends[1])) for start in range(*ends, BLOCK)]
     blocks = [replace(synthetic(len(span), seed=span[0]), positions=span) for span in spans]

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmarks.ntsntm_cuda import WORDS, first_network, synthetic
+from benchmarks.ntsntm_cuda import WORDS, default_step, first_network, synthetic
 from topictree.models.core.association import Association
 from topictree.models.core.rank import Alone
 from topictree.models.ntsntm.network.objective import Noise
@@ -38,6 +38,12 @@ class Counting(TorchDispatchMode):
 
 
 def operations_in_a_step(preset: str) -> float:
+    if preset == "default":
+        step = default_step("meta")
+        with Counting() as counting:
+            step()
+        return counting.counts.total()
+
     settings, documents, meta = NTSNTMSettings(preset=preset), synthetic(512, seed=0), torch.device("meta")
     association = Association.count(documents, WORDS, Alone()).to(meta)
     learner = Learner(first_network(settings).to(meta), settings, Alone(), 1e5, association)

@@ -23,6 +23,7 @@ from topictree.models.ntsntm.network.start import random_network
 from topictree.models.ntsntm.network.step import Learner
 from topictree.models.ntsntm.network.training import fit
 from topictree.models.ntsntm.settings import NTSNTMSettings
+from topictree.models.ntsntm.training import fit as fit_default
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run
@@ -79,7 +80,7 @@ def one_core(data: Path, work: Path) -> None:
     peer, ours = (documents_a_second(step, corpus, 1024, 16) for step in (dense_step, sparse_step))
     print(f"The paper's model, arxiv, batches of 1,024: {ours:,.0f} documents a second against {peer:,.0f}")
     print(f"  {ours / peer:.1f} times the dense version (target 4)")
-    _, history = fit(corpus.rank(), len(corpus.words), NTSNTMSettings(batch_size=1024, epochs=2), seed=1)
+    _, history = fit_default(corpus.rank(), len(corpus.words), NTSNTMSettings(batch_size=1024, epochs=2), seed=1)
     print(f"The default model, in its last epoch: {len(corpus.splits['train']) / history[-1]['seconds']:,.0f}")
 
 

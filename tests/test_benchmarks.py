@@ -6,14 +6,10 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from types import ModuleType
 
-import numpy as np
 import pytest
-import torch
 
-from tests.planted import PlantedTree
 from tests.test_packaging import imports_in
 from tests.tools import ROOT
-from topictree.models.ntsntm.halves import Halves, adagrad, gradient_of
 
 OWN = ("topictree.", "benchmarks.", "tests.")
 
@@ -31,14 +27,9 @@ def test_a_benchmark_imports_and_so_would_its_functions(file, monkeypatch):
 
 def test_a_default_step_reads_no_value_back_and_launches_few_operations():
     """A tensor on the `meta` device has no value to read."""
-    from benchmarks.ntsntm_operations import Counting
+    from benchmarks.ntsntm_operations import operations_in_a_step
 
-    documents, words = PlantedTree().documents(512), len(PlantedTree().words)
-    halves = Halves.deal(documents, np.arange(512), np.ones(words, np.float32), np.random.default_rng(0), "meta")
-    vectors, squares = torch.empty(words, 128, device="meta"), torch.empty(words, device="meta")
-    with Counting() as counting:
-        adagrad(vectors, squares, halves.words, gradient_of(vectors, halves, 4, 0.3, None)[1], 0.01)
-    assert 20 < counting.counts.total() <= 60
+    assert 20 < operations_in_a_step("default") <= 60
 
 
 def test_a_networks_step_reads_no_value_back():
