@@ -11,6 +11,7 @@ from benchmarks.corpora import folder_arguments
 def main() -> None:
     parser = folder_arguments(__doc__)
     parser.add_argument("release", help="a checkout of version 0.1.0")
+    parser.add_argument("--last-release", help="a checkout of version 0.2.0, without which forums is left out")
     given = parser.parse_args()
     # A folder of its own, because the quality benchmarks keep their results and would not compute them again.
     work = given.work / time.strftime("%Y-%m-%d-%H%M%S")
@@ -40,6 +41,7 @@ def main() -> None:
         ["benchmarks.evaluate_scale", *data],
         ["benchmarks.scale", *data, "--release", given.release],
         ["benchmarks.against_release", *data, given.release],
+        *([["benchmarks.forums", *data, given.last_release]] if given.last_release else []),
         ["benchmarks.throttled", work / "by-this"],
         ["benchmarks.from_raw_text", *data],
         ["benchmarks.many_parts", "--work", work],

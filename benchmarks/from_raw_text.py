@@ -25,8 +25,8 @@ texts = [json.loads(line)["text"] for line in gzip.open(sys.argv[1])]
 LDA = f"""{_READING}
 import numpy as np, tomotopy
 from sklearn.feature_extraction.text import CountVectorizer
-counts = CountVectorizer(stop_words="english", min_df=5, max_df=0.5, max_features=10_000).fit_transform(texts)
-model, names = tomotopy.LDAModel(k=int(sys.argv[2]), seed=int(sys.argv[3])), np.arange(10_000).astype(str)
+counts = CountVectorizer(stop_words="english", min_df=5, max_features=int(sys.argv[4])).fit_transform(texts)
+model, names = tomotopy.LDAModel(k=int(sys.argv[2]), seed=int(sys.argv[3])), np.arange(counts.shape[1]).astype(str)
 for row in counts:
     model.add_doc(np.repeat(names[row.indices], row.data).tolist(), ignore_empty_words=False)
 for _ in range({MOST_SWEEPS // SWEEPS_AT_ONCE}):
@@ -42,9 +42,9 @@ BERTopic().fit_transform(texts)
 """
 
 
-def lda_seconds(source: Path, topics: int, seed: int, classes: dict[int, str], wanted: float) -> float:
+def lda_seconds(source: Path, topics: int, seed: int, words: int, classes: dict[int, str], wanted: float) -> float:
     """Until it reaches the `wanted` AMI, as if it had known when to stop; or else until it gives up."""
-    cost = python("-c", LDA, source, topics, seed)
+    cost = python("-c", LDA, source, topics, seed, words)
     looks = [json.loads(line) for line in cost.output.splitlines()]
     scores = [agreement(leaves, classes) for _, _, leaves in looks]
     last = next((look for look, score in enumerate(scores) if score >= wanted), len(looks) - 1)
@@ -71,7 +71,8 @@ def main() -> None:
         ends = dict(zip(placed["id"].to_pylist(), placed["node_id"].fill_null(-1).to_pylist(), strict=True))
         score, leaves = agreement([ends[record["id"]] for record in records], classes), len(set(ends.values()))
         print(f"nTSNTM: {score:.3f} with paths that end at {leaves} nodes")
-        rounds.append((lda_seconds(source, leaves, seed, classes, score), ours))
+        words = pq.read_metadata(run / "corpus/vocabulary.parquet").num_rows
+        rounds.append((lda_seconds(source, leaves, seed, words, classes, score), ours))
     is_ahead = compare("LDA and nTSNTM, seconds", rounds, 1)
     if find_spec("bertopic"):
         try:

@@ -22,7 +22,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-import topictree.models.ntsntm.training  # so that no training is charged for the import
+import topictree.models.ntsntm.network.training
+import topictree.models.ntsntm.training  # so that no training is charged for the imports
 from benchmarks import gold_peers
 from benchmarks.corpora import folder_arguments
 from benchmarks.gold_peers import PEERS, GoldCorpus

@@ -3,24 +3,21 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import torch
 
-from topictree.models.core.rank import Group, Rank
-from topictree.models.ntsntm.network.batches import epochs_of
-from topictree.models.ntsntm.network.objective import Noise
-from topictree.models.ntsntm.network.schedule import Schedule, batch_size
-from topictree.models.ntsntm.network.sparse import Batch
-from topictree.models.ntsntm.network.step import Learner
+from topictree.models.core.rank import Alone, Group, Rank
+from topictree.models.ntsntm.schedule import Schedule
+from topictree.models.ntsntm.shuffling import Shuffled
+from topictree.models.ntsntm.word_vectors import Trainer
 from topictree.models.treelad.sampler import Sampler
 from topictree.models.treelad.settings import Schedule as Sweeps
 from topictree.pipeline.placing.view import View
@@ -33,8 +30,6 @@ from topictree.pipeline.stages.train.feed import ArrayCache, load_share
 WORKERS = (1, 2, 4, 8, 16, 32, 64, 128)
 BYTES_A_SECOND, SECONDS_A_MESSAGE = 1.25e9, 200e-6
 """Assumed: each worker has 10 Gbit/s to itself. benchmarks/throttled.py checks the rest of the model."""
-STEPS_TOGETHER = 5
-"""The top words are ranked once in as many."""
 
 
 @dataclass
@@ -51,23 +46,17 @@ class AbsentPeers:
         self.bytes += 2 * (self.size - 1) / self.size * values.nbytes
         self.messages += 2 * (self.size - 1)
 
-    def exchange(self, outgoing: Sequence[torch.Tensor], incoming: Sequence[torch.Tensor]) -> None:
-        for peer in range(1, self.size):
-            incoming[peer].copy_(outgoing[0][-len(incoming[peer]) :])
-            self.bytes += outgoing[peer].nbytes
-            self.messages += 1
-
 
 @dataclass(frozen=True)
 class Round:
-    """One rank's step or sweep."""
+    """One rank's epoch or sweep."""
 
     computing: float
     bytes: float
     messages: float
 
     @classmethod
-    def timed(cls, work: Callable[[], object], group: AbsentPeers, rounds_in_work: int, repeats: int) -> "Round":
+    def timed(cls, work: Callable[[], object], group: AbsentPeers, repeats: int) -> "Round":
         work()
         group.bytes = group.messages = 0
         times = []
@@ -75,16 +64,11 @@ class Round:
             started = time.thread_time()
             work()
             times.append(time.thread_time() - started)
-        rounds = repeats * rounds_in_work
-        return cls(statistics.median(times) / rounds_in_work, group.bytes / rounds, group.messages / rounds)
+        return cls(statistics.median(times), group.bytes / repeats, group.messages / repeats)
 
     @property
     def sending(self) -> float:
         return self.bytes / BYTES_A_SECOND + self.messages * SECONDS_A_MESSAGE
-
-    @property
-    def seconds(self) -> float:
-        return self.computing + self.sending
 
     def __str__(self) -> str:
         sent = f"{self.bytes / 1e6:.1f} MB in {self.messages:.0f} messages"
@@ -100,21 +84,16 @@ def share_of(run: Run, group: Group) -> Iterator[Rank]:
         yield Rank(load_share(Corpus.open(run.folder), group.rank, group.size, cache, View())[0], group=group)
 
 
-def ntsntm_steps(run: Run, rank: Rank, batch: int | None = None) -> Callable[[], None]:
-    """Makes `STEPS_TOGETHER` at each call, on the run's own tree, which they do not change."""
-    settings, manifest = run.settings.ntsntm, Corpus.open(run.folder).manifest
-    documents, generator = manifest.split_sizes["train"], torch.Generator()
-    network = StoredModel.open(run.folder, "ntsntm").load().network
-    learner = Learner(network, settings, rank.group, 1e5, None)
-    steps = math.ceil(documents / (batch or batch_size(settings, documents)))
-    parts = epochs_of(rank.training, steps, np.random.default_rng(0))
+def ntsntm_epoch(run: Run, corpus: Shuffled) -> Callable[[], object]:
+    """From the run's own word vectors. The ranks merge theirs after each block."""
+    settings, documents = run.settings.ntsntm, Corpus.open(run.folder).manifest.split_sizes["train"]
+    words = StoredModel.open(run.folder, "ntsntm").load().words
+    trainer = Trainer(corpus, settings, replace(Schedule.of(settings, documents), epochs=1), seed=0)
+    return lambda: trainer.train(words, [])
 
-    def work() -> None:
-        for _ in range(STEPS_TOGETHER):
-            own = Batch.of(next(parts), manifest.vocabulary_size)
-            learner.step(own, Noise.draw(network, own, settings, generator), step_size=0)
 
-    return work
+def shuffled(run: Run, rank: Rank) -> Shuffled:
+    return Shuffled.of(rank, Corpus.open(run.folder).manifest.vocabulary_size, seed=0)
 
 
 def treelad_sweep(run: Run, rank: Rank) -> Callable[[], object]:
@@ -125,15 +104,17 @@ def treelad_sweep(run: Run, rank: Rank) -> Callable[[], object]:
 
 
 @cache
-def step_of(folder: str, ranks: int, batch: int | None = None) -> Round:
+def epoch_of(folder: str, ranks: int) -> tuple[Round, int]:
+    """With its number of blocks."""
     with share_of(run := Run.open(folder), group := AbsentPeers(ranks)) as rank:
-        return Round.timed(ntsntm_steps(run, rank, batch), group, STEPS_TOGETHER, repeats=1 if ranks < 4 else 3)
+        corpus = replace(shuffled(run, replace(rank, group=Alone())), rank=rank)  # absent peers have nothing to deal
+        return Round.timed(ntsntm_epoch(run, corpus), group, repeats=1 if ranks < 4 else 3), corpus.blocks
 
 
 @cache
 def sweep_of(folder: str, ranks: int) -> Round:
     with share_of(run := Run.open(folder), group := AbsentPeers(ranks)) as rank:
-        return Round.timed(treelad_sweep(run, rank), group, 1, repeats=1 if ranks < 4 else 3)
+        return Round.timed(treelad_sweep(run, rank), group, repeats=1 if ranks < 4 else 3)
 
 
 @dataclass(frozen=True)
@@ -147,23 +128,25 @@ class Measured:
 
 
 def estimate(run: Run, small: Measured, large: Measured, documents: int) -> None:
-    """For that many documents, with the run's trees. The rest has a part that grows with the corpus and that the ranks
-    share, such as reading their documents, and one that does neither. Two sizes of corpus tell them apart."""
+    """For that many documents, with the run's trees and words. The rest has a part that grows with the corpus and that
+    the ranks share, such as fitting the leaves, and one that does neither. Two sizes of corpus tell them apart."""
     manifest, settings, folder = Corpus.open(run.folder).manifest, run.settings, run.folder.url
     growth = documents / large.documents
     training, shards = round(growth * manifest.split_sizes["train"]), round(growth * len(manifest.shards))
     slope = max(large.rest - small.rest, 0) / (large.documents - small.documents)
     fixed, shared = large.rest - slope * large.documents, 2 * slope * documents
-    steps, sweeps = Schedule.of(settings.ntsntm, training).steps, Sweeps.of(settings.treelad, training).sweeps
-    print(f"An estimate for {documents:,} documents: {steps} steps, {sweeps} sweeps, {fixed:.0f} s that never shrink")
+    epochs, sweeps = Schedule.of(settings.ntsntm, training).epochs, Sweeps.of(settings.treelad, training).sweeps
+    print(f"Estimate for {documents:,} documents: {epochs} epochs, {sweeps} sweeps, {fixed:.0f} s that never shrink")
     for workers in WORKERS:
         ranks = [min(workers, model.TRAINER.useful_cpus(settings, training)) for model in (ntsntm, treelad)]
-        step, sweep = step_of(folder, ranks[0], batch_size(settings.ntsntm, training)), sweep_of(folder, ranks[1])
+        (epoch, blocks), sweep = epoch_of(folder, ranks[0]), sweep_of(folder, ranks[1])
+        merges = math.ceil(growth * epoch_of(folder, 1)[1] / ranks[0])
         parts = {
-            "epochs": steps * step.seconds,
+            "epochs": epochs * (growth * epoch.computing + merges * epoch.sending / blocks),
             "sweeps": sweeps * (growth * sweep.computing + sweep.sending),
             "by shard": 2 * growth * large.by_shard * math.ceil(shards / workers) / shards,
             "the rest": fixed + shared / min(ranks),
         }
         times = ", ".join(f"{name} {seconds:.0f} s" for name, seconds in parts.items())
-        print(f"  {workers} workers, gangs of {ranks}: {times}; job {sum(parts.values()):.0f} s. A step is {step}")
+        print(f"  {workers} workers, gangs of {ranks}: {times}; job {sum(parts.values()):.0f} s")
+        print(f"    an epoch of the run's own corpus is {epoch}")

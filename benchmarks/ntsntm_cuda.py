@@ -1,4 +1,4 @@
-"""Check nTSNTM on one GPU, and then on all through NCCL: agreement with the CPU, host waits, and throughput.
+"""Check nTSNTM on one GPU, and then on all through NCCL: agreement with the CPU, host waits, and speed.
 
 It needs no data. `--allow-cpu` runs the same steps without a GPU, which checks this script and nothing else.
 """
@@ -6,7 +6,8 @@ It needs no data. `--allow-cpu` runs the same steps without a GPU, which checks 
 import argparse
 import statistics
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -15,6 +16,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
+from topictree.models.core.adam import own_torch
 from topictree.models.core.association import Association
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone, Rank
@@ -33,7 +35,7 @@ from topictree.pipeline.cluster.gang.member import Member
 from topictree.pipeline.settings.sections import ClusterSettings
 
 WORDS, TOKENS, TOPICS, BLOCK = 10_000, 120, 60, 20_000
-TOLERANCE, GOAL_SECONDS = 1e-3, 2.0
+TOLERANCE, BATCH, TIMED_STEPS = 1e-3, 1024, 100
 
 
 def synthetic(documents: int, seed: int) -> Documents:
@@ -43,6 +45,58 @@ def synthetic(documents: int, seed: int) -> Documents:
     words = (ranks + rng.integers(TOPICS, size=(documents, 1)) * (WORDS // TOPICS)) % WORDS
     entries = (np.ones(words.size), words.ravel(), np.arange(documents + 1) * TOKENS)
     return Documents.from_matrix(csr_array(entries, shape=(documents, WORDS)))
+
+
+class DefaultSteps:
+    """The default's step as its trainer takes it, from the same start and with the same halves on any device."""
+
+    def __init__(self, device: str, is_taught: bool = False) -> None:
+        self._settings, self._device, self._rng = NTSNTMSettings(), device, np.random.default_rng(0)
+        self._documents, self._idf = synthetic(BATCH, seed=0), self._rng.uniform(1, 10, WORDS).astype(np.float32)
+        drawn = torch.randn(WORDS + BATCH, self._settings.embedding_size, generator=torch.Generator().manual_seed(0))
+        self.vectors, self._squares = (0.01 * drawn[:WORDS]).to(device), torch.zeros(WORDS, device=device)
+        targets = torch.nn.functional.normalize(drawn[WORDS:], dim=1)
+        self._lesson = (torch.arange(BATCH, device=device), targets.to(device), 1.0) if is_taught else None
+
+    def step(self) -> None:
+        halves = Halves.deal(self._documents, np.arange(BATCH), self._idf, self._rng, self._device)
+        _, gradient = gradient_of(self.vectors, halves, 8, 0.15, self._lesson)
+        adagrad(self.vectors, self._squares, halves.words, gradient, self._settings.learning_rate)
+
+
+@contextmanager
+def without_waiting(device: str) -> Iterator[None]:
+    """Raises if anything within makes the host wait for the GPU."""
+    set_mode = torch.cuda.set_sync_debug_mode if torch.device(device).type == "cuda" else lambda mode: None
+    set_mode("error")
+    try:
+        yield
+    finally:
+        set_mode("default")
+
+
+def change_error(device: str, is_taught: bool) -> float:
+    """Of what three of the default's steps do to the word vectors, relative to what they do on the CPU."""
+    changes = []
+    for where in ("cpu", device):
+        steps = DefaultSteps(where, is_taught)
+        before = steps.vectors.clone()
+        with without_waiting(where):
+            for _ in range(3):
+                steps.step()
+        changes.append((steps.vectors - before).cpu())
+    return float((changes[1] - changes[0]).norm() / changes[0].norm())
+
+
+def step_milliseconds(device: str) -> float:
+    """Dealing the halves and sending them included."""
+    steps, ends = DefaultSteps(device), []
+    for _ in range(2):  # the first round warms up
+        for _ in range(TIMED_STEPS):
+            steps.step()
+        steps.vectors[0, 0].item()  # waits for the GPU
+        ends.append(time.perf_counter())
+    return 1000 * (ends[1] - ends[0]) / TIMED_STEPS
 
 
 def first_network(settings: NTSNTMSettings) -> Network:
@@ -86,9 +140,9 @@ def no_waiting(device: torch.device) -> Iterator[None]:
 
 
 def gradient_error(preset: str, member: Member) -> float:
-    """Relative to the CPU's, on the same batch and noise. Raises if a step makes the host wait for the GPU."""
+    """A network's, relative to the CPU's, on the same batch and noise."""
     settings, generator = NTSNTMSettings(preset=preset), torch.Generator().manual_seed(0)
-    documents, device = synthetic(1024, seed=0), torch.device(member.device)
+    documents, device = synthetic(BATCH, seed=0), torch.device(member.device)
     network = first_network(settings)
     batch, association = Batch.of(documents, WORDS), Association.count(documents, WORDS, Alone())
     noise = Noise.draw(network, batch, settings, generator)
@@ -102,7 +156,7 @@ def gradient_error(preset: str, member: Member) -> float:
     )
     found, _ = learner.gradient(batch, noise, 1.0)
     learner.step(batch, noise)  # the first sets Adam up
-    with no_waiting(device):
+    with without_waiting(member.device):
         for _ in range(10):
             learner.step(batch, noise)
     names = [name for name in expected if found[name].shape == expected[name].shape]  # CPUs divide the words
@@ -110,13 +164,24 @@ def gradient_error(preset: str, member: Member) -> float:
     return float((found - expected).norm() / expected.norm())
 
 
-def check(documents: int, member: Member) -> tuple[dict[str, float], float]:
-    errors = {"default": default_error(member)} | {own: gradient_error(own, member) for own in ("coherent", "paper")}
+def check(documents: int, member: Member) -> tuple[dict[str, float], list[str]]:
+    """The errors, and the times in words."""
+    errors = {f"the gradient of {preset}": gradient_error(preset, member) for preset in ("coherent", "paper")}
+    with own_torch():
+        errors["the default's change"] = change_error(member.device, is_taught=False)
+        errors["its change with an encoder's vectors"] = change_error(member.device, is_taught=True)
+        on_cpu, here = map(step_milliseconds, ("cpu", member.device))
     ends = [documents * rank // member.group.size for rank in (member.group.rank, member.group.rank + 1)]
     spans = [np.arange(start, min(start + BLOCK, ends[1])) for start in range(*ends, BLOCK)]
     blocks = [replace(synthetic(len(span), seed=span[0]), positions=span) for span in spans]
-    _, history = fit(Rank(blocks, group=member.group, device=member.device), WORDS, NTSNTMSettings(epochs=5), seed=0)
-    return errors, statistics.median(epoch["seconds"] for epoch in history)
+    rank, started = Rank(blocks, group=member.group, device=member.device), time.perf_counter()
+    _, history = fit(rank, WORDS, NTSNTMSettings(epochs=5), seed=0)
+    epochs = [epoch["seconds"] for epoch in history]
+    return errors, [
+        f"a step of {BATCH:,} documents: {here:.2f} ms, against {on_cpu:.2f} ms on the CPU",
+        f"an epoch of {documents:,} documents: {statistics.median(epochs):.2f} s",
+        f"the rest of training: {time.perf_counter() - started - sum(epochs):.1f} s",
+    ]
 
 
 def main() -> None:
@@ -130,13 +195,11 @@ def main() -> None:
         with Cluster(workers=workers) as cluster:
             results, gang = Gang(cluster, ClusterSettings(), uses_gpu=True).run(partial(check, arguments.documents))
         print(f"{gang.ranks} × {gang.device}:")
-        for preset in results[0][0]:
-            error = max(errors[preset] for errors, _ in results)
-            print(f"  {preset}: the gradient is {error:.1e} from the CPU's (limit {TOLERANCE})")
-            is_right &= error < TOLERANCE
-        print(
-            f"  an epoch of {arguments.documents:,} documents: {results[0][1]:.2f} s (800,000's goal: {GOAL_SECONDS} s)"
-        )
+        for name in results[0][0]:
+            found = [errors[name] for errors, _ in results]
+            print(f"  {name} is {max(found):.1e} from the CPU's (limit {TOLERANCE})")
+            is_right &= all(error < TOLERANCE for error in found)
+        print(*(f"  {line}" for line in results[0][1]), sep="\n")
     sys.exit(not is_right)
 
 

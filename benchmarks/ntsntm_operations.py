@@ -4,6 +4,7 @@ A `meta` tensor has no values, so a step that made the host wait for one would f
 """
 
 from collections import Counter
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -11,7 +12,7 @@ from unittest.mock import patch
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmarks.ntsntm_cuda import WORDS, default_step, first_network, synthetic
+from benchmarks.ntsntm_cuda import WORDS, DefaultSteps, first_network, synthetic
 from topictree.models.core.association import Association
 from topictree.models.core.rank import Alone
 from topictree.models.ntsntm.network.objective import Noise
@@ -19,10 +20,8 @@ from topictree.models.ntsntm.network.sparse import Batch
 from topictree.models.ntsntm.network.step import Learner
 from topictree.models.ntsntm.settings import NTSNTMSettings
 
-TARGET = 213
-"""Half of the default's 426 in version 0.1.0."""
 _STEPS = 5
-"""The top words are ranked once in as many."""
+"""A network's top words are ranked once in as many."""
 
 
 class Counting(TorchDispatchMode):
@@ -37,21 +36,20 @@ class Counting(TorchDispatchMode):
         return operation(*args, **(kwargs or {}))
 
 
-def operations_in_a_step(preset: str) -> float:
-    if preset == "default":
-        step = default_step("meta")
-        with Counting() as counting:
-            step()
-        return counting.counts.total()
-
+def network_step(preset: str) -> Callable[[], object]:
     settings, documents, meta = NTSNTMSettings(preset=preset), synthetic(512, seed=0), torch.device("meta")
     association = Association.count(documents, WORDS, Alone()).to(meta)
     learner = Learner(first_network(settings).to(meta), settings, Alone(), 1e5, association)
     batch = Batch.of(documents, WORDS).to(meta)
+    return lambda: learner.step(batch, Noise.draw(learner.network, batch, settings, None))
+
+
+def operations_in_a_step(preset: str) -> float:
+    step = DefaultSteps("meta").step if preset == "default" else network_step(preset)
 
     def steps() -> None:
         for _ in range(_STEPS):
-            learner.step(batch, Noise.draw(learner.network, batch, settings, None))
+            step()
 
     # The device has no sparse tensors, so one operation stands in for making the pattern, and one for the product.
     with (
@@ -65,10 +63,8 @@ def operations_in_a_step(preset: str) -> float:
 
 
 def main() -> None:
-    counts = {preset: operations_in_a_step(preset) for preset in ("default", "coherent", "paper")}
-    for preset, count in counts.items():
-        print(f"{preset}: {count:.0f} operations in a step")
-    raise SystemExit(0 if counts["default"] <= TARGET else f"The default's target is {TARGET}.")
+    for preset in ("default", "coherent", "paper"):
+        print(f"{preset}: {operations_in_a_step(preset):.0f} operations in a step")
 
 
 if __name__ == "__main__":

@@ -17,11 +17,12 @@ from benchmarks.timeline import Timeline
 from tests.models.ntsntm.network import dense
 from topictree.models.core.documents import Documents
 from topictree.models.core.rank import Alone
+from topictree.models.ntsntm import training
+from topictree.models.ntsntm.network import training as network_training
 from topictree.models.ntsntm.network.objective import Noise
 from topictree.models.ntsntm.network.sparse import Batch
 from topictree.models.ntsntm.network.start import random_network
 from topictree.models.ntsntm.network.step import Learner
-from topictree.models.ntsntm.network.training import fit
 from topictree.models.ntsntm.settings import NTSNTMSettings
 from topictree.models.ntsntm.training import fit as fit_default
 from topictree.pipeline.cluster.cluster import Cluster
@@ -80,7 +81,7 @@ def one_core(data: Path, work: Path) -> None:
     peer, ours = (documents_a_second(step, corpus, 1024, 16) for step in (dense_step, sparse_step))
     print(f"The paper's model, arxiv, batches of 1,024: {ours:,.0f} documents a second against {peer:,.0f}")
     print(f"  {ours / peer:.1f} times the dense version (target 4)")
-    _, history = fit_default(corpus.rank(), len(corpus.words), NTSNTMSettings(batch_size=1024, epochs=2), seed=1)
+    _, history = training.fit(corpus.rank(), len(corpus.words), NTSNTMSettings(batch_size=1024, epochs=2), seed=1)
     print(f"The default model, in its last epoch: {len(corpus.splits['train']) / history[-1]['seconds']:,.0f}")
 
 
@@ -88,7 +89,7 @@ def time_to_scores(data: Path, work: Path) -> None:
     corpus = Loaded.of(prepared(data, work, "reuters-2000"))
     peer = AUTHORS_PASSES * len(corpus.splits["train"]) / documents_a_second(dense_step, corpus, AUTHORS_BATCH, 100)
     started = time.perf_counter()
-    model, _ = fit(corpus.rank(), len(corpus.words), NTSNTMSettings(preset="coherent"), seed=1)
+    model, _ = network_training.fit(corpus.rank(), len(corpus.words), NTSNTMSettings(preset="coherent"), seed=1)
     ours = time.perf_counter() - started
     scores = corpus.scores(model.topics())
     signs = {name: -1 if name == "overlap_rate" else 1 for name in PAPER_REUTERS}

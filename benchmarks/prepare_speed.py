@@ -4,6 +4,7 @@ Usage: python benchmarks/prepare_speed.py FOLDER [--rounds N]
 """
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
@@ -26,7 +27,7 @@ files = sorted(pathlib.Path(sys.argv[1]).glob("*.jsonl.gz"))
 started = time.process_time()
 texts = [json.loads(line)["text"] for file in files for line in gzip.open(file)]
 read = time.process_time()
-CountVectorizer(stop_words="english", min_df=5, max_df=0.5, max_features=10_000).fit_transform(texts)
+CountVectorizer(stop_words="english", min_df=5, max_features=int(sys.argv[2])).fit_transform(texts)
 print(read - started, time.process_time() - read)
 """
 OUR_COMMAND = [sys.executable, "-c", "from topictree.cli import main; main()", "prepare", "--workers", "2"]
@@ -40,9 +41,11 @@ def timed(command: list[str]) -> tuple[float, str]:
     return time.perf_counter() - started, output
 
 
-def whole_command(folder: Path) -> float:
+def whole_command(folder: Path) -> tuple[float, int]:
+    """Its seconds, and how many words it kept."""
     with tempfile.TemporaryDirectory() as out:
-        return timed([*OUR_COMMAND, str(folder), "--out", out])[0]
+        seconds, output = timed([*OUR_COMMAND, str(folder), "--out", out, "--json"])
+    return seconds, json.loads(output)["vocabulary_size"]
 
 
 def processor_seconds(folder: Path) -> float:
@@ -65,12 +68,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
 
-    whole_command(arguments.folder)  # compiles the kernels, once for each installation
+    _, words = whole_command(arguments.folder)  # also compiles the kernels, once for each installation
     rounds: dict[str, list[tuple[float, float]]] = {name: [] for name in TARGETS}
     for _ in range(arguments.rounds):
-        peer_command, output = timed([sys.executable, "-c", PEER, str(arguments.folder)])
+        peer_command, output = timed([sys.executable, "-c", PEER, str(arguments.folder), str(words)])
         reading, vectorizing = map(float, output.split())
-        work, command = processor_seconds(arguments.folder), whole_command(arguments.folder)
+        work, command = processor_seconds(arguments.folder), whole_command(arguments.folder)[0]
         measured = [(reading + vectorizing, work), (vectorizing, work), (peer_command, command)]
         for pairs, pair in zip(rounds.values(), measured, strict=True):
             pairs.append(pair)

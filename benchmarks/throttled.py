@@ -24,17 +24,16 @@ BYTES_A_SECOND = 250_000_000
 
 
 def real_seconds(run: Run, member: Member) -> list[float]:
-    """Of a step and of a sweep."""
+    """Of an epoch and of a sweep."""
     found = []
     with model.share_of(run, member.group) as rank:
-        works = (model.ntsntm_steps(run, rank), model.STEPS_TOGETHER), (model.treelad_sweep(run, rank), 1)
-        for work, rounds in works:
+        for work in (model.ntsntm_epoch(run, model.shuffled(run, rank)), model.treelad_sweep(run, rank)):
             times = [time.perf_counter()]
             for _ in range(4):
                 work()
                 member.group.sum_in_place(np.zeros(1))
                 times.append(time.perf_counter())
-            found.append(statistics.median(np.diff(times)[1:]) / rounds)
+            found.append(statistics.median(np.diff(times)[1:]))
     return found
 
 
@@ -57,10 +56,10 @@ def main() -> None:
     for ranks in given.ranks:
         with Cluster(ranks) as cluster:
             (real, *_), _ = Gang(cluster, ClusterSettings()).run(partial(real_seconds, Run.open(given.run)))
-        owns = model.step_of(given.run, ranks), model.sweep_of(given.run, ranks)
-        for name, own, seconds in zip(("step", "sweep"), owns, real, strict=True):
+        owns = model.epoch_of(given.run, ranks)[0], model.sweep_of(given.run, ranks)
+        for name, own, seconds in zip(("an epoch", "a sweep"), owns, real, strict=True):
             modelled = modelled_seconds(own, ranks)
-            print(f"{ranks} ranks, a {name}: {seconds:.3f} s, modelled {modelled:.3f} s: {seconds / modelled:.2f}")
+            print(f"{ranks} ranks, {name}: {seconds:.3f} s, modelled {modelled:.3f} s: {seconds / modelled:.2f}")
 
 
 if __name__ == "__main__":

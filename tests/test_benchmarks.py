@@ -25,14 +25,17 @@ def test_a_benchmark_imports_and_so_would_its_functions(file, monkeypatch):
             resolve_name(name)
 
 
-def test_a_default_step_reads_no_value_back_and_launches_few_operations():
-    """A tensor on the `meta` device has no value to read."""
+@pytest.mark.parametrize(("preset", "most"), [("default", 60), ("coherent", 400), ("paper", 400)])
+def test_a_step_reads_no_value_back_and_launches_few_operations(preset, most):
     from benchmarks.ntsntm_operations import operations_in_a_step
 
-    assert 20 < operations_in_a_step("default") <= 60
+    assert 20 < operations_in_a_step(preset) <= most
 
 
-def test_a_networks_step_reads_no_value_back():
-    from benchmarks.ntsntm_operations import operations_in_a_step
+def test_a_class_is_judged_by_its_best_branch_on_any_level():
+    from benchmarks.forums import best_f1s
 
-    assert 100 < operations_in_a_step("coherent") <= 426  # as many as in version 0.1.0
+    # a has all of branch 1, which also holds 50 of b. b's best is its leaf 4. c is too small to count.
+    paths = [(1, 2)] * 100 + [(1, 3)] * 100 + [(1, 4)] * 50 + [()] * 50 + [(5,)] * 99
+    classes = [("a",)] * 200 + [("b",)] * 100 + [("c",)] * 99
+    assert best_f1s(paths, classes) == pytest.approx([2 * 200 / (250 + 200), 2 * 50 / (50 + 100)])
