@@ -1,20 +1,28 @@
-"""Run folders as releases wrote them from generated text. Never rewrite one: add another."""
+"""Run folders as releases wrote them from generated text. Never rewrite one: add another, with write.py."""
 
 import json
+import re
 import shutil
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 
 from tests.commands import command, refusal
 from tests.pipeline.runs import contents, read_json
 from topictree import NTSNTM, Tree, TreeLAD
 from topictree.models.metrics.topics import METRICS
+from topictree.models.ntsntm import fitted
+from topictree.models.tree import tree as topic_tree
+from topictree.pipeline.run_folder import corpus
+from topictree.pipeline.run_folder import model as stored_model
+from topictree.pipeline.text import tokenizer
 
 HERE = Path(__file__).parent
-SOURCES = {"version-1": "docs.jsonl", "version-2": "texts.jsonl"}
+SOURCES = {"version-1": "docs.jsonl", "version-2": "texts.jsonl", "version-3": "posts.jsonl"}
 RUNS = sorted(file.parent.name for file in HERE.glob("*/config.yaml"))
 
 
@@ -27,8 +35,19 @@ def test_none_has_been_lost():
     assert SOURCES.keys() <= set(RUNS)
 
 
-def test_stored_edits_and_descriptions_are_read_and_can_be_undone(tmp_path):
-    tree = Tree.load(shutil.copytree(HERE / "version-2", tmp_path / "run"), "ntsntm")
+def test_the_newest_has_todays_formats():
+    folder = HERE / max(RUNS) / "ntsntm"
+    manifest = read_json(folder / "manifest.json")
+    assert (manifest["format"], manifest["tokenizer"]["format"]) == (stored_model.FORMAT, tokenizer.FORMAT)
+    assert all(manifest["tokenizer"][name] for name in ("acronyms", "stop_lists", "homographs"))
+    assert load_file(folder / "model.safetensors")["tree.guide_format"] == [fitted.FORMAT]
+    assert read_json(folder / "tree.json")["format"] == topic_tree.FORMAT
+    assert read_json(folder.parent / "corpus/manifest.json")["format"] == corpus.FORMAT
+
+
+@pytest.mark.parametrize("release", RUNS[1:])
+def test_stored_edits_and_descriptions_are_read_and_can_be_undone(release, tmp_path):
+    tree = Tree.load(shutil.copytree(HERE / release, tmp_path / "run"), "ntsntm")
     assert (tree["A group"].topics, tree.root.description) == ([], "All of it.")
     tree.undo(4)
     assert [node.topics for node in tree] == [[topic] for topic in range(len(tree))]
@@ -130,3 +149,43 @@ def test_running_a_stored_run_again_trains_nothing(release, fields, tmp_path, mo
     assert [model["gang"] for model in summary["train"].values()] == [None, None]
     assert [structure(run, model) for model in ("ntsntm", "treelad")] == trees
     assert ("year" in pd.read_parquet(run / "ntsntm/documents")) == ("year" in fields)
+
+
+@pytest.mark.parametrize("release", RUNS)
+def test_a_rerun_that_would_replace_a_stored_tree_is_refused_and_the_tree_goes_on(release, tmp_path, monkeypatch):
+    monkeypatch.chdir(HERE)
+    run, chosen = shutil.copytree(HERE / release, tmp_path / "run"), "--model=ntsntm"
+    (fewer := tmp_path / "fewer.jsonl").write_text("".join((HERE / SOURCES[release]).read_text().splitlines(True)[9:]))
+    before, tree = contents(run), structure(run, "ntsntm")
+    # A manifest of format 1 is first given the hash of its documents, by which the change is seen.
+    amended = {f"{model}/manifest.json": ANY for model in ("ntsntm", "treelad") if release == "version-1"}
+    for arguments in (
+        ("run", fewer, "--out", run),
+        ("run", SOURCES[release], "--out", run, "--set=ntsntm.concentration=5"),
+        ("train", run, "--seed=1"),
+        ("train", run, "--model=treelad", "--set=treelad.sweeps=3"),
+    ):
+        assert re.search(r"would be lost: 1 name.*--overwrite", refusal(*arguments))
+        assert contents(run) == before | amended, arguments
+
+    def goes_on():
+        command("infer", run, SOURCES[release], chosen, "--out", tmp_path / "placed", "--overwrite")
+        stored = pd.read_parquet(HERE / release / "ntsntm/documents").set_index("id")
+        placed = pd.read_parquet(tmp_path / "placed").set_index("id").loc[stored.index]
+        assert list(map(list, placed["path"])) == list(map(list, stored["path"]))
+        leaf = Tree.load(run, "ntsntm").leaves[-1].id
+        command("edit", run, "drop", leaf, chosen)
+        assert leaf not in set(pd.read_parquet(run / "ntsntm/documents")["node_id"])
+        command("edit", run, "undo", chosen)
+        assert structure(run, "ntsntm") == tree
+        scores = json.loads(command("evaluate", run, "--json"))["metrics"]["ntsntm"]
+        assert scores["npmi"] == pytest.approx(read_json(HERE / release / "metrics.json")["ntsntm"]["npmi"])
+        (run / "report.html").unlink()
+        command("report", run)
+        assert all(name in (run / "report.html").read_text() for *_, name, _ in tree[1] if name)
+
+    goes_on()
+    command("run", fewer, "--out", run, "--overwrite")
+    assert structure(run, "ntsntm")[0] != tree[0]
+    command("restore", run, chosen)
+    goes_on()
