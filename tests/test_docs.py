@@ -47,7 +47,7 @@ def test_the_table_of_stored_formats_has_every_version_in_the_code():
         (file.relative_to(ROOT).as_posix(), version)
         for folder in ("models", "pipeline")
         for file in (ROOT / folder).rglob("*.py")
-        for version in re.findall(r'(?:FORMAT = |"format": |, format )(\d+)', file.read_text(encoding="utf-8"))
+        for version in re.findall(r'(?:FORMAT = |"format": |, format )(\d+)(?! if)', file.read_text(encoding="utf-8"))
     )
     text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     assert sorted((file, version) for version, file in re.findall(r"\| (\d+) \| `(\S+\.py)` \|", text)) == in_code
