@@ -107,38 +107,6 @@ def first_network(settings: NTSNTMSettings) -> Network:
     )
 
 
-def default_step(device: str) -> Callable[[], torch.Tensor]:
-    """It starts from the same batch and vectors on any device, and returns its gradient."""
-    documents, idf = synthetic(1024, seed=0), np.ones(WORDS, np.float32)
-    halves = Halves.deal(documents, np.arange(len(documents)), idf, np.random.default_rng(0), device)
-    vectors = torch.randn(WORDS, 128, generator=torch.Generator().manual_seed(0)).to(device)
-    squares = vectors.new_zeros(WORDS)
-
-    def step() -> torch.Tensor:
-        gradient = gradient_of(vectors, halves, 8, 0.3, None)[1]
-        adagrad(vectors, squares, halves.words, gradient.clone(), 0.01)
-        return gradient
-
-    return step
-
-
-def default_error(member: Member) -> float:
-    """As `gradient_error` is for a network."""
-    step, expected = default_step(member.device), default_step("cpu")()
-    with no_waiting(torch.device(member.device)):
-        found = step()
-    return float((found.cpu() - expected).norm() / expected.norm())
-
-
-@contextmanager
-def no_waiting(device: torch.device) -> Iterator[None]:
-    if device.type == "cuda":
-        torch.cuda.set_sync_debug_mode("error")
-    yield
-    if device.type == "cuda":
-        torch.cuda.set_sync_debug_mode("default")
-
-
 def gradient_error(preset: str, member: Member) -> float:
     """A network's, relative to the CPU's, on the same batch and noise."""
     settings, generator = NTSNTMSettings(preset=preset), torch.Generator().manual_seed(0)

@@ -24,7 +24,6 @@ from topictree.models.ntsntm.network.sparse import Batch
 from topictree.models.ntsntm.network.start import random_network
 from topictree.models.ntsntm.network.step import Learner
 from topictree.models.ntsntm.settings import NTSNTMSettings
-from topictree.models.ntsntm.training import fit as fit_default
 from topictree.pipeline.cluster.cluster import Cluster
 from topictree.pipeline.run_folder.model import StoredModel
 from topictree.pipeline.run_folder.run import Run
