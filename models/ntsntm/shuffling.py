@@ -1,4 +1,4 @@
-"""The training documents dealt at random among the ranks, so that any block is a fair sample of the corpus.
+"""The training documents dealt at random among the ranks, so that every block mixes many shards.
 
 Corpora come sorted by source, date or class. Documents that are told apart only from their neighbours on disk would
 learn what differs within a file, and nothing of what differs between files.
@@ -61,13 +61,11 @@ class Shuffled:
     def __iter__(self) -> Iterator[Documents]:
         return map(self.__getitem__, range(self.blocks))
 
-    def sample(self, documents: int, rng: np.random.Generator) -> Iterator[Documents]:
-        """This rank's part of a fresh sample of about that many, in blocks."""
-        wanted = math.ceil(documents / self.group.size)
-        for index in rng.permutation(self.blocks):
-            if wanted > 0 and len(block := self[index]):
-                yield block if wanted >= len(block) else block.take(rng.choice(len(block), wanted, replace=False))
-                wanted -= len(block)
+    def sample(self, documents: int) -> Iterator[Documents]:
+        """This rank's part of about that many: the start of every block."""
+        for block in self:
+            share = documents / self.documents
+            yield block if share >= 1 else block.take(np.arange(math.ceil(len(block) * share)))
 
 
 def _dealt(documents: Documents, parts: int, rng: np.random.Generator) -> Iterator[Documents]:

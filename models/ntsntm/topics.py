@@ -6,7 +6,7 @@ what siblings have in common rises to their parent. Nothing here is as large as 
 
 import math
 from collections.abc import Callable
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,12 +39,11 @@ _TOP_WORDS, _CONTENDERS = 16, 100
 
 
 def leaf_counts(cloud: Cloud, leaves: Leaves, documents: int | None = None) -> csr_array:
-    """Leaves × words: the tokens of all ranks' documents, or of blocks that hold at least that many."""
+    """Leaves × words: the tokens of all ranks' documents, or of about that many."""
     corpus = cloud.corpus
     counts = csr_array((len(leaves), len(corpus.word_counts)), dtype=np.float32)
-    blocks = math.ceil(corpus.blocks * (documents or corpus.documents) / corpus.documents)
-    for index, block in islice(enumerate(corpus), blocks):
-        membership = leaves.membership(cloud.block(index), _PATHS)
+    for index, block in enumerate(corpus.sample(documents or corpus.documents)):
+        membership = leaves.membership(cloud.block(index, slice(len(block))), _PATHS)
         membership.data[membership.data < _LEAST_WEIGHT] = 0
         membership.eliminate_zeros()
         counts += membership.T.tocsr() @ _tokens(block, corpus)

@@ -53,13 +53,7 @@ def fit(
         teacher = Teacher.of(*hints.vectors(), settings, rank.group) if hints.vectors else None
         if teacher and len(teacher.positions) > corpus.documents / 2:
             schedule = schedule.taught()
-        trainer = Trainer(
-            corpus,
-            settings,
-            schedule,
-            seed,
-            teacher,
-        )
+        trainer = Trainer(corpus, settings, schedule, seed, teacher)
         # Another corpus gets vectors of its own, among which the earlier tree is found again by its words.
         if earlier and not earlier.is_respelt and isinstance(earlier.model, FittedNTSNTM):
             words, history = trainer.train(earlier.model.words, earlier.history)

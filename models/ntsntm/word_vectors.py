@@ -67,7 +67,7 @@ class Teacher:
 def first_vectors(corpus: Shuffled, size: int, seed: int) -> WordVectors:
     """From latent semantic analysis. It hardly depends on the seed, and so the trained vectors do less."""
     idf = (1 + np.log((1 + corpus.documents) / (1 + corpus.document_counts))).astype(np.float32)
-    sample = Documents.concatenate(list(corpus.sample(_START_DOCUMENTS, np.random.default_rng(seed))))
+    sample = Documents.concatenate(list(corpus.sample(_START_DOCUMENTS)))
     generator = torch.Generator().manual_seed(seed)
     # The leading direction is that of all documents.
     vectors = leading_directions(sample.tf_idf(idf), size + 1, generator, corpus.group)[:, :-1]
