@@ -47,5 +47,10 @@ class Schedule:
         return replace(self, pull=1.15 * self.pull, smallest_leaf=2 * self.smallest_leaf)
 
     @property
+    def rivals(self) -> int:
+        """Among how many documents a half must find its own. More would cost more than they teach."""
+        return self.rank_batch // 4
+
+    @property
     def useful_ranks(self) -> int:
         return self.documents * self.epochs // (self.rank_batch * _STEPS_FOR_A_RANK)

@@ -106,7 +106,7 @@ def set_apart(counts: csr_array, weight: float) -> csr_array:
     for node, (start, end) in enumerate(pairwise(counts.indptr)):
         own = start + np.argsort(-counts.data[start:end], kind="stable")[:width]
         places[node, : len(own)], values[node, : len(own)] = own, counts.data[own]
-    words, least = counts.indices[places], values * math.exp(-11 * weight)
+    words, least = counts.indices[places], values * math.exp(-14 * weight)
     for _ in range(12):
         heading = np.where(values >= np.sort(values, axis=1)[:, -min(_TOP_WORDS, width), None], values, 0)
         most = np.zeros(counts.shape[1], np.float32)

@@ -30,8 +30,6 @@ _START_SIZE = 0.012
 _DECAY = 2.5
 """Without it a frequent word, whose vector grows, would stop learning, and a rare one would keep its start."""
 _TEACHING = 15
-_RIVALS = 128
-"""How many documents a half must tell its own from. More cost more than as many further steps."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +128,7 @@ class Trainer:
         steps = math.ceil(len(block) / (max(given // group.size, 2) if given else self.schedule.rank_batch))
         loss, documents = vectors.new_zeros((), dtype=torch.float64), 0
         for step, rows in enumerate(np.array_split(rng.permutation(len(block)), steps) if steps else []):
-            groups = math.ceil(len(rows) / _RIVALS)
+            groups = math.ceil(len(rows) / self.schedule.rivals)
             rows = rows[: len(rows) - len(rows) % groups]  # the few that are left over have their turn in other epochs
             halves = Halves.deal(block, rows, idf, rng, device)
             lesson = self.teacher.lesson(block.positions[rows], device) if self.teacher else None
