@@ -1,6 +1,6 @@
 # Edits of a topic tree, in order. `topictree edit RUN apply FILE` makes those that the run lacks.
 format: 1
-model_id: e609e479b02548dc
+model_id: e0e11a2034704140
 edits:
 - merge: [4, 5]
   about: ncaza ncazb ncazc, ncazf, ncazh, ncazd, ncazg; nccza ncczb, nabzb nabzc nabzd, ncze nczh, ncczd, nabzf
