@@ -1,6 +1,6 @@
-"""What users wait for, beside version 0.1.0: two commands, and one document.
+"""What users wait for, beside an earlier version: two commands, and one document.
 
-Give a checkout of that version, such as `git worktree add RELEASE d7d421d` makes. The two take turns.
+Give a checkout of it. The two take turns. The targets are for 0.1.0, which `git worktree add RELEASE d7d421d` gives.
 """
 
 import sys
