@@ -94,7 +94,8 @@ def test_task_that_kills_its_workers_is_explained_with_its_files(tmp_path):
 @pytest.mark.parametrize("wanted", [1, 3])
 def test_an_adaptive_cluster_grows_from_nothing_and_shrinks_after_the_stage(wanted):
     with LocalCluster(n_workers=0, threads_per_worker=2, **ON_LOOPBACK) as adaptive:
-        adaptive.adapt(minimum=0, maximum=8, interval="50ms")
+        # Workers must be idle for Dask's usual three seconds, since the demand is raised only after they have joined.
+        adaptive.adapt(minimum=0, maximum=8, interval="50ms", wait_count=60)
         with Cluster(scheduler=adaptive.scheduler_address) as joined:
             with joined.serving(ClusterSettings(min_workers=wanted, wait_seconds=60), print):
                 assert len(joined.worker_addresses()) == wanted
