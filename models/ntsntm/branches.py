@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from topictree.models.core.arrays import levels_of
 from topictree.models.ntsntm.grouping import Limits, group, members_of
-from topictree.models.ntsntm.outline import Branch, Outline, Seed
+from topictree.models.ntsntm.outline import Branch, Seed
 from topictree.models.ntsntm.points import Points, directions
 from topictree.models.ntsntm.settings import NTSNTMSettings
 
@@ -68,8 +67,7 @@ class Grower:
         """Where the leaves have suggested fewer levels than these, siblings are grouped again, within the limits."""
         while root.levels <= len(widths):
             deeper = self._regrouped(root)
-            counts = np.bincount(levels_of(Outline.of(deeper)[0].parents))[1:]
-            if deeper.levels == root.levels or any(n > (own.most or n) for n, own in zip(counts, widths, strict=False)):
+            if deeper.levels == root.levels or not _fits(deeper.children, widths):
                 break
             root = deeper
         return root
@@ -80,8 +78,7 @@ class Grower:
             return replace(parent, children=list(map(self._regrouped, nodes)))
         limits = Limits(2, math.ceil(len(rows) / 2), len(rows))
         groups = group(self.points[rows], self.sizes[rows], _resolution(len(rows), 2), limits, self.seed)
-        families = ([nodes[row] for row in np.flatnonzero(groups == own)] for own in range(groups.max() + 1))
-        return replace(parent, children=list(map(_parent_of, families)))
+        return replace(parent, children=_parents_of(nodes, groups))
 
     def _seeded(self, rows: Rows, widths: Sequence[Width], seed: Seed) -> Branch:
         if len(rows) == 1 and not seed.children:
@@ -145,15 +142,17 @@ class Grower:
             limits = Limits(least, most, max(MOST_CHILDREN, math.ceil(1.2 * len(nodes) / most)), not is_even)
             if len(nodes) > 1:
                 groups = group(directions(sums), sizes, _resolution(len(nodes), least), limits, self.seed)
-                members = members_of(groups)
-                families = np.split(members.indices, members.indptr[1:-1])
-                nodes = [_parent_of([nodes[row] for row in family]) for family in families]
+                nodes, members = _parents_of(nodes, groups), members_of(groups)
                 sums, sizes = members @ sums, members @ sizes
         return nodes
 
 
 def _parent_of(children: list[Branch]) -> Branch:
     return Branch(children) if children[1:] else children[0]
+
+
+def _parents_of(nodes: list[Branch], groups: Rows) -> list[Branch]:
+    return [_parent_of([nodes[row] for row in np.flatnonzero(groups == own)]) for own in range(groups.max() + 1)]
 
 
 def _fits(nodes: list[Branch], widths: Sequence[Width]) -> bool:

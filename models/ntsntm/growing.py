@@ -57,13 +57,9 @@ class Gardener:
         """
         fitter = self._fitter(0)
         anchors = directions(old_words.multiply(self.words.idf).tocsr().astype(np.float32) @ self.words.vectors)
-        found = fitter.find(self.schedule.pull, anchors[:0], 1)
-        likeness = found.centres @ anchors.T
-        room = ((self.settings.max_widths or [len(found) + len(anchors)])[-1] - len(anchors)) * may_add
-        unlike = np.argsort(likeness.max(axis=1), kind="stable")[: max(room, 0)]
-        unlike = unlike[likeness[unlike].max(axis=1) < _NEW_BELOW * np.median(likeness.max(axis=0))]
-        centres = broadcast({"centres": np.concatenate([anchors, found.centres[unlike]])}, self.cloud.group)["centres"]
-        leaves = fitter.settle(Leaves(centres, np.ones(len(centres)), found.pull), centres, 0, _SETTLING_ROUNDS)
+        centres = np.concatenate([anchors, self._newcomers(fitter, anchors)]) if may_add else anchors
+        centres = broadcast({"centres": centres}, self.cloud.group)["centres"]
+        leaves = fitter.settle(Leaves(centres, np.ones(len(centres)), self.schedule.pull), centres, 0, _SETTLING_ROUNDS)
 
         counts, root = with_given(leaf_counts(self.cloud, leaves), old_words), old.root()
         olds, news = np.split(descriptions(leaves.centres, counts), [len(anchors)])
@@ -71,6 +67,14 @@ class Gardener:
         for leaf, nearest in enumerate((news @ olds.T).argmax(axis=1).tolist(), len(anchors)):
             parents[nearest].children.append(Branch(leaf=leaf))
         return self._agreed(root, leaves, counts)
+
+    def _newcomers(self, fitter: Fitter, olds: Points) -> Points:
+        found = fitter.find(self.schedule.pull, olds[:0], 1).centres
+        likeness = found @ olds.T
+        room = self.settings.max_widths[-1] - len(olds) if self.settings.max_widths else len(found)
+        unlike = np.argsort(likeness.max(axis=1), kind="stable")[: max(room, 0)]
+        is_new = likeness[unlike].max(axis=1) < _NEW_BELOW * np.median(likeness.max(axis=0))
+        return np.asarray(found[unlike[is_new]])
 
     def _attempt(self, seeds: Sequence[Seed], number: int) -> Grown:
         ends, fitter = [end for seed in seeds for end in seed.ends()], self._fitter(number)

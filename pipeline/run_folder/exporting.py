@@ -6,8 +6,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from topictree.errors import Cure, InputError, Option
 from topictree.models.tree.exports import EXPORTS
@@ -59,9 +60,7 @@ def writing_output(file: Location) -> Iterator[IO[bytes]]:
 
 def _receipt(content: IO[bytes]) -> Path:
     """An empty file, named by the checksum of what was written. A CSV file has no place for its own checksum."""
-    digest = hashlib.sha256()
-    while chunk := content.read(1 << 20):
-        digest.update(chunk)
+    digest = hashlib.file_digest(cast(BufferedIOBase, content), "sha256")
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return Path(state, "topictree", "written", digest.hexdigest())
 

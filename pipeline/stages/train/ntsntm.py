@@ -142,7 +142,6 @@ def _fit(
     vectors: VectorFile | None = None,
 ) -> tuple[FittedModel, History]:
     from topictree.models.ntsntm import training
-    from topictree.models.ntsntm.network import training as network_training
 
     start = None
     if earlier is not None and is_continuation:
@@ -153,6 +152,8 @@ def _fit(
         start = Earlier(earlier.load(), np.array([old_ids.get(word, -1) for word in words]))
     given = rank, corpus.manifest.vocabulary_size, settings.ntsntm, settings.seed, start
     if settings.ntsntm.is_network:
+        from topictree.models.ntsntm.network import training as network_training
+
         return network_training.fit(*given)
     return training.fit(*given, training.Hints(seeds, vectors.load if vectors else None))
 
