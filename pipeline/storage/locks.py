@@ -23,6 +23,7 @@ from topictree.pipeline.storage.location import Location
 FORMAT = 1
 _FOLDER = ".writers"
 _BEATS_IN_A_LEASE = 6
+_TRIES_TO_ENTER = 10
 _CLOCK_SKEW_SECONDS = 900
 
 _held: dict[tuple[str, int], Location] = {}
@@ -106,7 +107,7 @@ def _locks_in(folder: Location) -> list[Location]:
 
 def _take(folder: Location, file: Location, lease_seconds: float, note: Callable[[str], None], tries: int) -> None:
     for tries_left in reversed(range(tries)):
-        _write(file, lease_seconds)
+        _enter(file, lease_seconds)
         rivals = (_living_writer(other, lease_seconds, note) for other in _locks_in(folder) if other != file)
         rival = next(filter(None, rivals), None)
         if rival is None:
@@ -117,6 +118,14 @@ def _take(folder: Location, file: Location, lease_seconds: float, note: Callable
                 f"Another command is writing to {folder} ({rival}). Wait for it, stop it, or choose another folder."
             )
         time.sleep(random.uniform(0, 0.3))  # two that started together have both stepped back
+
+
+def _enter(file: Location, lease_seconds: float) -> None:
+    """A writer that leaves removes the empty folder of locks, perhaps just as this one is about to write there."""
+    for _ in range(_TRIES_TO_ENTER if file.is_local else 0):
+        with suppress(InputError):
+            return _write(file, lease_seconds)
+    return _write(file, lease_seconds)
 
 
 def _living_writer(file: Location, own_lease: float, note: Callable[[str], None]) -> str | None:
